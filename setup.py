@@ -1,0 +1,15 @@
+"""Metadata is in pyproject.toml. This file maps `configs/` into the package."""
+
+from setuptools import find_packages, setup
+
+setup(
+    packages=[*find_packages(include=["spacy_tmn*"]), "spacy_tmn.configs"],
+    package_dir={"spacy_tmn": "spacy_tmn", "spacy_tmn.configs": "configs"},
+    package_data={
+        "spacy_tmn": ["py.typed"],
+        "spacy_tmn.configs": ["*.cfg", "baselines/*.cfg"],
+        "spacy_tmn.data": ["*.tsv"],
+        "spacy_tmn.report": ["templates/*"],
+    },
+    include_package_data=False,
+)

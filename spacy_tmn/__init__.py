@@ -1,0 +1,1 @@
+"""Topic Memory Networks for short text classification in spaCy."""

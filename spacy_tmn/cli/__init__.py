@@ -1,0 +1,13 @@
+"""The command line. Importing a command's module adds it to the application."""
+
+import importlib
+
+from .app import app, main
+
+# In the order of `spacy-tmn --help`.
+_COMMANDS: list[str] = []
+
+for _command in _COMMANDS:
+    importlib.import_module(f"{__name__}.{_command}")
+
+__all__ = ["app", "main"]

@@ -1,0 +1,1 @@
+"""The baselines, and the tables that set them side by side."""

@@ -1,0 +1,1 @@
+"""File readers, label handling, splits and the public data sets."""

@@ -1,0 +1,1 @@
+"""Explanations and topics as HTML and terminal text."""

@@ -1,0 +1,23 @@
+"""Users' text on a terminal: never markup, never a control sequence."""
+
+import re
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey, other than tab and newline."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """One line of users' text, for a table cell or a message."""
+    return Text(printable(text).replace("\n", " ").replace("\t", " "), style=style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that reads no markup, emoji codes or highlights into strings."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -1,0 +1,1 @@
+"""Scores, calibration and coherence, on arrays and strings only."""

@@ -1,0 +1,1 @@
+"""The Thinc layer: architectures, the shim, vocabulary and embeddings."""

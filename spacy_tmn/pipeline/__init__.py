@@ -1,0 +1,1 @@
+"""The spaCy component, its extensions, its scorer and its explanations."""

@@ -1,0 +1,1 @@
+"""Running spaCy's training loop: batcher, logger, scaling to the data."""
