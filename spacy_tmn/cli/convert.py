@@ -1,0 +1,47 @@
+"""spacy-tmn convert"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..data.options import ReadOptions
+from ..workflows.convert import convert
+from .app import app, say
+from .options import DataDir, Dev, Lang, MultiLabel, Seed, Unlabelled, reads_table
+
+
+@app.command("convert")
+@reads_table
+def convert_command(
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="A file, - for stdin, or a data set's name.")
+    ],
+    output_dir: Annotated[Path, typer.Argument(metavar="OUTDIR", help="Where the splits go.")],
+    dev: Dev = None,
+    unlabelled: Unlabelled = None,
+    lang: Lang = None,
+    multi_label: MultiLabel = None,
+    dev_size: Annotated[float, typer.Option(help="Share of labelled rows for dev.")] = 0.16,
+    test_size: Annotated[float, typer.Option(help="Share of labelled rows for test.")] = 0.2,
+    seed: Seed = 0,
+    data_dir: DataDir = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Split a labelled file into train.spacy, dev.spacy and test.spacy."""
+    convert(
+        source,
+        output_dir,
+        dev=dev,
+        unlabelled=unlabelled,
+        lang=lang,
+        multi_label=multi_label,
+        options=options,
+        dev_size=dev_size,
+        test_size=test_size,
+        seed=seed,
+        data_dir=data_dir,
+        log=say,
+    )
+    say(f"Wrote {output_dir}")

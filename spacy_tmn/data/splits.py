@@ -1,0 +1,97 @@
+"""Which rows are for training, for dev and for test."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy
+
+from .store import Indices
+
+TRAIN, DEV, TEST = 0, 1, 2
+
+
+def stratified_split(
+    text_ids: Indices,
+    set_ids: Indices,
+    label_sets: Sequence[Sequence[str]],
+    *,
+    dev_size: float,
+    test_size: float,
+    seed: int,
+) -> Indices:
+    """Assign each row to TRAIN, DEV or TEST.
+
+    Copies of a text stay together, every label keeps a row in train, and dev gets a row if
+    any can be spared. scikit-learn's splitters promise none of the last two, and refuse a
+    label with one row. A row with several labels is stratified by its rarest.
+
+    Args:
+        text_ids: For each row, a number that its duplicates share.
+        set_ids: For each row, the index of its true labels in `label_sets`.
+    """
+    _, first, group_of, sizes = numpy.unique(
+        text_ids, return_index=True, return_inverse=True, return_counts=True
+    )
+    order = shuffled(numpy.arange(len(sizes)), seed)
+    strata = _strata(set_ids, label_sets)[set_ids[first]]
+    reserved = _one_group_per_label(order, group_of, set_ids, label_sets)
+    order = order[numpy.argsort(strata[order], kind="stable")]
+
+    sides = numpy.full(len(sizes), TRAIN)
+    # What rounding leaves owed passes to the next label, so that small ones add up right.
+    owed = {DEV: 0.0, TEST: 0.0}
+    for groups in numpy.split(order, numpy.flatnonzero(numpy.diff(strata[order])) + 1):
+        n_rows = int(sizes[groups].sum())
+        for side, share in ((DEV, dev_size), (TEST, test_size)):
+            owed[side] = min(owed[side], 0.5) + share * n_rows
+            for group in groups[(sides[groups] == TRAIN) & ~reserved[groups]]:
+                if owed[side] <= 0.5 or not share:
+                    break
+                if sizes[group] < owed[side] + 0.5:
+                    sides[group] = side
+                    owed[side] -= sizes[group]
+    spare = order[~reserved[order]]
+    if dev_size and len(spare) and DEV not in sides:
+        sides[spare[sizes[spare].argmin()]] = DEV
+    return sides[group_of]
+
+
+def paper_split(n_rows: int) -> tuple[Indices, Indices, Indices]:
+    """The 64/16/20 split of Zeng et al. (2018), which published scores here are tied to."""
+    order = list(range(n_rows))
+    random.Random(0).shuffle(order)
+    n_seen = int(n_rows * 0.8)
+    train, dev, test = numpy.split(numpy.array(order), [int(n_seen * 0.8), n_seen])
+    return train, dev, test
+
+
+def shuffled(indices: Indices, seed: int) -> Indices:
+    # Unlike `default_rng`, RandomState gives the same numbers in every NumPy release.
+    return numpy.random.RandomState(seed % 2**32).permutation(indices)
+
+
+def _strata(set_ids: Indices, label_sets: Sequence[Sequence[str]]) -> Indices:
+    """For each set of labels, the rank of its rarest."""
+    counts: Counter[str] = Counter()
+    for labels, n in zip(label_sets, numpy.bincount(set_ids).tolist(), strict=False):
+        counts.update(dict.fromkeys(labels, n))
+    ranked = sorted(counts, key=lambda label: (counts[label], label))
+    ranks = {label: rank for rank, label in enumerate(ranked)}
+    rarest = [min((ranks.get(label, -1) for label in labels), default=-1) for labels in label_sets]
+    return numpy.array(rarest, dtype=numpy.int64)
+
+
+def _one_group_per_label(
+    order: Indices, group_of: Indices, set_ids: Indices, label_sets: Sequence[Sequence[str]]
+) -> numpy.ndarray:
+    """A mask of the first group, in `order`, that has each label."""
+    rows = numpy.argsort(numpy.argsort(order)[group_of], kind="stable")
+    reserved = numpy.zeros(len(order), dtype=bool)
+    reserved[order[:1]] = True
+    seen: set[str] = set()
+    for row in rows[numpy.sort(numpy.unique(set_ids[rows], return_index=True)[1])]:
+        if not seen.issuperset(label_sets[set_ids[row]]):
+            seen.update(label_sets[set_ids[row]])
+            reserved[group_of[row]] = True
+    return reserved

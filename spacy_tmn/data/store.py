@@ -1,0 +1,150 @@
+"""Rows kept in a temporary file until all labels are known.
+
+A row's negatives, its labels' spelling and its split all depend on the rows after it.
+Memory holds three integers a row, and no text.
+"""
+
+import hashlib
+import marshal
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy
+from numpy.typing import NDArray
+
+from .labels import Annotation, Spellings, true_labels
+from .summary import Summary
+
+Indices = NDArray[numpy.int64]
+UNLABELLED = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A text and what is known of its labels.
+
+    Attributes:
+        cats: As in `Doc.cats`: an absent label is unknown, so {} is an unlabelled row.
+    """
+
+    text: str
+    cats: dict[str, float]
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels that are true of the text."""
+        return true_labels(self.cats)
+
+
+class RowStore:
+    """The rows of one or more files that share their labels.
+
+    Attributes:
+        n_several: How many rows have several true labels.
+        n_negative: How many rows give `cats` in which every label is false.
+        has_negatives: Whether any row says or implies that some label is false.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.spellings = Spellings()
+        self.n_several = 0
+        self.n_negative = 0
+        self.has_negatives = False
+        self._file = file
+        self._offsets = array("q", [0])
+        self._text_ids = array("q")
+        self._set_ids = array("q")
+        self._sets: dict[frozenset[str], int] = {}
+
+    def __len__(self) -> int:
+        return len(self._text_ids)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted(self.spellings.names().values())
+
+    @property
+    def label_sets(self) -> list[list[str]]:
+        """The distinct sets of true labels, which `set_ids` indexes."""
+        names = self.spellings.names()
+        return [sorted(names[key] for key in keys) for keys in self._sets]
+
+    @property
+    def text_ids(self) -> Indices:
+        """A number for each row, the same for texts that differ only in case and spacing."""
+        return numpy.array(self._text_ids, dtype=numpy.int64)
+
+    def set_ids(self, multi_label: bool) -> Indices:
+        """For each row, the index of its true labels in `label_sets`, or UNLABELLED.
+
+        An empty list of labels says "none of them" only where labels are independent.
+        """
+        ids = numpy.array(self._set_ids, dtype=numpy.int64)
+        listed_none = ids == UNLABELLED - 1
+        if listed_none.any():
+            ids[listed_none] = self._set_id([]) if multi_label else UNLABELLED
+        return ids
+
+    def add(self, text: str, annotation: Annotation) -> None:
+        if isinstance(annotation, dict):
+            annotation = {self.spellings.add(name): value for name, value in annotation.items()}
+            true = true_labels(annotation)
+            # Two halves are one soft label, not two labels.
+            self.n_several += len(true) > 1 and sum(annotation.values()) > 1.001
+            self.n_negative += not any(annotation.values())
+            self.has_negatives |= len(true) < len(annotation)
+            set_id = self._set_id(true)
+        elif annotation:
+            annotation = list(dict.fromkeys(map(self.spellings.add, annotation)))
+            self.n_several += len(annotation) > 1
+            self.has_negatives |= len(self.spellings) > 1
+            set_id = self._set_id(annotation)
+        else:
+            self.has_negatives |= annotation is not None
+            set_id = UNLABELLED if annotation is None else UNLABELLED - 1
+        folded = " ".join(text.casefold().split()).encode()
+        digest = hashlib.blake2b(folded, digest_size=8).digest()
+        self._text_ids.append(int.from_bytes(digest, signed=True))
+        self._set_ids.append(set_id)
+        self._offsets.append(
+            self._offsets[-1] + self._file.write(marshal.dumps((text, annotation)))
+        )
+
+    def rows(self, indices: Iterable[int], multi_label: bool) -> Iterator[Row]:
+        """The rows at these positions. Call this after the last `add`."""
+        names = self.spellings.names()
+        negatives = dict.fromkeys(self.labels, 0.0)
+        for index in indices:
+            start, end = self._offsets[index : index + 2]
+            self._file.seek(start)
+            text, annotation = marshal.loads(self._file.read(end - start))
+            if isinstance(annotation, dict):
+                yield Row(text, {names[key]: value for key, value in annotation.items()})
+            elif annotation or (annotation is not None and multi_label):
+                yield Row(text, negatives | {names[key]: 1.0 for key in annotation})
+            else:
+                yield Row(text, {})
+
+    def count_labels(self, indices: Indices) -> Counter[str]:
+        ids, label_sets = self.set_ids(False)[indices], self.label_sets
+        counts: Counter[str] = Counter()
+        for set_id, n in enumerate(numpy.bincount(ids[ids != UNLABELLED]).tolist()):
+            counts.update(dict.fromkeys(label_sets[set_id], n))
+        return +counts
+
+    def summarize(self, summary: Summary, indices: Indices, multi_label: bool) -> None:
+        """Fill in the counts that are known only once every row is in."""
+        set_ids, text_ids = self.set_ids(multi_label)[indices], self.text_ids[indices]
+        labelled = set_ids != UNLABELLED
+        summary.n_labelled = int(labelled.sum())
+        summary.n_unlabelled = len(indices) - summary.n_labelled
+        summary.label_counts = self.count_labels(indices)
+        summary.n_duplicates = len(indices) - len(numpy.unique(text_ids))
+        pairs = numpy.unique(numpy.stack([text_ids, set_ids], axis=1)[labelled], axis=0)
+        summary.n_conflicts = int((numpy.unique(pairs[:, 0], return_counts=True)[1] > 1).sum())
+
+    def _set_id(self, keys: list[str]) -> int:
+        return self._sets.setdefault(frozenset(keys), len(self._sets))
