@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from .cells import cell_text
@@ -22,6 +23,8 @@ _CATEGORIES = {
     *("标签", "类别", "分类"),
 }
 KNOWN_NAMES = {"text", *STANDARD_LABELS, *_BODIES, *_TITLES, *_CATEGORIES}
+# Unlike "question" or "review", these are hardly ever a label themselves.
+CERTAIN_NAMES = {"text", "label", "labels", "category", "intent"}
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d")
 
@@ -58,6 +61,8 @@ def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
     """The text's column, or a title's and a body's. Empty if that is not clear."""
     if named := _named(columns, {"text"}):
         return named if len(named) == 1 else []
+    if len(columns) == 1:
+        return [] if _named(columns, CERTAIN_NAMES) else list(columns)
     filled = [column for column in columns if _values(column, sample)]
     titles, bodies = _named(filled, _TITLES), _named(filled, _BODIES)
     # "subject" and "question" can also name a column of labels.
@@ -69,21 +74,22 @@ def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
         return []
     others = [c for c in filled if name_key(c) not in {*STANDARD_LABELS, *_CATEGORIES}]
     prose = [column for column in prose if column in others]
-    varied = [column for column in prose if not _repeats(column, sample)]
-    for found in (varied or prose, titles if not prose else [], others):
-        if len(found) == 1:
-            return found
-    return []
+    varied = _without_short([c for c in prose if not _repeats(c, sample)], sample)
+    found = varied or prose or titles or [c for c in others if not _repeats(c, sample)] or others
+    return found if len(found) == 1 else []
 
 
-def guess_label(columns: Sequence[str], sample: Sample) -> list[str]:
-    """The columns that may hold the labels, among those that do not hold the text."""
+def labels_by_name(columns: Sequence[str]) -> list[str]:
+    """The columns whose names best say that they hold labels."""
     for names in (STANDARD_LABELS, _CATEGORIES):
         if named := _named(columns, set(names)):
             return named
     words = {"label", "labels", *_CATEGORIES}
-    if named := [c for c in columns if words.intersection(re.split(r"[\W_]+", name_key(c)))]:
-        return named
+    return [c for c in columns if words.intersection(re.split(r"[\W_]+", name_key(c)))]
+
+
+def labels_by_content(columns: Sequence[str], sample: Sample) -> list[str]:
+    """The columns that look like labels, and not like ids or dates."""
     plausible = [column for column in columns if _could_be_labels(column, sample)]
     return [column for column in plausible if _repeats(column, sample)] or plausible
 
@@ -99,6 +105,12 @@ def _values(column: str, sample: Sample) -> list[str]:
 def _repeats(column: str, sample: Sample) -> bool:
     values = _values(column, sample)
     return len(set(values)) <= 0.7 * len(values)
+
+
+def _without_short(columns: list[str], sample: Sample) -> list[str]:
+    """Leave out names and the like: cells of a few words, beside others twice as long."""
+    lengths = {column: fmean(map(len, _values(column, sample))) for column in columns}
+    return [c for c in columns if lengths[c] > min(max(lengths.values()) / 2, 25)]
 
 
 def _holds_prose(column: str, sample: Sample) -> bool:

@@ -15,7 +15,7 @@ Annotation = list[str] | dict[str, float] | None
 
 def label_key(label: str) -> str:
     """What two spellings of one label have in common."""
-    return unicodedata.normalize("NFC", label.strip().casefold())
+    return unicodedata.normalize("NFC", label.strip().casefold().replace("\xa0", " "))
 
 
 def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:

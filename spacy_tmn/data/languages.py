@@ -27,6 +27,8 @@ def tokenizer_config(lang: str) -> dict[str, Any]:
     config = dict(language.default_config["nlp"]["tokenizer"])
     if language.lang == "zh":
         config["segmenter"] = "jieba"
+    elif language.lang == "ko":  # As in spaCy's trained pipelines: the default needs MeCab.
+        config = {"@tokenizers": "spacy.Tokenizer.v1"}
     return config
 
 

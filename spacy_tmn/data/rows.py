@@ -69,9 +69,16 @@ class RowReader:
         self._several_hashtags = several_hashtags
         self._hashtags: set[str] | None = None
 
-    def read(self, source: str | Path, options: ReadOptions, *, labelled: bool = True) -> Part:
+    def read(
+        self,
+        source: str | Path,
+        options: ReadOptions,
+        *,
+        labelled: bool = True,
+        guess_labels: bool = True,
+    ) -> Part:
         from_column = labelled and options.hashtags is None
-        with open_table(source, options, labelled=from_column) as table:
+        with open_table(source, options, labelled=from_column, guess_labels=guess_labels) as table:
             summary = Summary(table.name, table.notes)
             entries = _entries(table, options, summary, labelled)
             if options.hashtags is not None:
@@ -127,7 +134,7 @@ def read_rows(
     A file that lists only true labels gets 0.0 for the others; `cats` stay as they are.
     """
     with open_reader() as reader:
-        part, store = reader.read(source, options), reader.store
+        part, store = reader.read(source, options, guess_labels=require_labels), reader.store
         multi_label = store.n_several > 0
         store.summarize(part.summary, part.indices, multi_label)
         if require_labels and not part.summary.n_labelled:

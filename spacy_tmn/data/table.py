@@ -8,7 +8,14 @@ from typing import Any
 
 from ..errors import TMNError
 from .cells import cell_text
-from .columns import STANDARD_LABELS, find_column, guess_label, guess_text, name_key
+from .columns import (
+    STANDARD_LABELS,
+    find_column,
+    guess_text,
+    labels_by_content,
+    labels_by_name,
+    name_key,
+)
 from .formats import read_raw
 from .formats.base import RawTable, peek
 from .formats.docbin import read_shards
@@ -46,7 +53,14 @@ class Table:
     """
 
     def __init__(
-        self, name: str, raw: RawTable, notes: list[str], options: ReadOptions, labelled: bool
+        self,
+        name: str,
+        raw: RawTable,
+        notes: list[str],
+        options: ReadOptions,
+        *,
+        labelled: bool,
+        guess_labels: bool,
     ) -> None:
         self.name = name
         self.notes = notes
@@ -54,13 +68,14 @@ class Table:
         self._sample = [fields for _, fields in first]
         self._is_keyed = raw.columns is None
         self.columns = raw.columns or list(dict.fromkeys(k for row in self._sample for k in row))
-        self.text_columns: list[str] = []
-        self._label_columns: list[str] = []
+        # These stand if the first rows are all blank.
+        self.text_columns = list(options.text_columns or ["text"])
+        self._label_columns = [options.label_column or "label"] if labelled else []
         if self.columns:
             self.text_columns = self._choose_text(options)
             notes.append(f"text: {_quote(self.text_columns, ' + ')}")
         if self.columns and labelled:
-            self._label_columns = self._choose_label(options)
+            self._label_columns = self._choose_label(options, guess_labels)
             if found := [column for column in self._label_columns if column in self.columns]:
                 notes.append(f"labels: {_quote(found)}")
 
@@ -101,24 +116,24 @@ class Table:
             return [self._find(name, "--text-column") for name in options.text_columns]
         label = find_column(options.label_column or "", self.columns)
         columns = [column for column in self._distinct_columns() if column != label]
-        if len(columns) == 1:
-            return columns
         if chosen := guess_text(columns, self._sample):
             return chosen
         raise self._ask("cannot tell which column holds the text", "--text-column")
 
-    def _choose_label(self, options: ReadOptions) -> list[str]:
+    def _choose_label(self, options: ReadOptions, guess: bool) -> list[str]:
         if options.label_column is not None:
             return [self._find(options.label_column, "--label-column")]
         columns = [c for c in self._distinct_columns() if c not in self.text_columns]
-        found = guess_label(columns, self._sample)
+        found = labels_by_name(columns)
+        if guess and not found:
+            found = labels_by_content(columns, self._sample)
         if self._is_keyed and all(name_key(column) in STANDARD_LABELS for column in found):
             # The first labelled row may come after the sample, and rows may differ in style.
             spelled = {name_key(column): column for column in found}
             return [spelled.get(name, name) for name in STANDARD_LABELS]
-        if len(found) > 1:
+        if len(found) > 1 and guess:
             raise self._ask("cannot tell which column holds the labels", "--label-column")
-        return found
+        return found if len(found) == 1 else []
 
     def _distinct_columns(self) -> list[str]:
         """The columns, with keys that differ only in case from row to row counted once."""
@@ -139,21 +154,27 @@ class Table:
 
 @contextmanager
 def open_table(
-    source: str | Path, options: ReadOptions = DEFAULT_OPTIONS, *, labelled: bool
+    source: str | Path,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    labelled: bool,
+    guess_labels: bool = True,
 ) -> Iterator[Table]:
     """Open a file, a folder of .spacy files, or "-" for standard input.
 
     The table yields a record for every row, blank ones too, in order and in bounded memory.
-    With `labelled=False`, no label column is looked for.
+    With `labelled=False`, no label column is looked for. With `guess_labels=False`, for a
+    file that may have none, only a column with a telling name is taken.
     """
-    if str(source) != "-" and Path(source).is_dir():
-        notes = ["format: folder of spaCy DocBins"]
-        yield Table(str(source), read_shards(Path(source)), notes, options, labelled)
-        return
     with ExitStack() as stack:
-        opened = Source(source, stack)
-        raw = read_raw(opened, options, labelled=labelled)
-        yield Table(opened.name, raw, opened.notes, options, labelled)
+        if str(source) != "-" and Path(source).is_dir():
+            name, notes = str(source), ["format: folder of spaCy DocBins"]
+            raw = read_shards(Path(source))
+        else:
+            opened = Source(source, stack)
+            name, notes = opened.name, opened.notes
+            raw = read_raw(opened, options, labelled=labelled and guess_labels)
+        yield Table(name, raw, notes, options, labelled=labelled, guess_labels=guess_labels)
 
 
 def _quote(columns: list[str], separator: str = ", ") -> str:

@@ -22,6 +22,7 @@ from ..errors import TMNError, warn
 from .fetch import fetch, list_names
 
 _SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
+_ELSEWHERE = "Choose another output folder."
 
 
 def convert(
@@ -112,12 +113,20 @@ def _check_request(
         raise TMNError("--dev-size and --test-size must be 0 or more, and add up to less than 1.")
     if output_dir.exists() and not output_dir.is_dir():
         raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
+    if Corpus.is_corpus(output_dir) and not _is_description(output_dir / DESCRIPTION):
+        raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. {_ELSEWHERE}")
     if list(map(str, inputs)).count("-") > 1:
         raise TMNError("Only one input can be standard input. Save the others as files.")
     outputs = [output_dir.resolve() / name for name in (*_SPLITS, DESCRIPTION)]
     for path in filter(None, inputs):
         if any(Path(path).resolve().is_relative_to(output) for output in outputs):
-            raise TMNError(f"The output would replace {path}. Choose another output folder.")
+            raise TMNError(f"The output would replace {path}. {_ELSEWHERE}")
+
+
+def _is_description(path: Path) -> bool:
+    """Whether `convert` wrote this corpus.json: a user's own data may well have that name."""
+    with path.open("rb") as file:
+        return b'"format_version"' in file.read(100)
 
 
 def _data_set_name(source: str | Path) -> str | None:
@@ -185,7 +194,7 @@ def _write(
     multi_label: bool,
     n_labelled: int,
 ) -> Corpus:
-    with scratch_dir(output_dir / "corpus") as scratch:
+    with scratch_dir(output_dir / "corpus" if output_dir.exists() else output_dir) as scratch:
         n_tokens = [
             write_docs(store.rows(rows, multi_label), nlp, scratch / name)
             for name, rows in zip(_SPLITS, splits, strict=True)
@@ -201,6 +210,7 @@ def _write(
             n_test=len(splits[TEST]),
             n_tokens=n_tokens[TRAIN],
         ).save()
+        output_dir.mkdir(exist_ok=True)
         # The description goes first and comes last, so old and new never pass for one corpus.
         (output_dir / DESCRIPTION).unlink(missing_ok=True)
         for name in (*_SPLITS, DESCRIPTION):

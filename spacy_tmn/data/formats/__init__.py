@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from ...errors import TMNError
 from ..options import Format, ReadOptions
 from ..source import Source
 from .base import RawTable, peek
@@ -93,5 +94,5 @@ def _is_jsonl(sample: list[str], suffix: str) -> bool:
     return True
 
 
-def _not_text(source: Source) -> Exception:
+def _not_text(source: Source) -> TMNError:
     return source.error("this is not a table or a text file. Save it as CSV, Excel or JSONL.")

@@ -13,6 +13,7 @@ from .base import RawTable, peek
 from .grid import NumberedCells, count_names, read_grid
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
+_QUOTED = re.compile(r'^\s*"([^"]*)"\s*$')
 
 
 @dataclass(frozen=True, order=True)
@@ -47,8 +48,8 @@ def read_delimited(source: Source, lines: Iterator[str], options: ReadOptions) -
         next(lines)
         dialect, start = _measure(sample[1:], hint[1], options), 2
     first = next((line for line in sample[start - 1 :] if line.strip()), "")
-    has_one_name = count_names([first.strip().strip('"')], options) and dialect.n_names < 2
-    if has_one_name or (not dialect.n_names and dialect.share < 0.5):
+    has_one_name = count_names([first.strip().strip('"')], options)
+    if not dialect.n_names and (has_one_name or dialect.share < 0.5):
         source.notes.append("format: CSV with one column")
         dialect = Dialect(0, 0, ",", 1)
     else:
@@ -66,8 +67,9 @@ def _measure(sample: list[str], delimiter: str, options: ReadOptions) -> Dialect
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, count = widths.most_common(1)[0] if widths else (1, 0)
         names = [count_names(row, options) for row in rows[:30] if len(row) > 1]
-        # One name proves a header only at the top: further down, it may be a word in a text.
-        n_names = max([n for n in names if n > 1] + names[:1], default=0)
+        # One name proves a header only at the top of a table: else it may be a word in a text.
+        top = names[:1] if 2 * count > len(rows) or (rows and len(rows[0]) > 1) else []
+        n_names = max([n for n in names if n > 1] + top, default=0)
         dialects.append(Dialect(n_names, count / max(len(rows), 1), delimiter, width))
     return max(dialects)
 
@@ -91,7 +93,8 @@ def _parse(
         except csv.Error as error:
             is_open = "end of data" in str(error)
         if fits and not is_open:
-            yield number, cells  # The quotes are part of the text, as in: "Up" wins a prize
+            # Some quotes are part of the text, as in: "Up" wins a prize
+            yield number, [_QUOTED.sub(r"\1", cell) for cell in cells]
             continue
         following = next(lines, None)
         if fits and dialect.delimiter == "\t" and _is_whole_row(following, dialect):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from ...errors import TMNError
 from ..cells import cell_text
 from ..options import ReadOptions
 from ..source import Source
@@ -27,7 +28,7 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
     if others := [f"'{other.title}'" for other in book.worksheets if other is not sheet]:
         note += f" (not {', '.join(others)}: choose with --sheet)"
     source.notes.append(note)
-    return read_grid(source, _read_cells(source, sheet), options)
+    return read_grid(source, _read_cells(source, sheet), options, ragged=True)
 
 
 def _choose_sheet(source: Source, sheets: list[Any], options: ReadOptions) -> Any:
@@ -72,7 +73,7 @@ def _shown(cell: Any) -> str:
     return cell_text(value)
 
 
-def _damaged(source: Source, error: Exception) -> Exception:
+def _damaged(source: Source, error: Exception) -> TMNError:
     return source.error(
         f"this is not a readable Excel workbook ({error}). Unpack it if it is a zip archive, "
         "or save it again as .xlsx or CSV."

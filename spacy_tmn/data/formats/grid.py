@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..columns import KNOWN_NAMES, is_number, is_prose, name_key
+from ..columns import CERTAIN_NAMES, KNOWN_NAMES, is_number, is_prose, name_key
 from ..options import ReadOptions
 from ..source import Source
 from .base import NumberedFields, RawTable, peek
@@ -12,7 +12,13 @@ NumberedCells = tuple[int, list[str]]
 _MAX_TITLE_ROWS = 30
 
 
-def read_grid(source: Source, grid: Iterable[NumberedCells], options: ReadOptions) -> RawTable:
+def read_grid(
+    source: Source, grid: Iterable[NumberedCells], options: ReadOptions, *, ragged: bool = False
+) -> RawTable:
+    """Name the cells. Only in a `ragged` grid may a row be wider than the table.
+
+    In a sheet, that is a note in the margin. In CSV, it is a text cut at a comma.
+    """
     sample, grid = peek(grid)
     rows = [[cell.strip() for cell in cells] for _, cells in sample]
     at = None if options.header is False else _find_header(rows, options)
@@ -20,7 +26,7 @@ def read_grid(source: Source, grid: Iterable[NumberedCells], options: ReadOption
         if options.header is None and rows:
             source.notes.append("header: none found (if there is one, use --header)")
         columns = _name_columns([""] * _usual_width(rows))
-        return RawTable(_name_cells(source, grid, columns), columns)
+        return RawTable(_name_cells(source, grid, columns, ragged), columns)
     for _ in range(at + 1):
         next(grid)
     note = f"header: line {sample[at][0]}"
@@ -29,8 +35,8 @@ def read_grid(source: Source, grid: Iterable[NumberedCells], options: ReadOption
     if options.header is None and not count_names(rows[at], options):
         note += " (if that is data, use --no-header)"
     source.notes.append(note)
-    columns = _name_columns(rows[at])
-    return RawTable(_name_cells(source, grid, columns), columns)
+    columns = _name_columns(rows[at] + [""] * (_usual_width(rows) - len(rows[at])) * ragged)
+    return RawTable(_name_cells(source, grid, columns, ragged), columns)
 
 
 def count_names(cells: Sequence[str], options: ReadOptions) -> int:
@@ -45,20 +51,23 @@ def _find_header(rows: list[list[str]], options: ReadOptions) -> int | None:
     if not any(filled):
         return None
     is_wide = 5 * sum(n > 1 for n in filled) > sum(map(bool, filled))
-    # A title has one cell, or in any case fewer than the header below it.
-    candidates = [at for at, n in enumerate(filled[:_MAX_TITLE_ROWS]) if n]
-    for at in candidates:
-        n_names = count_names(rows[at], options)
-        widest_above = max(filled[:at], default=0)
-        is_set_off = at > 0 and not filled[at - 1] and at < 6
-        if n_names >= 2:
-            return at
-        if is_wide and filled[at] == 1 and (len(rows[at]) < 2 or any(map(_is_long, rows[at]))):
-            continue
-        if n_names and (filled[at] > widest_above or is_set_off) and not _is_data(rows, at):
+    n_names = [count_names(row, options) for row in rows[:_MAX_TITLE_ROWS]]
+    if max(n_names) > 1:
+        return next(at for at, n in enumerate(n_names) if n > 1)
+    for at in (at for at, n in enumerate(n_names) if n):
+        is_title = is_wide and filled[at] == 1 and rows[at][0]
+        # With one name, a header must stand out from what is above it.
+        stands_out = filled[at] > max(filled[:at], default=0) or (
+            at < 6 and (not filled[at - 1] or _has_certain_name(rows[at]))
+        )
+        if stands_out and not is_title and not _is_data(rows, at):
             return at
     at = next(at for at, n in enumerate(filled) if n > is_wide)
     return at if options.header or (is_wide and not _is_data(rows, at)) else None
+
+
+def _has_certain_name(row: list[str]) -> bool:
+    return any(name_key(cell) in CERTAIN_NAMES for cell in row)
 
 
 def _is_long(cell: str) -> bool:
@@ -69,20 +78,26 @@ def _is_data(rows: list[list[str]], at: int) -> bool:
     """Whether a row is like those below it, and not like a list of names."""
     row = rows[at]
     below = [other for other in rows[at + 1 :] if other != row]
-    for index, cell in enumerate(row):
-        column = [other[index] for other in below if other[index : index + 1] not in ([], [""])]
-        if cell in column or is_number(cell):
-            return True
-    if any(name_key(cell) in KNOWN_NAMES for cell in row):
-        return any(map(_is_long, row))
-    return any(map(_is_long, row)) or all(map(is_prose, filter(None, row)))
+    columns = [
+        (cell, [other[index] for other in below if index < len(other) and other[index]])
+        for index, cell in enumerate(row)
+        if cell
+    ]
+    if any(cell in column for cell, column in columns):
+        return True
+    if _has_certain_name(row):
+        return False
+    if any(map(is_number, row)):
+        return True
+    if any(len(column) > 1 and all(map(is_number, column)) for _, column in columns):
+        return False
+    return any(map(_is_long, row)) or all(is_prose(cell) for cell, _ in columns)
 
 
 def _usual_width(rows: list[list[str]]) -> int:
-    """The width of a table with no header. A single wider row is a fault, not a column."""
+    """The commonest width. Rows of one cell have no say: they may only lack a label."""
     widths = Counter(len(row) for row in rows if any(row))
-    usual = [width for width, count in widths.items() if 5 * count >= widths.total()]
-    return max(usual or widths, default=0)
+    return max(widths, key=lambda width: (width > 1, widths[width]), default=0)
 
 
 def _name_columns(names: list[str]) -> list[str]:
@@ -97,14 +112,17 @@ def _name_columns(names: list[str]) -> list[str]:
 
 
 def _name_cells(
-    source: Source, grid: Iterator[NumberedCells], columns: list[str]
+    source: Source, grid: Iterator[NumberedCells], columns: list[str], ragged: bool
 ) -> Iterator[NumberedFields]:
     width = len(columns)
     for line, cells in grid:
-        if any(map(str.strip, cells[width:])):
+        names = columns
+        if ragged and len(cells) > width:
+            names = _name_columns(columns + [""] * (len(cells) - width))
+        elif any(map(str.strip, cells[width:])):
             raise source.error(
                 f"this row has {len(cells)} cells, but the table has {width} columns. Put "
                 "quotes around a text that contains the delimiter, or name the extra column.",
                 line,
             )
-        yield line, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))
+        yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))

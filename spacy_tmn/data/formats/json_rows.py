@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..columns import KNOWN_NAMES, name_key
+from ..columns import CERTAIN_NAMES, KNOWN_NAMES, name_key
 from ..source import MAX_ROW_CHARS, Source
 from .base import NumberedFields, RawTable
 
@@ -48,7 +48,7 @@ def _unwrap(source: Source, value: Any) -> list[Any]:
     """The rows in an object: under one key, or in one of the layouts that pandas writes."""
     if not isinstance(value, dict) or not value:
         return [value]
-    if any(isinstance(cell, str) and name_key(key) == "text" for key, cell in value.items()):
+    if any(isinstance(cell, str) and name_key(key) in CERTAIN_NAMES for key, cell in value.items()):
         return [value]
     cells = list(value.values())
     try:
