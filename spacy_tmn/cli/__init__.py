@@ -5,7 +5,7 @@ import importlib
 from .app import app, main
 
 # In the order of `spacy-tmn --help`.
-_COMMANDS: list[str] = ["fetch", "convert"]
+_COMMANDS: list[str] = ["fetch", "convert", "train"]
 
 for _command in _COMMANDS:
     importlib.import_module(f"{__name__}.{_command}")

@@ -1,0 +1,100 @@
+"""From a sequence, (B, S, E), and its lengths, (B,), to one vector a text."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Convolution(nn.Module):
+    """A linear map of every window that holds a token: (B, S, E) to (B, S + window - 1, F).
+
+    There is no bias, so padding stays zero and needs no mask, and the output is
+    exactly the sum of what each token puts in.
+    """
+
+    def __init__(self, *, window: int, input_width: int, n_filters: int) -> None:
+        super().__init__()
+        self.window = window
+        self.linear = nn.Linear(window * input_width, n_filters, bias=False)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        if self.window > 1:
+            edge = self.window - 1
+            padded = F.pad(sequence, (0, 0, edge, edge))
+            n_windows = sequence.shape[1] + edge
+            sequence = torch.cat([padded[:, i : i + n_windows] for i in range(self.window)], -1)
+        return self.linear(sequence)
+
+
+class CNN(nn.Module):
+    """Max-pooled convolutions (Kim, 2014), optionally joined to Σ U / √length."""
+
+    def __init__(
+        self,
+        *,
+        input_width: int,
+        windows: Sequence[int],
+        n_filters: int,
+        depth: int,
+        sum_words: bool,
+        dense_width: int,
+    ) -> None:
+        super().__init__()
+        self.depth = depth
+        self.sum_words = sum_words
+        self.towers = nn.ModuleList(
+            _tower(window, input_width, n_filters, depth) for window in windows
+        )
+        pooled_width = len(windows) * n_filters + (input_width if sum_words else 0)
+        self.dense = nn.Linear(pooled_width, dense_width, bias=False) if dense_width else None
+        self.output_width = dense_width or pooled_width
+
+    def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
+        parts = [tower(sequence).amax(1).relu() for tower in self.towers]
+        if self.sum_words:
+            parts.append(sequence.sum(1) / lengths[:, None].sqrt())
+        pooled = torch.cat(parts, -1)
+        return pooled if self.dense is None else self.dense(pooled).relu()
+
+
+def _tower(window: int, input_width: int, n_filters: int, depth: int) -> nn.Sequential:
+    tower = nn.Sequential(Convolution(window=window, input_width=input_width, n_filters=n_filters))
+    for _ in range(depth - 1):
+        tower.append(nn.ReLU())
+        tower.append(Convolution(window=window, input_width=n_filters, n_filters=n_filters))
+    return tower
+
+
+class LSTM(nn.Module):
+    """An LSTM's last state, or the mean of its states weighted by softmax(w tanh(state))."""
+
+    def __init__(
+        self, *, input_width: int, hidden_width: int, bidirectional: bool, attention: bool
+    ) -> None:
+        super().__init__()
+        self.output_width = hidden_width * (2 if bidirectional else 1)
+        # Two one-way LSTMs, since a two-way one would read the padding first.
+        self.forwards = nn.LSTM(input_width, hidden_width, batch_first=True)
+        self.backwards = (
+            nn.LSTM(input_width, hidden_width, batch_first=True) if bidirectional else None
+        )
+        self.attention = nn.Linear(self.output_width, 1, bias=False) if attention else None
+
+    def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
+        positions = torch.arange(sequence.shape[1], device=sequence.device)
+        from_end = lengths[:, None] - 1 - positions
+        mirror = from_end.clamp(min=0)
+        states = [self.forwards(sequence)[0]]
+        if self.backwards is not None:
+            states.append(self.backwards(_reorder(sequence, mirror))[0])
+        if self.attention is None:
+            return _reorder(torch.cat(states, -1), mirror[:, :1])[:, 0]
+        aligned = torch.cat([states[0], *(_reorder(state, mirror) for state in states[1:])], -1)
+        scores = self.attention(aligned.tanh()).masked_fill(from_end[..., None] < 0, -torch.inf)
+        return (scores.softmax(1) * aligned).sum(1)
+
+
+def _reorder(sequence: Tensor, positions: Tensor) -> Tensor:
+    return sequence.gather(1, positions[..., None].expand(-1, -1, sequence.shape[-1]))

@@ -1,0 +1,162 @@
+"""The topic memory, and the simpler ways of joining topics to words that it is compared with."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .batch import gather
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A batch after the memory. All that follows depends on `words` and `topics` alone."""
+
+    words: Tensor
+    """(B, L, E): the tokens, with zeros as padding."""
+    topics: Tensor
+    """(B, K): how much each topic weighs in each text."""
+    sequence: Tensor
+    """(B, S, `sequence_width`), for the encoder. Any rows beyond L come first."""
+    summary: Tensor
+    """(B, `summary_width`), for the last layer."""
+    matches: list[Tensor] = field(default_factory=list)
+    """The matrix P of each hop, (B, L, K), if asked for."""
+
+
+class Memory(nn.Module):
+    """No memory: the classifier reads the words and ignores the topics."""
+
+    uses_topics = False
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
+        super().__init__()
+        self.sequence_width = width
+        self.summary_width = 0
+
+    def forward(
+        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
+    ) -> Reading:
+        """Join (N, E) words, placed by (B, L) tokens, to θ, (B, K), and the topics' basis."""
+        sequence = gather(words, tokens)
+        return Reading(sequence, mixture, sequence, mixture[:, :0])
+
+
+class TopicFeatures(Memory):
+    """θ goes to the last layer, beside the encoder's output: the paper's CNN+NTM."""
+
+    uses_topics = True
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
+        super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
+        self.summary_width = n_topics
+
+    def forward(
+        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
+    ) -> Reading:
+        sequence = gather(words, tokens)
+        return Reading(sequence, mixture, sequence, mixture)
+
+
+class TopicEnrichedWords(Memory):
+    """Each word is joined to an embedding of its text's topics: the paper's CNN+TEWE."""
+
+    uses_topics = True
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
+        super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
+        self.sequence_width = 2 * width
+        self.embed_topics = nn.Linear(basis_width, width)
+
+    def forward(
+        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
+    ) -> Reading:
+        sequence = gather(words, tokens)
+        topics = (mixture @ self.embed_topics(basis))[:, None] * (tokens > 0)[..., None]
+        return Reading(sequence, mixture, torch.cat([sequence, topics], -1), mixture[:, :0])
+
+
+class HopMemory(Memory):
+    """H hops over the matrices M_0 to M_H, each ReLU(W basis + b) of shape (K, E).
+
+    Hop h has the source M_h and the target M_(h+1), after Sukhbaatar et al. (2015).
+    """
+
+    uses_topics = True
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+        super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
+        self.n_hops = n_hops
+        self.gamma = gamma
+        self.to_matrices = nn.Linear(basis_width, (n_hops + 1) * width)
+
+    def matrices(self, basis: Tensor) -> tuple[Tensor, ...]:
+        return self.to_matrices(basis).relu().chunk(self.n_hops + 1, -1)
+
+
+class PaperMemory(HopMemory):
+    """Equations 3 to 5 of Zeng et al. (2018). The encoder reads the K rows of R, then U.
+
+    P_kl = sigmoid(w [S_k; U_l] + b), ξ_k = θ_k + γ Σ_l P_kl, R_k = ξ_k T_k.
+    Between hops, the mean of R's rows is added to the query U.
+    """
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+        super().__init__(
+            width=width, n_topics=n_topics, basis_width=basis_width, n_hops=n_hops, gamma=gamma
+        )
+        self.match = nn.Linear(2 * width, 1)
+
+    def forward(
+        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
+    ) -> Reading:
+        query = sequence = gather(words, tokens)
+        real = (tokens > 0)[..., None]
+        of_topic, of_word = self.match.weight[0].chunk(2)
+        matrices = self.matrices(basis)
+        matches = []
+        for hop in range(self.n_hops):
+            scores = matrices[hop] @ of_topic + (query @ of_word)[..., None] + self.match.bias
+            matches.append(scores.sigmoid() * real)
+            weights = mixture + self.gamma * matches[-1].sum(1)
+            recalled = weights[..., None] * matrices[hop + 1]
+            query = query + recalled.mean(1, keepdim=True)
+        joined = torch.cat([recalled, sequence], 1)
+        return Reading(sequence, weights, joined, mixture[:, :0], matches if trace else [])
+
+
+class DotMemory(HopMemory):
+    """Each hop: P = sigmoid(2 U M_hᵀ / √E - 2), then U += 0.1 P M_(h+1).
+
+    After the hops, ξ = θ + γ (the mean over words of the last P), and the summary is ξ M_H.
+    Equation 3 is additive, so it makes every word rank the topics alike; a dot
+    product does not. θ stays out of the hops, so that a word's output depends on
+    the word alone and can be looked up in a table.
+    """
+
+    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+        super().__init__(
+            width=width, n_topics=n_topics, basis_width=basis_width, n_hops=n_hops, gamma=gamma
+        )
+        self.summary_width = width
+
+    def hop(self, words: Tensor, matrices: tuple[Tensor, ...]) -> tuple[Tensor, list[Tensor]]:
+        """Take (N, E) words through the hops. Returns them, and each hop's (N, K) matrix P."""
+        scale = 2 / words.shape[-1] ** 0.5
+        matches = []
+        for hop in range(self.n_hops):
+            matches.append((F.linear(words, scale * matrices[hop]) - 2).sigmoid())
+            words = words + F.dropout(matches[-1] @ (0.1 * matrices[hop + 1]), 0.1, self.training)
+        return words, matches
+
+    def forward(
+        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
+    ) -> Reading:
+        matrices = self.matrices(basis)
+        words, matches = self.hop(words, matrices)
+        sequence = gather(words, tokens)
+        lengths = (tokens > 0).sum(1, keepdim=True).clamp(min=1)
+        weights = mixture + self.gamma * gather(matches[-1], tokens).sum(1) / lengths
+        traced = [gather(match, tokens) for match in matches] if trace else []
+        return Reading(sequence, weights, sequence, weights @ matrices[-1], traced)

@@ -1,0 +1,180 @@
+"""The neural topic models: the paper's, and the default that stays alive on titles."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .batch import Bags
+from .embed import VECTOR_SCALE
+
+
+def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """KL(N(mean, variance) || N(0, I)) of each row: (B, K) to (B,)."""
+    return 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1)
+
+
+def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
+    return mean + torch.randn_like(mean) * (0.5 * log_variance).exp()
+
+
+class TopicModel(nn.Module, ABC):
+    """A variational autoencoder of bags of words, whose code is a mixture θ of K topics."""
+
+    basis_width: int
+    log_frequency: Tensor
+    mean_mixture: Tensor
+
+    def __init__(self, *, n_topics: int, n_words: int) -> None:
+        super().__init__()
+        self.n_topics = n_topics
+        self.register_buffer("log_frequency", torch.zeros(n_words))
+        self.register_buffer("mean_mixture", torch.full((n_topics,), 1 / n_topics))
+
+    @abstractmethod
+    def topic_word_weights(self) -> Tensor:
+        """The (K, V) matrix whose rows give each topic's words after a softmax."""
+
+    @abstractmethod
+    def basis(self, weights: Tensor) -> Tensor:
+        """What the memory is made from: `topic_word_weights` as (K, `basis_width`)."""
+
+    @abstractmethod
+    def infer(self, bags: Bags) -> Tensor:
+        """θ at the mean of the posterior: (B, K)."""
+
+    @abstractmethod
+    def loss(self, bags: Bags, weights: Tensor) -> Tensor:
+        """Each text's negative lower bound, (B,), given `topic_word_weights`."""
+
+    def mixture(self, bags: Bags) -> Tensor:
+        """θ, (B, K). A text with no topic word gets the mean mixture."""
+        return torch.where(bags.lengths[:, None] > 0, self.infer(bags).float(), self.mean_mixture)
+
+    @torch.no_grad()
+    def track_mixture(self, bags: Bags, memory: float = 8192.0) -> None:
+        """Move the mean mixture towards these texts'. It recalls about `memory` texts."""
+        rate = min(1.0, len(bags.offsets) / memory)
+        self.mean_mixture = self.mean_mixture.lerp(self.mixture(bags).mean(0), rate)
+
+    @torch.no_grad()
+    def relevance(self) -> Tensor:
+        """log φ - 0.4 log f, (K, V): the ranking that keeps common words out of every topic."""
+        return self.topic_word_weights().log_softmax(-1) - 0.4 * self.log_frequency
+
+
+class PaperTopics(TopicModel):
+    """Equations 1 and 2 of Zeng et al. (2018), "Topic Memory Networks".
+
+    h = ReLU(W x_BoW + b); μ and log σ are linear in h; z ~ N(μ, σ²);
+    θ = softmax(ReLU(W z + b)); words ~ softmax(θ W^φ + b); the loss is KL - E log p(x | z).
+    """
+
+    def __init__(self, *, n_topics: int, n_words: int, vector_width: int, hidden_width: int):
+        super().__init__(n_topics=n_topics, n_words=n_words)
+        self.basis_width = n_words
+        self.word_inputs = nn.Parameter(torch.randn(n_words, hidden_width) * 0.1)
+        self.input_bias = nn.Parameter(torch.zeros(hidden_width))
+        self.mean = nn.Linear(hidden_width, n_topics)
+        self.log_sigma = nn.Linear(hidden_width, n_topics)
+        self.to_mixture = nn.Linear(n_topics, n_topics)
+        self.decoder = nn.Linear(n_topics, n_words)
+
+    def topic_word_weights(self) -> Tensor:
+        return self.decoder.weight.T
+
+    def basis(self, weights: Tensor) -> Tensor:
+        return weights
+
+    def infer(self, bags: Bags) -> Tensor:
+        return self.to_mixture(self.mean(self._hidden(bags))).relu().softmax(-1)
+
+    def loss(self, bags: Bags, weights: Tensor) -> Tensor:
+        hidden = self._hidden(bags)
+        mean, log_variance = self.mean(hidden), 2 * self.log_sigma(hidden)
+        mixture = self.to_mixture(sample(mean, log_variance)).relu().softmax(-1)
+        log_words = (mixture @ weights + self.decoder.bias).log_softmax(-1)
+        seen = log_words.flatten().index_select(0, bags.texts * weights.shape[1] + bags.ids)
+        return gaussian_kl(mean, log_variance) - bags.total(seen)
+
+    def _hidden(self, bags: Bags) -> Tensor:
+        counts = F.embedding_bag(bags.ids, self.word_inputs, bags.offsets, mode="sum")
+        return (counts + self.input_bias).relu()
+
+
+class EmbeddedTopics(TopicModel):
+    """Topics as directions t among the topic words' unit vectors X.
+
+    e is the unit sum of a text's rows of X, and h = ReLU(W 4e + b).
+    μ = W h + b + s cos(e, t), θ = softmax(z), φ = softmax(t Xᵀ / temperature + r + log f).
+
+    Training encodes some of a text's words and predicts the others. A model that
+    may copy its input learns lists of similar words; this one has to learn which
+    words come together.
+    """
+
+    vectors: Tensor
+
+    def __init__(
+        self,
+        *,
+        n_topics: int,
+        n_words: int,
+        vector_width: int,
+        hidden_width: int,
+        temperature: float,
+        held_out: float,
+        kl_weight: float,
+    ) -> None:
+        super().__init__(n_topics=n_topics, n_words=n_words)
+        self.basis_width = vector_width
+        self.temperature = temperature
+        self.held_out = held_out
+        self.kl_weight = kl_weight
+        self.register_buffer("vectors", torch.zeros(n_words, vector_width))
+        self.centres = nn.Parameter(F.normalize(torch.randn(n_topics, vector_width)))
+        self.word_residual = nn.Parameter(torch.zeros(n_topics, n_words))
+        self.sharpness = nn.Parameter(torch.full((1,), 10.0))
+        self.hidden = nn.Linear(vector_width, hidden_width)
+        self.mean = nn.Linear(hidden_width, n_topics)
+        self.log_variance = nn.Linear(hidden_width, n_topics)
+        nn.init.zeros_(self.mean.weight)
+        nn.init.zeros_(self.mean.bias)
+        nn.init.constant_(self.log_variance.bias, -2.0)
+
+    def topic_word_weights(self) -> Tensor:
+        match = (self.centres / self.temperature) @ self.vectors.T
+        return (match + self.word_residual + self.log_frequency).log_softmax(-1)
+
+    def basis(self, weights: Tensor) -> Tensor:
+        return VECTOR_SCALE * F.normalize(weights.exp() @ self.vectors)
+
+    def infer(self, bags: Bags) -> Tensor:
+        return self._encode(bags)[0].softmax(-1)
+
+    def loss(self, bags: Bags, weights: Tensor) -> Tensor:
+        held_out = (torch.rand(bags.ids.shape, device=bags.ids.device) < self.held_out).float()
+        mean, hidden = self._encode(bags, 1 - held_out)
+        log_variance = self.log_variance(hidden)
+        log_mixture = sample(mean, log_variance).log_softmax(-1)
+        # One row for each word that occurs, in place of a batch-by-vocabulary matrix.
+        joint = log_mixture.index_select(0, bags.texts) + weights.T.index_select(0, bags.ids)
+        surprise = -bags.total(joint.logsumexp(-1) * held_out)
+        # A paragraph weighs no more than a sentence, or its words would drown its label.
+        scale = 2 * (_FULL_WEIGHT_LENGTH / bags.lengths.clamp(min=_FULL_WEIGHT_LENGTH))
+        return scale * surprise + self.kl_weight * gaussian_kl(mean, log_variance)
+
+    def _encode(self, bags: Bags, word_weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        text = F.normalize(
+            F.embedding_bag(
+                bags.ids, self.vectors, bags.offsets, mode="sum", per_sample_weights=word_weights
+            )
+        )
+        hidden = self.hidden(4 * text).relu()
+        return self.mean(hidden) + self.sharpness * F.linear(
+            text, F.normalize(self.centres)
+        ), hidden
+
+
+_FULL_WEIGHT_LENGTH = 12

@@ -1,0 +1,391 @@
+"""The pipeline component."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import spacy
+import srsly
+from spacy.language import Language
+from spacy.pipeline import TrainablePipe
+from spacy.tokens import Doc
+from spacy.training import Example, validate_examples
+from spacy.vocab import Vocab
+from thinc.api import Optimizer, set_dropout_rate
+
+from ..errors import TMNError
+from ..evaluation.decisions import Calibration, probabilities
+from ..ml.census import Census
+from ..ml.fitting import fit_lexicon, start_network
+from ..ml.growing import grow
+from ..ml.model import Outputs, TMNModel, get_shim
+from ..ml.storage import REMEDY, Files, read_file
+from ..ml.vocabulary import VocabularyRules
+from .explanation import Explanation, explain
+from .extensions import TopicNote, forget_assigned, record_key, register_extensions
+from .initialization import settle_labels, survey, vector_source
+from .rehearsal import write_reminders
+from .state import STATE_FILE, State
+from .targets import LabelCounts
+from .teaching import Teacher, TrainingSettings
+
+_N_LEADING_TOPICS = 3
+_TOK2VEC_FILE = "tok2vec.bin"
+_FEW_EXAMPLES = 10
+"""With fewer examples than this in new data, an old label is rehearsed."""
+
+
+class TopicMemoryCategorizer(TrainablePipe):
+    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words` and `doc._.predicted_labels`."""
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        model: TMNModel,
+        name: str,
+        *,
+        multi_label: bool,
+        settings: TrainingSettings,
+        threshold: float,
+        extension_prefix: str,
+        scorer: Callable[..., dict[str, Any]] | None,
+    ) -> None:
+        register_extensions(extension_prefix)
+        self.vocab = vocab
+        self.model = model
+        self.name = name
+        self.cfg = {"threshold": threshold}  # Where `spacy find-threshold` looks. Never saved.
+        self.scorer = scorer
+        self.extension_prefix = extension_prefix
+        self._settings = settings
+        self._reset(State(multi_label))
+
+    def _reset(self, state: State) -> None:
+        self._state = state
+        self._teacher: Teacher | None = None
+        self._reminders: list[Example] = []
+        self._notes: list[TopicNote] | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self._state.labels)
+
+    @property
+    def label_data(self) -> list[str]:
+        return list(self._state.labels)
+
+    @property
+    def multi_label(self) -> bool:
+        return self._state.multi_label
+
+    @property
+    def calibration(self) -> Calibration:
+        """Saved with the component. More training clears it."""
+        return self._state.calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration) -> None:
+        self._state.calibration = calibration
+
+    def add_label(self, label: str) -> int:
+        """Add a label before initialisation. Returns 0 if it was there already."""
+        if not isinstance(label, str):
+            raise TMNError(f"A label must be a string, not {label!r}.")
+        if label in self._state.labels:
+            return 0
+        if get_shim(self.model).is_ready:
+            raise TMNError(
+                f"Cannot add the label {label!r} to an initialised component. To go on training "
+                "with new labels, use init_from under [initialize], or --init-from."
+            )
+        self._state.labels.append(label)
+        return 1
+
+    def predict(self, docs: Iterable[Doc]) -> Outputs:
+        """Run the network, without changing the Docs. The logits are not yet calibrated."""
+        return self.model.predict(list(docs))
+
+    def get_probabilities(self, outputs: Outputs) -> np.ndarray:
+        """The (texts, labels) values of `doc.cats`."""
+        logits = outputs.logits / self.calibration.temperature
+        probs = probabilities(logits, multi_label=self.multi_label)
+        probs[~outputs.has_words] = self._state.prior
+        return probs
+
+    def set_annotations(self, docs: Iterable[Doc], scores: Outputs) -> None:
+        labels, notes = self._state.labels, self._topic_notes()
+        probs = self.get_probabilities(scores)
+        chosen = self.calibration.decide(
+            probs, multi_label=self.multi_label, threshold=self.cfg["threshold"]
+        )
+        decisions: list[list[str]] = [[] for _ in range(len(probs))]
+        texts, columns = (chosen & scores.has_words[:, None]).nonzero()
+        for text, column in zip(texts.tolist(), columns.tolist(), strict=True):
+            decisions[text].append(labels[column])
+        leading = np.argsort(-scores.topics)[:, :_N_LEADING_TOPICS].tolist()
+        packed, size = scores.topics.astype("<f4").tobytes(), 4 * len(notes)
+        key = record_key(self.extension_prefix)
+        rows = zip(docs, probs.tolist(), leading, scores.has_topic_words.tolist(), strict=True)
+        for index, (doc, cats, topics, has_topics) in enumerate(rows):
+            doc.cats.update(zip(labels, cats, strict=False))
+            if doc.user_data:
+                forget_assigned(doc, self.extension_prefix)
+            doc.user_data[key] = (
+                packed[index * size : (index + 1) * size],
+                [notes[topic] for topic in topics] if has_topics else (),
+                decisions[index],
+            )
+
+    def get_topics(self, n_words: int = 10) -> list[dict[str, Any]]:
+        """Each topic's id, name and most relevant words."""
+        shim = get_shim(self.model)
+        if n_words < 1:
+            raise TMNError(f"n_words must be 1 or more, not {n_words}.")
+        relevance = shim.network.topics.relevance()
+        ranked = relevance.topk(min(max(n_words, 2), relevance.shape[1])).indices.tolist()
+        topics = []
+        for topic, ids in enumerate(ranked):
+            words = [shim.lexicon.topic_words[word] for word in ids]
+            name = self._state.topic_names.get(topic, " ".join(words[:2]))
+            topics.append({"topic": topic, "name": name, "words": words[:n_words]})
+        return topics
+
+    def get_topic_shares(self) -> list[float]:
+        """Each topic's share of the training texts: a running mean of their mixtures."""
+        return get_shim(self.model).network.topics.mean_mixture.tolist()
+
+    def set_topic_names(self, names: Mapping[int, str | None]) -> None:
+        """Name topics by id. None brings back the default: the topic's first two words."""
+        n_topics = get_shim(self.model).network.sizes.n_topics
+        for topic, name in names.items():
+            if topic not in range(n_topics) or not isinstance(name, str | None):
+                raise TMNError(
+                    f"Cannot name topic {topic!r} {name!r}: the ids are whole numbers from 0 to "
+                    f"{n_topics - 1}, and names are strings."
+                )
+        merged = self._state.topic_names | {int(topic): name for topic, name in names.items()}
+        self._state.topic_names = {topic: name for topic, name in merged.items() if name}
+        self._notes = None
+
+    def _topic_notes(self) -> list[TopicNote]:
+        if self._notes is None:
+            self._notes = [(t["topic"], t["name"], tuple(t["words"])) for t in self.get_topics()]
+        return self._notes
+
+    def explain(self, doc: Doc, label: str | None = None) -> Explanation:
+        """Share out the score of a label (by default the best) among tokens and topics."""
+        if not isinstance(doc, Doc):
+            raise TMNError(f"explain takes a Doc, not {type(doc).__name__}: pass nlp(text).")
+        outputs = self.predict([doc])
+        probs = self.get_probabilities(outputs)[0]
+        if label is not None and label not in self.labels:
+            raise TMNError(f"There is no label {label!r}. The labels are {self.label_data}.")
+        return explain(
+            self.model,
+            doc,
+            labels=self.label_data,
+            label=self.labels[probs.argmax()] if label is None else label,
+            probs=probs,
+            theta=outputs.topics[0],
+            topic_names=[name for _, name, _ in self._topic_notes()],
+            temperature=self.calibration.temperature,
+            multi_label=self.multi_label,
+        )
+
+    def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        if self.scorer is None:
+            return {}
+        default = kwargs.get("threshold", self.cfg["threshold"])
+        thresholds = self.calibration.thresholds or [default] * len(self.labels)
+        return self.scorer(
+            examples,
+            labels=self.labels,
+            multi_label=self.multi_label,
+            thresholds=dict(zip(self.labels, thresholds, strict=True)),
+        )
+
+    def update(
+        self,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        """Learn from a batch. Its summed losses go to `losses[name]` and `[name + "_topics"]`."""
+        examples = list(examples)
+        validate_examples(examples, "TopicMemoryCategorizer.update")
+        joint = get_shim(self.model).network.joint
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        losses.setdefault(f"{self.name}_topics", 0.0)
+        if not any(len(example.predicted) for example in examples):
+            return losses
+        if self._teacher is None:
+            state = self._state
+            self._teacher = Teacher(
+                self._settings, state.labels, state.prior, multi_label=state.multi_label
+            )
+        examples += random.sample(self._reminders, min(len(examples), len(self._reminders)))
+        lesson = self._teacher.plan(examples, self._state.steps, joint=joint)
+        set_dropout_rate(self.model, drop)
+        attempt, backprop = self.model.begin_update(lesson)
+        loss, gradient = self._teacher.mark(examples, lesson, attempt)
+        if not math.isfinite(loss + attempt.topic_loss):
+            raise TMNError(
+                f"The loss of '{self.name}' turned NaN or infinite at step {self._state.steps}. "
+                "Lower [training.optimizer] learn_rate, and check the vectors for NaN."
+            )
+        backprop(gradient)
+        if sgd not in (None, False):
+            self.finish_update(sgd)
+        losses[self.name] += loss
+        losses[f"{self.name}_topics"] += attempt.topic_loss
+        return losses
+
+    def finish_update(self, sgd: Optimizer) -> None:
+        self.model.finish_update(sgd)
+        self._state.steps += 1
+        self._state.calibration = Calibration()
+        self._notes = None
+
+    def initialize(
+        self,
+        get_examples: Callable[[], Iterable[Example]],
+        *,
+        nlp: Language | None = None,
+        labels: Sequence[str] | None = None,
+        embeddings: str | None = None,
+        init_from: str | Path | None = None,
+        min_texts: int = 3,
+        max_words: int = 100_000,
+        max_topic_words: int = 20_000,
+        phrases: bool = False,
+    ) -> None:
+        """Build the vocabulary and the network. See docs/api.md for the settings."""
+        census, counts = survey(get_examples, nlp, multi_label=self.multi_label)
+        defaults = (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults
+        rules = VocabularyRules(defaults.stop_words, min_texts, max_words, max_topic_words, phrases)
+        context_width = 0
+        for tok2vec in self.model.layers:
+            tok2vec.initialize(X=[next(iter(get_examples())).predicted])
+            context_width = tok2vec.get_dim("nO")
+        if init_from is not None:
+            self._resume(_load_component(init_from, self.name), census, counts, rules, labels or [])
+            return
+        all_labels = settle_labels([*self.labels, *(labels or [])], counts)
+        lexicon = fit_lexicon(census, rules, vector_source(embeddings, self.vocab))
+        shim = get_shim(self.model)
+        network = start_network(
+            shim.recipe,
+            census,
+            lexicon,
+            n_labels=len(all_labels),
+            n_topics=self.model.attrs["n_topics"],
+            context_width=context_width,
+        )
+        shim.install(network, lexicon)
+        self._reset(State(self.multi_label, all_labels, counts.prior(all_labels)))
+
+    def _resume(
+        self,
+        old: "TopicMemoryCategorizer",
+        census: Census,
+        counts: LabelCounts,
+        rules: VocabularyRules,
+        labels: Sequence[str],
+    ) -> None:
+        if old.multi_label != self.multi_label:
+            raise TMNError(
+                "init_from cannot turn a model for one label a text into one for several, or back. "
+                "Use the saved model's kind of component, or train from the start."
+            )
+        all_labels = settle_labels([*old.labels, *self.labels, *labels], counts)
+        shim, source = get_shim(self.model), get_shim(old.model)
+        shim.install(
+            *grow(
+                shim.recipe, source.network, source.lexicon, census, rules, n_labels=len(all_labels)
+            )
+        )
+        thin = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
+        # A listener's batch is fixed by the component upstream, so nothing can be added to it.
+        rehearsing = thin and not self.model.layers and len(census.lengths)
+        reminders = write_reminders(old, census, thin, self.vocab) if rehearsing else []
+        for reminder in reminders[: counts.n_labelled]:
+            counts.add(reminder.reference)
+        names = dict(old._state.topic_names)
+        self._reset(State(self.multi_label, all_labels, counts.prior(all_labels), 0, names))
+        self._reminders = reminders
+
+    def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        return srsly.msgpack_dumps(self._to_files())
+
+    def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "TopicMemoryCategorizer":
+        return self._from_files(read_file({"bytes": data}, "bytes", srsly.msgpack_loads))
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        Path(path).mkdir(parents=True, exist_ok=True)
+        for name, data in self._to_files().items():
+            (Path(path) / name).write_bytes(data)
+
+    def from_disk(
+        self, path: str | Path, *, exclude: Iterable[str] = ()
+    ) -> "TopicMemoryCategorizer":
+        try:
+            files = {file.name: file.read_bytes() for file in Path(path).glob("*.*")}
+            return self._from_files(files)
+        except TMNError as error:
+            raise TMNError(f"Cannot load {path}. {error}") from error
+
+    def _to_files(self) -> dict[str, bytes]:
+        files = {STATE_FILE: self._state.to_json(), **get_shim(self.model).to_files()}
+        return files | {_TOK2VEC_FILE: tok2vec.to_bytes() for tok2vec in self.model.layers}
+
+    def _from_files(self, files: Files) -> "TopicMemoryCategorizer":
+        state = State.from_files(files)
+        if state.multi_label != self.multi_label:
+            raise TMNError("It was saved by the other of textcat_tmn and textcat_tmn_multilabel.")
+        if state.prior:
+            shim = get_shim(self.model)
+            shim.from_files(files)
+            if not len(state.labels) == len(state.prior) == shim.network.sizes.n_labels:
+                raise TMNError(f"The labels in {STATE_FILE} do not fit the weights. {REMEDY}")
+            for tok2vec in self.model.layers:
+                read_file(files, _TOK2VEC_FILE, tok2vec.from_bytes)
+        self._reset(state)
+        return self
+
+
+def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategorizer:
+    """The pipeline's TMN component: the one called `name` if there is one, else the first."""
+    found = {key: pipe for key, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)}
+    if not found:
+        raise TMNError(
+            f"The pipeline has no TMN component, only {nlp.pipe_names}. Give one made by "
+            "`spacy-tmn train`, such as OUTDIR/model-best."
+        )
+    return found[name] if name in found else next(iter(found.values()))
+
+
+def load_pipeline(model: str | Path | Language) -> Language:
+    """Load a pipeline by folder or package name, with a short message if that fails."""
+    if isinstance(model, Language):
+        return model
+    best = Path(model) / "model-best"
+    try:
+        return spacy.load(best if best.is_dir() else model)
+    except TMNError:
+        raise
+    except Exception as error:  # A damaged file can fail in any of spaCy's readers.
+        cause = str(error).strip() or type(error).__name__
+        raise TMNError(
+            f"Cannot load the pipeline {model}: {cause} Give a folder made by `spacy-tmn train`, "
+            "and check that it was copied whole."
+        ) from error
+
+
+def _load_component(model: str | Path, name: str) -> TopicMemoryCategorizer:
+    return find_component(load_pipeline(model), name)

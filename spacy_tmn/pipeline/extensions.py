@@ -1,0 +1,79 @@
+"""The Doc extensions.
+
+The component leaves one small record in `doc.user_data`, which any of spaCy's formats
+can carry. The getters turn it into plain lists, so only a reader pays for that.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from spacy.tokens import Doc
+
+from ..errors import TMNError
+
+TopicNote = tuple[int, str, Sequence[str]]
+"""A topic's id, name and words."""
+Record = tuple[bytes, Sequence[TopicNote], Sequence[str]]
+"""The mixture as little-endian float32, the leading topics, and the predicted labels."""
+
+NAMES = ("topics", "topic_words", "predicted_labels")
+
+
+def record_key(prefix: str) -> str:
+    return f"spacy_tmn.{prefix}record"
+
+
+def register_extensions(prefix: str = "", *, strict: bool = True) -> None:
+    """Register the extensions. A name that other code holds is an error only if `strict`."""
+    for name in NAMES:
+        existing = Doc.get_extension(prefix + name)
+        if existing is None:
+            getter, setter = partial(_get, prefix, name), partial(_set, prefix, name)
+            Doc.set_extension(prefix + name, getter=getter, setter=setter)
+        elif strict and getattr(existing[2], "func", None) is not _get:
+            raise TMNError(
+                f"Other code has already registered the extension doc._.{prefix}{name}. Give the "
+                "TMN component another extension_prefix, such as 'tmn_', in its config."
+            )
+
+
+def forget_assigned(doc: Doc, prefix: str) -> None:
+    """Drop values set by hand, which would hide a new record."""
+    for name in NAMES:
+        doc.user_data.pop(_assigned_key(prefix, name), None)
+
+
+def _assigned_key(prefix: str, name: str) -> Any:
+    """Where spaCy itself keeps an extension's value, and where `Doc.from_json` puts it."""
+    return ("._.", prefix + name, None, None)
+
+
+def _set(prefix: str, name: str, doc: Doc, value: Any) -> None:
+    doc.user_data[_assigned_key(prefix, name)] = value
+
+
+def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
+    if _assigned_key(prefix, name) in doc.user_data:
+        return _as_lists(doc.user_data[_assigned_key(prefix, name)])
+    record = doc.user_data.get(record_key(prefix))
+    if record is None:
+        return None
+    packed, leading, labels = record
+    if name == "predicted_labels":
+        return list(labels)
+    mixture = np.frombuffer(packed, dtype="<f4").tolist()
+    if name == "topics":
+        return mixture
+    return [
+        {"topic": topic, "name": title, "weight": mixture[topic], "words": list(words)}
+        for topic, title, words in leading
+    ]
+
+
+def _as_lists(value: Any) -> Any:
+    """Undo DocBin's turning lists into tuples."""
+    if isinstance(value, dict):
+        return {key: _as_lists(item) for key, item in value.items()}
+    return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,95 @@
+"""Gold `cats` as arrays, and the loss against them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from spacy.tokens import Doc
+
+from ..errors import TMNError
+from ..evaluation.decisions import probabilities
+from ..ml.vectors import Floats
+
+
+def is_labelled(cats: Mapping[str, float], *, multi_label: bool) -> bool:
+    """With one label a text, `cats` that are all zero name none."""
+    return bool(cats) if multi_label else any(cats.values())
+
+
+def check_cats(doc: Doc, *, multi_label: bool) -> None:
+    values = doc.cats.values()
+    if not all(isinstance(value, int | float | np.number) and 0 <= value <= 1 for value in values):
+        raise TMNError(f"The cats of {doc.text[:60]!r} must be numbers from 0 to 1: {doc.cats}")
+    if not multi_label and sum(values) > 1.01:
+        true = [label for label, value in doc.cats.items() if value]
+        raise TMNError(
+            f"The text {doc.text[:60]!r} has several labels ({true}), and textcat_tmn gives one "
+            "label a text. Use the component textcat_tmn_multilabel (--multi-label)."
+        )
+
+
+@dataclass
+class LabelCounts:
+    """How often each label is true, and how often it is known to be true or false."""
+
+    multi_label: bool
+    true: dict[str, float] = field(default_factory=dict)
+    known: Counter[str] = field(default_factory=Counter)
+    n_labelled: int = 0
+
+    def add(self, doc: Doc) -> None:
+        check_cats(doc, multi_label=self.multi_label)
+        self.n_labelled += is_labelled(doc.cats, multi_label=self.multi_label)
+        self.known.update(doc.cats.keys())
+        for label, value in doc.cats.items():
+            self.true[label] = self.true.get(label, 0.0) + float(value)
+
+    @property
+    def has_negatives(self) -> bool:
+        return sum(self.true.values()) < self.known.total()
+
+    def prior(self, labels: Sequence[str]) -> list[float]:
+        """Each label's share of the texts, never quite 0."""
+        true = np.array([self.true.get(label, 0.0) for label in labels]) + 1e-3
+        if self.multi_label:
+            return (true / (np.array([self.known[label] for label in labels]) + 2e-3)).tolist()
+        return (true / true.sum()).tolist()
+
+
+def gold_arrays(
+    docs: Sequence[Doc], labels: Sequence[str], *, multi_label: bool
+) -> tuple[Floats, Floats]:
+    """The (texts, labels) targets, and 1 where a target is known."""
+    columns = {label: column for column, label in enumerate(labels)}
+    targets = np.full((len(docs), len(labels)), np.nan if multi_label else 0, dtype=np.float32)
+    for row, doc in zip(targets, docs, strict=True):
+        try:
+            row[[columns[label] for label in doc.cats]] = list(doc.cats.values())
+        except KeyError as error:
+            raise TMNError(
+                f"The label {error} is not among the component's ({', '.join(labels)}). To add "
+                "labels to a trained model, use init_from under [initialize], or --init-from."
+            ) from None
+    if not multi_label:
+        totals = targets.sum(1, keepdims=True)
+        for index in np.flatnonzero(~(totals <= 1.01)):
+            check_cats(docs[index], multi_label=False)
+        targets /= totals
+    return np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
+
+
+def cross_entropy(
+    logits: Floats, targets: Floats, weights: Floats, *, multi_label: bool, smoothing: float
+) -> tuple[float, Floats]:
+    """The summed loss, and its gradient with respect to the logits.
+
+    `weights` has one value a label if `multi_label`, and else the same all along a row.
+    """
+    targets = (1 - smoothing) * targets + smoothing / max(2, targets.shape[1])
+    probs = probabilities(logits, multi_label=multi_label)
+    if multi_label:
+        losses = np.logaddexp(0.0, logits) - targets * logits
+    else:
+        losses = -targets * np.log(np.maximum(probs, 1e-30))
+    return float((weights * losses).sum()), (weights * (probs - targets)).astype(np.float32)

@@ -1,0 +1,117 @@
+"""From a shipped config, or a user's, to the one that a run on a corpus uses."""
+
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from confection import Config, ConfigValidationError
+from spacy.util import load_config
+
+from ..data.corpus import Corpus
+from ..data.languages import tokenizer_config
+from ..errors import TMNError
+from .scaling import scale_to_data, set_steps
+
+FACTORIES = ("textcat_tmn", "textcat_tmn_multilabel")
+
+
+def shipped_configs() -> dict[str, Path]:
+    """By name: "default", "paper", "baselines/cnn" and so on."""
+    folder = Path(str(resources.files("spacy_tmn.configs")))
+    paths = sorted(folder.rglob("*.cfg"))
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
+
+
+def read_config(name: str | Path) -> Config:
+    """Load a config file, or a shipped config by name."""
+    shipped = shipped_configs()
+    if not Path(name).is_file() and str(name) not in shipped:
+        raise TMNError(
+            f"There is no config '{name}'. Give a file, or one of: {', '.join(shipped)}."
+        )
+    try:
+        return load_config(name if Path(name).is_file() else shipped[str(name)])
+    except (ConfigValidationError, UnicodeDecodeError) as error:
+        raise TMNError(f"Cannot read the config {name}: {error}") from error
+
+
+def component_name(config: Mapping[str, Any]) -> str:
+    for name, block in config.get("components", {}).items():
+        if block.get("factory") in FACTORIES:
+            return name
+    raise TMNError(f"The config has no component with the factory {' or '.join(FACTORIES)}.")
+
+
+def make_config(
+    source: str | Path,
+    corpus: Corpus,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    initialize: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Config:
+    """The config for one run. Only a shipped config given by name is scaled to the data.
+
+    `initialize` holds settings of the component's initialisation. `overrides` has dotted
+    keys, in which the component is always called as it is in `source`.
+    """
+    config = read_config(source)
+    name = component_name(config)
+    set_value(config, "paths.train", str(corpus.train))
+    set_value(config, "paths.dev", str(corpus.dev))
+    if config["nlp"].get("lang") != corpus.lang or "tokenizer" not in config["nlp"]:
+        config["nlp"].update(lang=corpus.lang, tokenizer=tokenizer_config(corpus.lang))
+    config.setdefault("training", {})
+    if seed is not None:
+        set_value(config, "system.seed", seed)
+        config["training"]["seed"] = "${system.seed}"
+    for key, value in (initialize or {}).items():
+        blocks = config.setdefault("initialize", {}).setdefault("components", {})
+        blocks.setdefault(name, {})[key] = value
+    if not Path(source).is_file():
+        scale_to_data(config, name, corpus)
+    steps = steps or (overrides or {}).get("training.max_steps")
+    if steps:
+        set_steps(config, name, steps)
+    for key, value in (overrides or {}).items():
+        set_value(config, key, value)
+    if corpus.multi_label:
+        _make_multi_label(config, name)
+    return config
+
+
+def adopt_architecture(config: Config, saved: Mapping[str, Any], model: str) -> None:
+    """Take the model block of a `saved` config, and source the component that it listens to."""
+    name, saved_name = component_name(config), component_name(saved)
+    block = config["components"][name]["model"] = saved["components"][saved_name]["model"]
+    if block.get("tok2vec"):
+        for other, settings in saved["components"].items():
+            if settings.get("factory") in ("transformer", "tok2vec"):
+                config["components"][other] = {"source": model}
+                if other not in config["nlp"]["pipeline"]:
+                    config["nlp"]["pipeline"].insert(0, other)
+
+
+def set_value(config: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. A block with a registered function replaces the one that was there."""
+    *sections, last = key.split(".")
+    if not sections:
+        raise TMNError(f"The config key {key!r} names no section, as training.dropout does.")
+    for section in sections:
+        config = config.setdefault(section, {})
+        if not isinstance(config, dict):
+            raise TMNError(f"Cannot set {key}: '{section}' is no section of the config.")
+    config[last] = value
+
+
+def _make_multi_label(config: Config, name: str) -> None:
+    single, multi = FACTORIES
+    config["components"][name]["factory"] = multi
+    if name == single:
+        pipeline = config["nlp"]["pipeline"]
+        config["nlp"]["pipeline"] = [multi if other == single else other for other in pipeline]
+        for blocks in (config["components"], config.get("initialize", {}).get("components", {})):
+            if single in blocks:
+                blocks[multi] = blocks.pop(single)

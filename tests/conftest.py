@@ -1,0 +1,96 @@
+"""Small pipelines that really are trained, once for the whole run, without the network."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import spacy
+import torch
+from filelock import FileLock
+
+import spacy_tmn
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "assets" / "sample.jsonl"
+
+torch.set_num_threads(1)
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def run_module(*args, cwd=None, env=None, check=True, stdin=None):
+    """Run `python -m ...` in a new process, as a user would."""
+    result = subprocess.run(
+        [sys.executable, "-m", *map(str, args)],
+        cwd=cwd,
+        env=os.environ | {"OMP_NUM_THREADS": "1"} | (env or {}),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+@pytest.fixture(scope="session")
+def shared_dir(tmp_path_factory):
+    """One folder for all of pytest-xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def sample_rows():
+    return [json.loads(line) for line in SAMPLE.read_text(encoding="utf-8").splitlines()]
+
+
+@pytest.fixture(scope="session")
+def held_out_file(tmp_path_factory, sample_rows):
+    """Sample rows that `model_dir` has not seen."""
+    return write_jsonl(tmp_path_factory.mktemp("data") / "held_out.jsonl", sample_rows[1100:])
+
+
+@pytest.fixture(scope="session")
+def multi_label_rows(sample_rows):
+    """Sample rows, of which every other one is two messages joined."""
+    rows = []
+    for index, row in enumerate(sample_rows):
+        parts = [row, sample_rows[index - 1]] if index % 2 else [row]
+        text = " ".join(part["text"] for part in parts)
+        rows.append({"text": text, "labels": sorted({part["label"] for part in parts})})
+    return rows
+
+
+def train_once(folder, rows):
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "model-best").exists():
+            source = write_jsonl(folder.with_suffix(".jsonl"), rows)
+            spacy_tmn.train(source, folder, embeddings="none", steps=100)
+    return folder / "model-best"
+
+
+@pytest.fixture(scope="session")
+def model_dir(shared_dir, sample_rows):
+    return train_once(shared_dir / "single", sample_rows[:1100])
+
+
+@pytest.fixture(scope="session")
+def multi_label_model_dir(shared_dir, multi_label_rows):
+    return train_once(shared_dir / "multi", multi_label_rows[:1100])
+
+
+@pytest.fixture
+def nlp(model_dir):
+    return spacy.load(model_dir)
+
+
+@pytest.fixture
+def multi_label_nlp(multi_label_model_dir):
+    return spacy.load(multi_label_model_dir)
