@@ -14,7 +14,15 @@ from .training import batcher, logger  # noqa: F401 (registers them)
 # spaCy imports this package into every pipeline, so the workflows load on first use.
 _LAZY = {
     "ReadOptions": "data.options",
+    "calibrate": "workflows.calibrate",
+    "compare_systems": "workflows.compare",
     "convert": "workflows.convert",
+    "describe_topics": "workflows.topics",
+    "evaluate": "workflows.evaluate",
+    "measure_speed": "workflows.speed",
+    "name_topics": "workflows.topics",
+    "distill": "workflows.distill",
+    "predict": "workflows.predict",
     "train": "workflows.train",
 }
 

@@ -5,7 +5,18 @@ import importlib
 from .app import app, main
 
 # In the order of `spacy-tmn --help`.
-_COMMANDS: list[str] = ["fetch", "convert", "train"]
+_COMMANDS: list[str] = [
+    "fetch",
+    "convert",
+    "train",
+    "distill",
+    "calibrate",
+    "evaluate",
+    "topics",
+    "predict",
+    "compare",
+    "speed",
+]
 
 for _command in _COMMANDS:
     importlib.import_module(f"{__name__}.{_command}")

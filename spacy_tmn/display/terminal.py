@@ -1,8 +1,11 @@
 """Users' text on a terminal: never markup, never a control sequence."""
 
 import re
+from collections.abc import Collection
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,3 +24,19 @@ def plain(text: str, style: str = "") -> Text:
 def console(*, stderr: bool = False) -> Console:
     """A console that reads no markup, emoji codes or highlights into strings."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def make_table(*headers: str, numbers: Collection[str] = ()) -> Table:
+    """A table in the commands' common style, with the columns in `numbers` set right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        if header in numbers:
+            table.add_column(header, justify="right", no_wrap=True)
+        else:
+            table.add_column(header, overflow="fold")
+    return table
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut at any character, since not every script has spaces to cut at."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,34 @@
+"""spacy-tmn evaluate"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..data.options import ReadOptions
+from ..display.metrics import metrics_tables
+from ..display.terminal import console
+from ..workflows.evaluate import evaluate
+from .app import app, say
+from .options import reads_table
+
+
+@app.command("evaluate")
+@reads_table
+def evaluate_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Labelled texts, or - for stdin.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write scores as JSON.")
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure topic coherence on these texts.")
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Score a pipeline's labels, confidence and topics."""
+    metrics = evaluate(model, file, output=output, reference=reference, options=options)
+    console().print(metrics_tables(metrics))
+    if output is not None:
+        say(f"Wrote {output}")

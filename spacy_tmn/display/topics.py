@@ -1,0 +1,43 @@
+"""Topics as a table for the terminal, or for a spreadsheet."""
+
+import csv
+import io
+from typing import Any
+
+from rich.table import Table
+
+from .spreadsheet import safe_cell
+from .terminal import make_table, plain, shorten
+
+_TEXT_CHARS = 120
+
+
+def topics_table(topics: list[dict[str, Any]]) -> Table:
+    """The largest topic comes first. A topic's name is shown only if a user has set it."""
+    table = make_table("Topic", "Share", "Words", "Speaks for", numbers=("Topic", "Share"))
+    for topic in sorted(topics, key=lambda topic: -topic["share"]):
+        about = plain(", ".join(topic["words"]))
+        if not topic["name"].startswith(" ".join(topic["words"][:2])):
+            about = plain("").append(plain(f"{topic['name']}: ", "bold")).append(about)
+        for text in topic["texts"]:
+            about.append("\n").append(plain(f"“{shorten(text, _TEXT_CHARS)}”", "dim"))
+        table.add_row(str(topic["topic"]), f"{topic['share']:.1%}", about, plain(_labels(topic)))
+    return table
+
+
+def topics_csv(topics: list[dict[str, Any]]) -> str:
+    n_texts = max(len(topic["texts"]) for topic in topics)
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(
+        ["topic", "name", "share", "words", "labels", *(f"text_{n + 1}" for n in range(n_texts))]
+    )
+    for topic in topics:
+        row = [topic["topic"], topic["name"], round(topic["share"], 4), ", ".join(topic["words"])]
+        texts = topic["texts"] + [""] * (n_texts - len(topic["texts"]))
+        writer.writerow(map(safe_cell, [*row, _labels(topic), *texts]))
+    return file.getvalue()
+
+
+def _labels(topic: dict[str, Any]) -> str:
+    return ", ".join(f"{label} {share:.0%}" for label, share in topic["labels"].items())

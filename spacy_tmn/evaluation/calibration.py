@@ -1,0 +1,76 @@
+"""Fitting a `Calibration` on dev. Each part keeps its default until dev says otherwise."""
+
+import numpy as np
+
+from .predictions import Array, Mask
+from .scores import micro_f1, precision_curve
+
+_LOG_TEMPERATURE_SPREAD = 0.3
+"""The standard deviation of the prior, which outweighs a dev of a few dozen texts."""
+_THRESHOLDS = np.arange(1, 20) / 20
+_N_ROUNDS = 4
+
+
+def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
+    """The most probable temperature, under a log-normal prior around 1.
+
+    The prior keeps a dev without errors from driving every probability to 0 or 1.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_expit, log_softmax
+
+    logits = logits.astype(np.float64)
+    signed = np.where(gold == 1, logits, -logits)[~np.isnan(gold)]
+
+    def cost(log_temperature: float) -> float:
+        scale = np.exp(-log_temperature)
+        if multi_label:
+            likelihood = log_expit(scale * signed).sum()
+        else:
+            likelihood = log_softmax(scale * logits, axis=1)[gold == 1].sum()
+        return 0.5 * (log_temperature / _LOG_TEMPERATURE_SPREAD) ** 2 - likelihood
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-3, 3), method="bounded").x))
+
+
+def fit_thresholds(probs: Array, gold: Array, default: float = 0.5) -> tuple[float, ...]:
+    """A threshold for each label, such that micro-F1 on dev is no lower than at `default`.
+
+    Giving a label raises F1 if its chance of being right is over F1 / 2. Since F1 in turn
+    depends on the thresholds, they are fitted a few times over.
+    """
+    fits = [[default] * probs.shape[1]]
+    scores = [micro_f1(gold, probs >= default)]
+    for _ in range(_N_ROUNDS):
+        worth = np.nan_to_num(gold - scores[-1] / 2)
+        fits.append([_move(p, w, default) for p, w in zip(probs.T, worth.T, strict=True)])
+        scores.append(micro_f1(gold, probs >= np.array(fits[-1])))
+    return tuple(fits[int(np.argmax(scores))])
+
+
+def _move(probs: Array, worth: Array, default: float) -> float:
+    """Leave `default` only for a gain of two standard errors, which a rare label cannot show."""
+    changes = ((probs >= _THRESHOLDS[:, None]).astype(np.int8) - (probs >= default)) * worth
+    gains = changes.sum(1) - 2 * np.sqrt((changes**2).sum(1))
+    best = np.lexsort((np.abs(_THRESHOLDS - default), -gains.round(9)))[0]
+    return float(_THRESHOLDS[best]) if gains[best] > 1e-9 else default
+
+
+def fit_min_confidence(
+    probs: Array, gold: Array, chosen: Mask, precision: float
+) -> tuple[float, float]:
+    """The lowest confidence from which `chosen` is as precise as asked, and what dev shows there.
+
+    A cut that only just passes on dev fails on half of all new data, so what dev shows is
+    taken to be the lower end of Wilson's interval of one standard error. If no cut passes,
+    the one that comes closest is returned.
+    """
+    levels, n, right = precision_curve(probs, gold, chosen)
+    if not len(levels):
+        return 0.0, 0.0
+    shown = (right + 0.5 - np.sqrt(right * (n - right) / n + 0.25)) / (n + 1)
+    cut = np.flatnonzero(shown >= min(precision, shown.max()))[-1]
+    if cut == len(levels) - 1:
+        return 0.0, float(shown[cut])
+    # Midway, so that rounding cannot move a text of dev across the cut.
+    return float(levels[cut : cut + 2].mean()), float(shown[cut])

@@ -1,0 +1,99 @@
+"""How often labels are right, and whether their probabilities can be believed.
+
+`gold` is a (texts, labels) array of 1, 0, and NaN for unknown. Unknown cells count nowhere.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .predictions import Array, Mask
+
+_N_BINS = 15
+
+
+def one_hot(columns: Array, n_labels: int) -> Mask:
+    """Label numbers, in the form that the scores take."""
+    return np.arange(n_labels) == np.asarray(columns)[:, None]
+
+
+def label_scores(gold: Array, chosen: Mask, labels: list[str]) -> dict[str, Any]:
+    """Accuracy, micro and macro F1, and each label's scores.
+
+    A text is accurate if all its known labels are right. As in the component's scorer, a
+    label that is never true and never chosen is left out, since it would count as an F1 of 0.
+    """
+    true, chosen = gold == 1, chosen & ~np.isnan(gold)
+    hits, n_true, n_chosen = (true & chosen).sum(0), true.sum(0), chosen.sum(0)
+    per_label = {
+        labels[column]: {
+            "precision": _ratio(hits[column], n_chosen[column]),
+            "recall": _ratio(hits[column], n_true[column]),
+            "f1": _ratio(2 * hits[column], n_true[column] + n_chosen[column]),
+            "support": int(n_true[column]),
+        }
+        for column in np.flatnonzero(n_true + n_chosen)
+    }
+    labelled = ~np.isnan(gold).all(1)
+    return {
+        "accuracy": _ratio((true == chosen).all(1)[labelled].sum(), labelled.sum()),
+        "macro_f1": _ratio(sum(row["f1"] for row in per_label.values()), len(per_label)),
+        "micro_f1": micro_f1(gold, chosen),
+        "per_label": per_label,
+    }
+
+
+def micro_f1(gold: Array, chosen: Mask) -> float:
+    n_true, n_chosen = (gold == 1).sum(), (chosen & ~np.isnan(gold)).sum()
+    return _ratio(2 * (chosen & (gold == 1)).sum(), n_true + n_chosen)
+
+
+def confusion_cells(gold: Array, chosen: Mask) -> dict[tuple[int, int], list[int]]:
+    """The texts in each (true, chosen) cell of a confusion matrix.
+
+    With several labels a text, each missed label is paired with each wrongly chosen one.
+    The column after the last label stands for "none", where there is nothing to pair with.
+    """
+    none = [gold.shape[1]]
+    cells: dict[tuple[int, int], list[int]] = {}
+    for text, column in np.argwhere(chosen & (gold == 1)).tolist():
+        cells.setdefault((column, column), []).append(text)
+    missed, extra = ~chosen & (gold == 1), chosen & (gold == 0)
+    for text in np.flatnonzero((missed | extra).any(1)).tolist():
+        for row in np.flatnonzero(missed[text]).tolist() or none:
+            for column in np.flatnonzero(extra[text]).tolist() or none:
+                cells.setdefault((row, column), []).append(text)
+    return cells
+
+
+def calibration_error(probs: Array, gold: Array, chosen: Mask) -> float | None:
+    """The expected calibration error of the chosen labels, in 15 bins of equal width.
+
+    Labels that were not chosen are left out: their many easy zeros would hide the error.
+    """
+    judged = chosen & ~np.isnan(gold)
+    if not judged.any():
+        return None
+    confidence = probs[judged]
+    bins = np.minimum(confidence * _N_BINS, _N_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - gold[judged])).sum() / judged.sum())
+
+
+def abstention_scores(gold: Array, given: Mask) -> dict[str, float | None]:
+    """The share of the texts that get a label, and the share of those labels that is right."""
+    labelled, judged = ~np.isnan(gold).all(1), given & ~np.isnan(gold)
+    return {
+        "coverage": _ratio(given[labelled].any(1).sum(), labelled.sum()),
+        "precision": float((gold[judged] == 1).mean()) if judged.any() else None,
+    }
+
+
+def precision_curve(probs: Array, gold: Array, chosen: Mask) -> tuple[Array, Array, Array]:
+    """Each confidence, from the highest, with how many labels reach it and how many are right."""
+    judged = chosen & ~np.isnan(gold)
+    levels, places = np.unique(-probs[judged], return_inverse=True)
+    return -levels, np.bincount(places).cumsum(), np.bincount(places, gold[judged]).cumsum()
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0
