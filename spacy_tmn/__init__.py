@@ -19,11 +19,13 @@ _LAZY = {
     "convert": "workflows.convert",
     "describe_topics": "workflows.topics",
     "evaluate": "workflows.evaluate",
+    "explain": "workflows.explain",
     "measure_speed": "workflows.speed",
     "name_topics": "workflows.topics",
     "distill": "workflows.distill",
     "predict": "workflows.predict",
     "train": "workflows.train",
+    "write_report": "workflows.report",
 }
 
 __all__ = ["Explanation", "TMNError", "TMNWarning", "TopicMemoryCategorizer", *_LAZY]

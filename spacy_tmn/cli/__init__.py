@@ -13,6 +13,8 @@ _COMMANDS: list[str] = [
     "calibrate",
     "evaluate",
     "topics",
+    "explain",
+    "report",
     "predict",
     "compare",
     "speed",

@@ -9,6 +9,7 @@ from .terminal import make_table, plain
 
 _MAX_LABELS = 20
 _MAX_CONFUSIONS = 5
+_MANY_MISSING = 0.05
 
 Line = tuple[str, str, str]
 """A score's name, its value, and what it means."""
@@ -39,6 +40,8 @@ def topic_lines(quality: dict[str, Any]) -> list[Line]:
     note = f"-1 to 1, on {quality['n_reference_texts']:,} texts"
     if quality["n_missing_words"]:
         note += f", which lack {quality['n_missing_words']} of {quality['n_top_words']} top words"
+    if quality["n_missing_words"] > _MANY_MISSING * quality["n_top_words"]:
+        note += "; too few to judge by, so give more with --reference"
     return [
         ("Topic NPMI", f"{quality['npmi']:.3f}", note),
         ("Topic diversity", f"{quality['diversity']:.2f}", "share of top words that are distinct"),

@@ -95,5 +95,24 @@ def precision_curve(probs: Array, gold: Array, chosen: Mask) -> tuple[Array, Arr
     return -levels, np.bincount(places).cumsum(), np.bincount(places, gold[judged]).cumsum()
 
 
+def coverage_curve(
+    probs: Array, gold: Array, chosen: Mask, n_points: int = 100
+) -> list[dict[str, float]]:
+    """`abstention_scores` at evenly spread values of `min_confidence`, from the highest."""
+    levels, n, right = precision_curve(probs, gold, chosen)
+    if not len(levels):
+        return []
+    cuts = np.unique(np.searchsorted(n, np.linspace(0, n[-1], n_points + 1)[1:]))
+    surest = np.where(chosen, probs, -1).max(1)[~np.isnan(gold).all(1)]
+    return [
+        {
+            "min_confidence": float(levels[cut]),
+            "coverage": float((surest >= levels[cut]).mean()),
+            "precision": float(right[cut] / n[cut]),
+        }
+        for cut in cuts
+    ]
+
+
 def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0

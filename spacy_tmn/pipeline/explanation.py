@@ -1,12 +1,15 @@
 """Why a text got its score for a label."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from rich.console import RenderableType
 from spacy.tokens import Doc
 
+from ..display.explanation import explanation_tables
+from ..display.html import STYLE, explanation_html
 from ..ml.model import TMNModel, get_shim, read_context, to_host
 from ..ml.texts import to_device
 from ..nn.attribution import is_additive, share_out
@@ -18,23 +21,25 @@ class Explanation:
 
     The logit is that of `doc.cats`, so after calibration. With one label a text it
     is less the mean over labels, since only differences count.
+
+    It shows itself in a notebook, and in a terminal through `rich.print`.
     """
 
     text: str
-    tokens: list[str]
-    spaces: list[bool]
+    tokens: list[str] = field(repr=False)
+    spaces: list[bool] = field(repr=False)
     """Whether a space follows each token."""
     label: str
     probability: float
     logit: float
     bias: float
     """The part that is the same for every text."""
-    token_shares: list[float]
-    topic_shares: list[float]
-    topic_names: list[str]
-    theta: list[float]
+    token_shares: list[float] = field(repr=False)
+    topic_shares: list[float] = field(repr=False)
+    topic_names: list[str] = field(repr=False)
+    theta: list[float] = field(repr=False)
     """The topic mixture."""
-    hops: list[list[list[float]]]
+    hops: list[list[list[float]]] = field(repr=False)
     """The matrix P of each hop: one row a token, one column a topic."""
     method: str
     """"exact": the bias and the shares add up to the logit. "exact, in context": they do,
@@ -48,6 +53,12 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def _repr_html_(self) -> str:
+        return f"<style>{STYLE}</style>{explanation_html(vars(self))}"
+
+    def __rich__(self) -> RenderableType:
+        return explanation_tables(vars(self))
 
 
 def explain(
@@ -69,7 +80,7 @@ def explain(
     if not multi_label:
         direction -= 1 / len(labels)
     texts = shim.reader([doc])
-    token_shares = np.zeros(len(doc))
+    token_shares, hops = np.zeros(len(doc)), np.zeros((0, len(doc), len(theta)))
     if len(texts.rows):
         with torch.no_grad():
             context, _ = read_context(model, [doc], is_train=False)
@@ -89,7 +100,7 @@ def explain(
         method = method if is_additive(network) else "gradient x input"
     else:
         logit = bias = direction @ np.log(probs / (1 - probs) if multi_label else probs)
-        topic_shares, hops, method = np.zeros_like(theta), np.zeros(0), "prior"
+        topic_shares, method = np.zeros_like(theta), "prior"
     return Explanation(
         text=doc.text,
         tokens=[token.text for token in doc],

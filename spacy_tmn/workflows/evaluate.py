@@ -1,6 +1,7 @@
 """Scoring a pipeline's labels, confidence and topics on a file."""
 
 import json
+import random
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,13 @@ from ..errors import TMNError, warn
 from ..evaluation.coherence import topic_quality
 from ..evaluation.collapse import describe_problem
 from ..evaluation.metrics import measure
+from ..evaluation.predictions import Predictions
 from ..pipeline.component import find_component, load_pipeline
 from .reading import classify_file
 from .saving import check_output
+
+_MAX_REFERENCE_TEXTS = 25_000
+"""gensim counts in pure Python, so a larger reference is sampled."""
 
 
 def evaluate(
@@ -37,16 +42,24 @@ def evaluate(
     check_output(output, file, reference)
     nlp = load_pipeline(model)
     predictions = classify_file(nlp, file, options)
-    texts = predictions.texts if reference is None else _read_texts(reference, options)
-    metrics = measure(predictions, find_component(nlp).calibration)
-    metrics["topics"] = score_topics(nlp, texts)
+    metrics = score_predictions(nlp, predictions, reference, options)
     if output is not None:
         with atomic_file(Path(output)) as path:
             path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")
     return metrics
 
 
-def score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
+def score_predictions(
+    nlp: Language, predictions: Predictions, reference: str | Path | None, options: ReadOptions
+) -> dict[str, Any]:
+    texts = predictions.texts if reference is None else _read_texts(reference, options)
+    if len(texts) > _MAX_REFERENCE_TEXTS:
+        texts = random.Random(0).sample(texts, _MAX_REFERENCE_TEXTS)
+    metrics = measure(predictions, find_component(nlp).calibration)
+    return metrics | {"topics": _score_topics(nlp, texts)}
+
+
+def _score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
     """The quality of the ten words of each topic that users see."""
     topics = [topic["words"] for topic in find_component(nlp).get_topics()]
     if problem := describe_problem(topics):

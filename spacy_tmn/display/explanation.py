@@ -1,0 +1,74 @@
+"""An explanation in the terminal, and what its HTML form shares with that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from rich.console import Group
+from rich.text import Text
+
+from .terminal import make_table, plain
+
+_N_PARTS = 6
+_METHODS = {
+    "exact": "The shares are exact.",
+    "exact, in context": "The shares are exact, but a word's includes what its context gave it.",
+    "prior": "No word is known, so this is the label's share of the training texts.",
+}
+
+
+Explained = Mapping[str, Any]
+"""The fields of a `spacy_tmn.Explanation`, whose class lies in a layer above this one."""
+
+
+def summary(why: Explained) -> str:
+    """The sum that makes the score, and how far it can be trusted."""
+    words, topics = sum(why["token_shares"]), sum(why["topic_shares"])
+    estimate = f"The shares are estimates ({why['method']}), and need not add up."
+    return (
+        f"Score {why['logit']:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
+        f"bias {why['bias']:+.2f}. {_METHODS.get(why['method'], estimate)}"
+    )
+
+
+def strengths(shares: Sequence[float]) -> list[float]:
+    """Shares from -1 to 1. Small ones stay pale even if the text has no large one."""
+    scale = max([1.0, *map(abs, shares)])
+    return [share / scale for share in shares]
+
+
+def strongest(shares: Sequence[float], n: int) -> list[int]:
+    """The places of the shares that matter most, for or against."""
+    return np.argsort(-np.abs(shares), kind="stable")[:n].tolist()
+
+
+def explanation_tables(why: Explained) -> Group:
+    heading = plain(f"{why['label']} {why['probability']:.1%}", "bold")
+    text = Text()
+    for token, space, strength in zip(
+        why["tokens"], why["spaces"], strengths(why["token_shares"]), strict=True
+    ):
+        text.append(plain(token, _shade(strength))).append(" " * space)
+    parts = [heading, text, plain(summary(why), "dim")]
+    if why["method"] == "prior":
+        return Group(*parts)
+    words = make_table("Word", "Share", numbers=["Share"])
+    for place in strongest(why["token_shares"], _N_PARTS):
+        words.add_row(plain(why["tokens"][place]), f"{why['token_shares'][place]:+.2f}")
+    topics = make_table("Topic", "Weight", "Share", numbers=["Weight", "Share"])
+    for topic in strongest(why["topic_shares"], _N_PARTS):
+        topics.add_row(
+            plain(f"{topic} {why['topic_names'][topic]}"),
+            f"{why['theta'][topic]:.0%}",
+            f"{why['topic_shares'][topic]:+.2f}",
+        )
+    return Group(*parts, "", words, "", topics)
+
+
+def _shade(strength: float) -> str:
+    """Blue speaks for the label and orange against, which the colour-blind can tell apart."""
+    if abs(strength) < 0.1:
+        return ""
+    full = np.array((80, 150, 255) if strength > 0 else (255, 150, 50))
+    red, green, blue = (255 + abs(strength) * (full - 255)).astype(int)
+    return f"black on rgb({red},{green},{blue})"
