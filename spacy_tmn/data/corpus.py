@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
@@ -92,7 +93,10 @@ def write_docs(rows: Iterable[Row], nlp: Language, path: Path) -> int:
     n_tokens = 0
     rows = iter(rows)
     for number in count():
-        docs, is_full = _fill_shard(rows, nlp)
+        # A memory zone keeps the vocabulary from growing with the corpus, but nothing is
+        # cached in one. So the first shard, which has all the frequent words, goes without.
+        with nlp.memory_zone() if number else nullcontext():
+            docs, is_full = _fill_shard(rows, nlp)
         n_tokens += sum(map(len, docs.tokens))
         if number == 0 and not is_full:
             docs.to_disk(path)
@@ -107,12 +111,11 @@ def write_docs(rows: Iterable[Row], nlp: Language, path: Path) -> int:
 
 def _fill_shard(rows: Iterator[Row], nlp: Language) -> tuple[DocBin, bool]:
     docs, size = DocBin(attrs=["ORTH", "NORM"]), 0
-    with nlp.memory_zone():  # Or the vocabulary would keep every word of the corpus.
-        for row in rows:
-            doc = nlp.make_doc(row.text)
-            doc.cats = row.cats
-            docs.add(doc)
-            size += len(doc) + len(row.cats) + _DOC_OVERHEAD
-            if size >= SHARD_SIZE:
-                return docs, True
+    for row in rows:
+        doc = nlp.make_doc(row.text)
+        doc.cats = row.cats
+        docs.add(doc)
+        size += len(doc) + len(row.cats) + _DOC_OVERHEAD
+        if size >= SHARD_SIZE:
+            return docs, True
     return docs, False

@@ -14,9 +14,8 @@ def test_docs_come_back_in_order_from_a_file_or_shards(n_rows, tmp_path, monkeyp
     monkeypatch.setattr(corpus, "SHARD_SIZE", 50)
     rows = [Row(f"word{n}  财经", {"a": 0.25} if n % 2 else {}) for n in range(n_rows)]
     nlp, path = spacy.blank("xx"), tmp_path / "train.spacy"
-    n_strings = len(nlp.vocab.strings)
     assert write_docs(iter(rows), nlp, path) == 3 * n_rows
-    assert len(nlp.vocab.strings) == n_strings
+    assert "word49" not in nlp.vocab.strings
     assert path.is_dir() == (n_rows > 3)
     examples = spacy.training.Corpus(path)(nlp)
     assert [Row(example.text, example.reference.cats) for example in examples] == rows

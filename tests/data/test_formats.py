@@ -88,6 +88,7 @@ FILES = {
     "columns.json": json.dumps({"text": TEXTS, "label": LABELS}),
     "pandas.json": json.dumps({"text": dict(enumerate(TEXTS)), "label": dict(enumerate(LABELS))}),
     "split.json": json.dumps({"columns": ["text", "label"], "data": ROWS}),
+    "table.json": json.dumps({"schema": {"fields": [{"name": "text"}]}, "data": OBJECTS}),
     "tmn.txt": "".join(f"{text}######{label}\n" for text, label in ROWS),
     "rows.parquet": parquet(OBJECTS),
     "book.xlsx": workbook(Notes=[["Read me"]], Data=[["Tickets"], [], ["text", "label"], *ROWS]),
@@ -128,6 +129,14 @@ def test_an_accent_far_into_a_file_decides_its_encoding(write, read):
 def test_fasttext(write, read):
     path = write("a.train", "__label__a __label__b both of them\nat the end __label__b\nnone\n")
     assert read(path) == [("both of them", "a", "b"), ("at the end", "b"), ("none",)]
+
+
+def test_parquet_maps_and_structs_are_cats(tmp_path, read):
+    cats = [{"a": 1.0}, {"b": 1.0}]
+    for kind in (None, pyarrow.map_(pyarrow.string(), pyarrow.float64())):
+        table = pyarrow.table({"text": ["x", "y"], "cats": pyarrow.array(cats, kind)})
+        pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+        assert read(tmp_path / "a.parquet") == [("x", "a"), ("y", "b")]
 
 
 def test_excel_labels_are_read_as_shown(tmp_path, read):

@@ -95,3 +95,9 @@ def test_json_rows_may_differ_and_labels_may_come_late(write, read):
 
 def test_half_an_emoji_is_replaced(write):
     assert records(write("a.jsonl", '{"text": "hi \\ud83d"}'))[0].text == "hi \ufffd"
+
+
+def test_a_named_format_overrides_detection(write, read):
+    path = write("a.csv", "hi, question\tx\nwell, label\tx\n")
+    assert read(path, format="tsv") == [("hi, question", "x"), ("well, label", "x")]
+    assert [record.text for record in records(path, format="lines")][:1] == ["hi, question\tx"]

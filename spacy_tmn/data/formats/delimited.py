@@ -33,8 +33,9 @@ class Dialect:
 
 def sniff(sample: list[str], options: ReadOptions, prefer: str = "") -> Dialect:
     """The best delimiter. `csv.Sniffer` is misled by titles, and by commas in prose."""
+    # The default of 131,072 refuses real texts, and `csv` has no limit for one reader alone.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
-    order = dict.fromkeys(["\t", *prefer, ";", "|", ","])
+    order = "\t" if options.format == "tsv" else dict.fromkeys(["\t", *prefer, ";", "|", ","])
     dialects = [_measure(sample, delimiter, options) for delimiter in order]
     # A tab is rare in prose, so it needs less evidence.
     return max(dialects, key=lambda d: (d.n_names, d.share * (1.5 if d.delimiter == "\t" else 1)))
