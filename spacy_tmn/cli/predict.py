@@ -1,0 +1,98 @@
+"""spacy-tmn predict"""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.live import Live
+
+from ..data.options import ReadOptions
+from ..display.terminal import console
+from ..workflows.predict import BATCH_SIZE, predict
+from ..workflows.predict_output import OutputFormat
+from .app import app, say
+from .options import reads_table
+from .run_options import GpuId
+
+_LOG_SECONDS = 10
+
+
+@app.command("predict")
+@reads_table
+def predict_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A pipeline's folder or package.")],
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="A file, a folder of files, or - for stdin.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .jsonl or .csv file, not stdout."),
+    ] = None,
+    output_format: Annotated[
+        OutputFormat | None, typer.Option(help="By default by the file's name, or else jsonl.")
+    ] = None,
+    n_process: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes.  [default: 1; on Ray, one a CPU]")
+    ] = None,
+    batch_size: Annotated[int, typer.Option(metavar="N", help="Rows at a time.")] = BATCH_SIZE,
+    gpu_id: GpuId = -1,
+    ray: Annotated[bool, typer.Option("--ray", help="Share out the files on Ray Data.")] = False,
+    ray_address: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster: auto, or HOST:PORT.")
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Add labels, scores and the leading topic to each row of a file."""
+    try:
+        with _show_progress(rows_on_screen=output is None and sys.stdout.isatty()) as progress:
+            n_rows = predict(
+                model,
+                source,
+                output,
+                output_format=output_format,
+                n_process=n_process,
+                batch_size=batch_size,
+                gpu_id=gpu_id,
+                ray=ray,
+                ray_address=ray_address,
+                options=options,
+                log=say,
+                progress=progress,
+            )
+    except BrokenPipeError:
+        # The reader has what it wants, as under `| head`. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    say(f"Wrote {n_rows:,} row(s) to {output or 'standard output'}")
+
+
+@contextmanager
+def _show_progress(*, rows_on_screen: bool) -> Iterator[Callable[[int], None]]:
+    """A counter on a terminal, and a line now and then in a log. A stream has no known end."""
+    screen = console(stderr=True)
+    # No refresh thread, which could hold a lock at the moment when the workers are forked.
+    live = Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=False)
+    start = said = time.monotonic()
+
+    def show(n_rows: int) -> None:
+        nonlocal said
+        now = time.monotonic()
+        message = f"{n_rows:,} rows in {now - start:.0f} s"
+        if live.is_started:
+            live.update(message, refresh=True)
+        elif now - said >= _LOG_SECONDS:
+            say(message)
+            said = now
+
+    if screen.is_terminal and not rows_on_screen:
+        live.start()
+    try:
+        yield show
+    finally:
+        live.stop()
