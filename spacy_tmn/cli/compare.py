@@ -1,0 +1,84 @@
+"""spacy-tmn compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..compare.systems import GROUPS, SYSTEMS
+from ..compare.tables import comparison_tables
+from ..data.options import ReadOptions
+from ..display.terminal import console, make_table
+from ..errors import TMNError
+from ..workflows.compare import compare_systems
+from .app import app, say
+from .options import Lang, MultiLabel, reads_table
+from .run_options import Embeddings, GpuId, RunSeed, Steps
+
+
+def _list_systems(wanted: bool) -> None:
+    if not wanted:
+        return
+    systems, groups = make_table("system", "what it is"), make_table("group", "systems")
+    for name, system in SYSTEMS.items():
+        systems.add_row(name, system.about)
+    for name, members in GROUPS.items():
+        groups.add_row(name, "every system" if name == "all" else ", ".join(members))
+    console().print(systems, "", groups, sep="\n")
+    raise typer.Exit
+
+
+def report_failures(failures: dict[str, str]) -> None:
+    """End with an error, once the other systems' results are out."""
+    if failures:
+        causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
+        raise TMNError(f"{len(failures)} system(s) failed.{causes}")
+
+
+@app.command("compare")
+@reads_table
+def compare_command(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="INPUT", help="A labelled file, a data set, or a converted folder."),
+    ],
+    output_dir: Annotated[Path, typer.Argument(metavar="OUTDIR", help="Where the results go.")],
+    systems: Annotated[
+        str, typer.Option(metavar="NAMES", help="Systems and groups, with commas between.")
+    ] = "default",
+    list_systems: Annotated[
+        bool,
+        typer.Option("--list", is_eager=True, callback=_list_systems, help="Show them, and stop."),
+    ] = False,
+    dev_only: Annotated[
+        bool, typer.Option("--dev-only", help="Score on dev, and leave test unread.")
+    ] = False,
+    lang: Lang = None,
+    multi_label: MultiLabel = None,
+    embeddings: Embeddings = None,
+    steps: Steps = None,
+    seed: RunSeed = None,
+    gpu_id: GpuId = -1,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Train TMN and baselines on one split, and set their scores side by side."""
+    report = compare_systems(
+        source,
+        output_dir,
+        systems=systems,
+        dev_only=dev_only,
+        lang=lang,
+        multi_label=multi_label,
+        embeddings=embeddings,
+        steps=steps,
+        seed=seed or 0,
+        gpu_id=gpu_id,
+        options=options,
+        log=say,
+    )
+    for table in comparison_tables(report):
+        table.show()
+    if report["systems"]:
+        say(f"Wrote the comparison to {output_dir}")
+    report_failures(report["failures"])

@@ -1,0 +1,120 @@
+"""The comparison and the speed benchmark as tables, for a terminal and for Markdown."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from rich.cells import cell_len
+
+from ..display.terminal import console, make_table, plain
+
+Row = dict[str, Any]
+Columns = dict[str, Callable[[Row], str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    n_names: int = 1
+    """How many columns hold names. The rest hold numbers."""
+
+    def show(self) -> None:
+        table = make_table(*self.headers, numbers=self.headers[self.n_names :])
+        for row in self.rows:
+            table.add_row(*map(plain, row))
+        # Squeezed into a narrow terminal, numbers would lose digits.
+        columns = zip(self.headers, *self.rows, strict=True)
+        needed = sum(min(40, max(map(cell_len, column))) + 3 for column in columns)
+        terminal = console()
+        terminal.width = max(terminal.width, needed)
+        terminal.print(plain(self.title, "bold"), table, "", sep="\n")
+
+    def markdown(self) -> str:
+        rule = ["---" if i < self.n_names else "---:" for i in range(len(self.headers))]
+        rows = [[*map(_escape, row[: self.n_names]), *row[self.n_names :]] for row in self.rows]
+        lines = [f"| {' | '.join(row)} |\n" for row in [self.headers, rule, *rows]]
+        return f"## {self.title}\n\n{''.join(lines)}"
+
+
+def comparison_tables(report: dict[str, Any]) -> list[Table]:
+    """Scores; topics, if any system has them; and each label, if texts have several."""
+    systems = report["systems"]
+    if not systems:
+        return []
+    columns: Columns = {"accuracy": _percent("accuracy")}
+    if report["multi_label"]:
+        columns = {"exact match": _percent("accuracy"), "micro-F1": _percent("micro_f1")}
+    columns |= {
+        "macro-F1": _percent("macro_f1"),
+        "vs tmn": lambda row: f"{100 * t['difference']:+.1f}" if (t := row["against_tmn"]) else "",
+        "p": lambda row: _p_value(t["p"]) if (t := row["against_tmn"]) else "",
+        "train s": _number("train_seconds", ",.1f"),
+        "CPU s": _number("train_cpu_seconds", ",.1f"),
+        "texts/s": _number("texts_per_second", ",.0f"),
+    }
+    title = f"Scores in % on {report['n_texts']:,} {report['split']} texts"
+    tables = [_table(title, columns, systems.items())]
+    topical = [
+        (name, row["coherence"] | {"n": len(row["topics"])})
+        for name, row in systems.items()
+        if row["coherence"]
+    ]
+    if topical:
+        columns = {
+            "topics": _number("n", "d"),
+            "NPMI": _number("npmi", ".3f"),
+            "C_V": _number("c_v", ".3f"),
+            "diversity": _number("diversity", ".2f"),
+        }
+        tables.append(_table("Topics, on the training texts", columns, topical))
+    if report["multi_label"]:
+        rows = [
+            [label, name, *(_percent(key)(scores) for key in ("precision", "recall"))]
+            for label in report["labels"]
+            for name, row in systems.items()
+            if (scores := row["per_label"].get(label))
+        ]
+        tables.append(Table("Labels, in %", ["label", "system", "precision", "recall"], rows, 2))
+    return tables
+
+
+def speed_table(report: dict[str, Any]) -> Table:
+    columns = {
+        "new texts/s": _number("new_texts_per_second", ",.0f"),
+        "vs tmn": _number("new_vs_tmn", ".3g"),
+        "repeated/s": _number("repeated_texts_per_second", ",.0f"),
+        "rep. vs tmn": _number("repeated_vs_tmn", ".3g"),
+        "call ms": _number("call_ms", ".3f"),
+        "load s": _number("load_seconds", ".2f"),
+        "memory MB": _number("memory_mb", ",.0f"),
+        "disk MB": _number("disk_mb", ",.1f"),
+    }
+    title = (
+        f"Speed on one thread: {report['n_texts']:,} texts, batches of {report['batch_size']:,}, "
+        f"medians of {report['repeats']}"
+    )
+    return _table(title, columns, report["systems"].items())
+
+
+def _table(title: str, columns: Columns, rows: Iterable[tuple[str, Row]]) -> Table:
+    cells = [[name, *(cell(row) for cell in columns.values())] for name, row in rows]
+    return Table(title, ["system", *columns], cells)
+
+
+def _number(key: str, spec: str) -> Callable[[Row], str]:
+    return lambda row: "" if row.get(key) is None else format(row[key], spec)
+
+
+def _percent(key: str) -> Callable[[Row], str]:
+    return lambda row: f"{100 * row[key]:.1f}"
+
+
+def _p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", plain(text).plain)

@@ -1,0 +1,163 @@
+"""What every system is given: one split of the data, and the settings of the run."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from spacy.language import Language
+from spacy.tokens import Doc, DocBin
+
+from ..data.corpus import Corpus
+from ..data.languages import blank_pipeline
+from ..errors import TMNError
+from ..pipeline.targets import is_labelled
+
+Bools = NDArray[np.bool_]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labelled texts."""
+
+    docs: list[Doc]
+    targets: NDArray[np.float64]
+    """(texts, labels): 1, 0, or NaN where a text's cats leave a label out."""
+
+    @cached_property
+    def gold(self) -> Bools:
+        """What the baselines learn from. They cannot skip an unknown label, so it is false."""
+        return self.targets == 1
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [doc.text for doc in self.docs]
+
+
+@dataclass
+class Cost:
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+
+@dataclass
+class Task:
+    """Splits are read on first use, so a run on dev never opens the test file."""
+
+    corpus: Corpus
+    scratch: Path
+    """A folder for the systems' files, which the caller removes."""
+    train_pipeline: Callable[..., Path]
+    """`spacy_tmn.train`, which lies in a higher layer."""
+    seed: int = 0
+    steps: int | None = None
+    embeddings: str | None = None
+    gpu_id: int = -1
+    tune: bool = True
+    """If not, each system keeps the first setting that it would try."""
+    _shared: dict[str, tuple[Any, Cost]] = field(default_factory=dict, init=False)
+    _borrowed: list[Cost] = field(default_factory=list, init=False)
+
+    @cached_property
+    def nlp(self) -> Language:
+        return blank_pipeline(self.corpus.lang)
+
+    @cached_property
+    def all_docs(self) -> list[Doc]:
+        """The training texts, with or without labels."""
+        return self._read(self.corpus.train)
+
+    @cached_property
+    def train(self) -> Split:
+        return self._split(self.all_docs, "train")
+
+    @cached_property
+    def dev(self) -> Split:
+        return self._split(self._read(self.corpus.dev), "dev")
+
+    @cached_property
+    def test(self) -> Split:
+        return self._split(self._read(self.corpus.test), "test")
+
+    @property
+    def vectors_id(self) -> str:
+        """The embeddings' name, and when they last changed if they are files."""
+        name = self.embeddings or "auto"
+        path = Path(name).expanduser()
+        files = [path, *path.rglob("*")] if path.exists() else []
+        return f"{name} {max((file.stat().st_mtime_ns for file in files), default=0)}"
+
+    def cut(self, n_texts: int) -> "Task":
+        """The same task, with only the first texts of train and dev."""
+        task = replace(self)
+        task.train, task.dev = (
+            Split(split.docs[:n_texts], split.targets[:n_texts]) for split in (self.train, self.dev)
+        )
+        return task
+
+    def digest(self, split: Split) -> str:
+        """Names the data by its content, so that it may move but not change."""
+        parts = [self.all_docs, self.dev.docs, split.docs]
+        rows = [[(doc.text, doc.cats) for doc in docs] for docs in parts]
+        return fingerprint([self.corpus.lang, self.corpus.labels, self.corpus.multi_label, rows])
+
+    @contextmanager
+    def timed(self) -> Iterator[Cost]:
+        """Measure a block, with child processes and with what `shared` has saved it."""
+        cost, n_borrowed = Cost(), len(self._borrowed)
+        start, cpu_start = time.perf_counter(), sum(os.times()[:4])
+        yield cost
+        own = Cost(time.perf_counter() - start, sum(os.times()[:4]) - cpu_start)
+        for part in [own, *self._borrowed[n_borrowed:]]:
+            cost.seconds += part.seconds
+            cost.cpu_seconds += part.cpu_seconds
+
+    def shared(self, build: Callable[["Task"], T]) -> T:
+        """Build a part once. Every system that uses it is charged its full cost."""
+        name = build.__qualname__
+        if name in self._shared:
+            self._borrowed.append(self._shared[name][1])
+        else:
+            with self.timed() as cost:
+                self._shared[name] = build(self), cost
+        return self._shared[name][0]
+
+    def _read(self, path: Path) -> list[Doc]:
+        shards = sorted(path.glob("*.spacy")) if path.is_dir() else [path]
+        try:
+            bins = [DocBin().from_disk(shard) for shard in shards]
+        except (OSError, ValueError) as error:
+            raise TMNError(
+                f"Cannot read {path}: {error} Make the folder again with `spacy-tmn convert`."
+            ) from error
+        return [doc for docs in bins for doc in docs.get_docs(self.nlp.vocab)]
+
+    def _split(self, docs: Sequence[Doc], name: str) -> Split:
+        corpus = self.corpus
+        docs = [doc for doc in docs if is_labelled(doc.cats, multi_label=corpus.multi_label)]
+        if not docs:
+            remedy = f"Add rows, or convert the data again with a share for {name}."
+            if name == "test":
+                remedy += " To score on dev instead, use --dev-only."
+            raise TMNError(f"The {name} split has no labelled text. {remedy}")
+        absent = np.nan if corpus.multi_label else 0.0
+        cats = np.array([[doc.cats.get(label, absent) for label in corpus.labels] for doc in docs])
+        true = cats >= 0.5 if corpus.multi_label else best_label(cats)
+        return Split(docs, np.where(np.isnan(cats), np.nan, true))
+
+
+def best_label(scores: NDArray[Any]) -> Bools:
+    return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,84 @@
+"""How fast a saved pipeline is, beside the usual alternatives."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..atomic import atomic_file
+from ..compare.runner import describe_failure
+from ..compare.speed import NAMES, prepare, race
+from ..compare.systems import split_names
+from ..compare.task import Task
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..errors import TMNError
+from ..pipeline.component import load_pipeline
+from .compare import open_corpus
+from .train import train
+
+
+def measure_speed(
+    model: str | Path,
+    source: str | Path,
+    *,
+    systems: str | Iterable[str] = NAMES,
+    n_texts: int = 5000,
+    batch_size: int = 1000,
+    repeats: int = 5,
+    output: str | Path | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    log: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
+    """Time a saved pipeline and its peers in turns, in this process and on one thread.
+
+    Args:
+        source: A labelled file, a public data set's name, or a folder made by `convert`.
+            The peers learn from its train split, and all are timed on its other texts.
+        n_texts: The most texts to time.
+        output: A JSON file for what is returned.
+        log: Called with messages.
+    """
+    say, names = log or (lambda message: None), split_names(systems)
+    if unknown := [name for name in names if name not in NAMES]:
+        raise TMNError(f"There is no system '{unknown[0]}' to time. Choose from {','.join(NAMES)}.")
+    if min(n_texts, batch_size, repeats) < 1:
+        raise TMNError("The texts, the batch size and the repeats must each be 1 or more.")
+    if output and Path(output).resolve() == Path(source).resolve():
+        raise TMNError(f"The output would replace {source}. Choose another name.")
+    nlp = load_pipeline(model)
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = open_corpus(source, Path(folder), lang=nlp.lang, options=options, log=log)
+        task = Task(corpus, Path(folder), train, tune=False)
+        texts = _unseen_texts(task)[:n_texts]
+        entrants, failures = {}, {}
+        for name in names:
+            say(f"{name}: preparing")
+            try:
+                entrants[name] = prepare(name, task, nlp.path or Path(model))
+            except Exception as error:  # Whatever one library raises, the others can be timed.
+                failures[name] = describe_failure(error)
+        del task, nlp  # Their Docs would slow every garbage collection.
+        say(f"Timing {repeats} round(s)")
+        report = {
+            "model": str(model),
+            "source": str(source),
+            "n_texts": len(texts),
+            "batch_size": batch_size,
+            "repeats": repeats,
+            "systems": race(entrants, texts, batch_size=batch_size, repeats=repeats),
+            "failures": failures,
+        }
+    if output:
+        with atomic_file(Path(output)) as path:
+            path.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+    return report
+
+
+def _unseen_texts(task: Task) -> list[str]:
+    seen = set(task.train.texts)
+    held_out = task.dev.texts + (task.test.texts if task.corpus.n_test else [])
+    texts = [text for text in dict.fromkeys(held_out) if text not in seen]
+    if not texts:
+        raise TMNError("Every text is also in the train split. Give a file with more texts.")
+    return texts
