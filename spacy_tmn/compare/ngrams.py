@@ -42,7 +42,7 @@ def fit_svm_bow(task: Task) -> Classifier:
 
 
 def fit_svm_tfidf(task: Task) -> Classifier:
-    return _tune(task, linear.svm, (1.0, 0.3, 3.0), longest=2, tfidf=True)
+    return _tune(task, linear.svm, (1.0, 0.3, 3.0, 10.0), longest=2, tfidf=True)
 
 
 def fit_nb_svm(task: Task) -> Classifier:

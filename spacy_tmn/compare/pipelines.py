@@ -63,7 +63,7 @@ def fit_spacy_bow(task: Task) -> Classifier:
 
     # Every step updates the whole hash table, so few large steps cost far less than many small.
     batch_size = min(256, max(16, len(examples) // 32))
-    optimizer, shuffle = Adam(0.02), random.Random(task.seed).shuffle
+    optimizer, shuffle = Adam(0.005), random.Random(task.seed).shuffle
     classifier = Pipeline(nlp, labels)
     best_score, best_epoch, best_weights = -1.0, 0, b""
     for epoch in range(1, (_MOST_EPOCHS if task.tune else 1) + 1):

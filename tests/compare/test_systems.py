@@ -1,0 +1,163 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import spacy
+from spacy.cli.train import train as spacy_train
+
+from spacy_tmn import TMNError
+from spacy_tmn.compare import words
+from spacy_tmn.compare.summary import paired_test
+from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
+from spacy_tmn.evaluation.scores import micro_f1
+from spacy_tmn.pipeline.state import State
+from spacy_tmn.training.config import read_config, shipped_configs
+from tests.compare.conftest import converted
+
+BASELINES = [name for name in shipped_configs() if name.startswith("baselines/")]
+
+pytestmark = pytest.mark.filterwarnings("ignore:Dev is small")
+
+
+def dev_score(model, task):
+    return micro_f1(task.dev.targets, model.decide(model.scores(task.dev.texts)))
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("svm-bow", 0.75),
+        ("svm-tfidf", 0.75),
+        ("nb-svm", 0.75),
+        ("naive-bayes", 0.75),
+        ("svm-btm", 0.5),
+        ("lda-vectors-ovr", 0.7),
+    ],
+)
+def test_a_baseline_learns(task, name, least):
+    model = SYSTEMS[name].fit(task)
+    assert dev_score(model, task) > least
+    assert model.choices
+
+
+@pytest.mark.parametrize("name", ["svm-tfidf", "naive-bayes", "spacy-bow", "fasttext"])
+def test_a_baseline_learns_several_labels_and_none(task, multi_label_corpus, name):
+    task = replace(task, corpus=multi_label_corpus, tune=name != "fasttext")
+    model = SYSTEMS[name].fit(task)
+    assert dev_score(model, task) > 0.7
+    assert {0, 1} <= set(model.decide(model.scores(task.dev.texts)).sum(1))
+
+
+def test_minilm_learns_and_reloads(task, tmp_path):
+    task = task.cut(40)
+    try:
+        model = SYSTEMS["minilm"].fit(task)
+    except TMNError as error:
+        pytest.skip(str(error))
+    assert dev_score(model, task) > 0.75
+    texts = task.dev.texts[:3]
+    assert np.allclose(model.save(tmp_path)().scores(texts), model.scores(texts), atol=1e-4)
+
+
+def test_characters_are_a_choice_for_chinese(task, tmp_path_factory):
+    rng = np.random.default_rng(0)
+    characters = {"sport": "球赛队冠军足篮", "money": "股市银行基金价"}
+    rows = [
+        {"text": "".join(rng.choice(list(pool), 6)), "label": label}
+        for label, pool in characters.items()
+        for _ in range(30)
+    ]
+    task = replace(task, corpus=converted(tmp_path_factory, rows, lang="zh"))
+    model = SYSTEMS["svm-tfidf"].fit(task)
+    assert (model.choices["unit"], dev_score(model, task)) == ("characters", 1.0)
+
+
+def test_words_keep_their_combining_marks():
+    assert words.split("हिन्दी भाषा। OK!", lang="hi", unit="words") == ["हिन्दी", "भाषा", "ok"]
+
+
+def test_a_shared_part_is_built_once_and_charged_to_each_user(task):
+    built = []
+
+    def build(task):
+        built.append(sum(range(10_000)))
+
+    with task.timed():
+        task.shared(build)
+    ((_, cost),) = task._shared.values()
+    cost.cpu_seconds = 1000.0
+    with task.timed() as second:
+        task.shared(build)
+    assert len(built) == 1
+    assert second.cpu_seconds >= 1000.0
+
+
+def test_the_topics_under_an_svm_are_those_of_the_last_step(task):
+    steps = []
+
+    def train(*args, **settings):
+        path = task.train_pipeline(*args, **settings)
+        files = {file.name: file.read_bytes() for file in (path / "textcat_tmn").iterdir()}
+        steps.append(State.from_files(files).steps)
+        return path
+
+    model = SYSTEMS["svm-ntm"].fit(replace(task, train_pipeline=train, steps=10))
+    assert steps[0] >= 10
+    assert dev_score(model, task) > 0.5
+
+
+def test_separate_training_leaves_the_classifier_all_its_steps(task):
+    settings = SYSTEMS["tmn-separate"].settings(replace(task, steps=100))
+    assert settings["training"]["max_steps"] - settings["component"]["topic_steps"] == 100
+    assert not settings["component"]["model"]["joint"]
+
+
+def test_only_the_same_work_has_the_same_settings(task):
+    alike = {}
+    for name, system in SYSTEMS.items():
+        alike.setdefault(str(sorted(system.settings(task).items())), []).append(name)
+    hops = SYSTEMS["tmn"].settings(task)["component"]["model"]["memory"]["n_hops"]
+    assert ["tmn", f"tmn-h{hops}"] in alike.values()
+    assert ["svm-lda", "lda-ovr"] in alike.values()
+    assert SYSTEMS["cnn"].settings(task) == SYSTEMS["tmn-no-memory"].settings(task)
+    assert len(alike) >= len(SYSTEMS) - 3
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_config_trains_as_the_default_does(name):
+    """Or a comparison would measure the schedule, not the architecture."""
+    assert read_config(name)["training"] == read_config("default")["training"]
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_plain_spacy_train_takes_a_baseline_config(name, corpus, tmp_path):
+    overrides = {
+        "paths.train": str(corpus.train),
+        "paths.dev": str(corpus.dev),
+        "training.max_steps": 1,
+        "training.eval_frequency": 1,
+        "initialize.components.textcat_tmn.embeddings": "none",
+    }
+    spacy_train(shipped_configs()[name], tmp_path, overrides=overrides)
+    meta = spacy.util.load_meta(tmp_path / "model-best" / "meta.json")
+    assert set(meta["labels"]["textcat_tmn"]) == set(corpus.labels)
+
+
+def test_groups_and_names_mix():
+    assert select(" Majority,hops,tmn") == ["majority", *GROUPS["hops"]]
+    assert not set(GROUPS) & set(SYSTEMS)
+    for names, message in [("tmn,nope", r"'nope'.*--list"), (",", "No system")]:
+        with pytest.raises(TMNError, match=message):
+            select(names)
+
+
+def test_the_paired_test_counts_only_disagreements():
+    right = np.array([True] * 6 + [True, True, False, False])
+    reference = np.array([False] * 6 + [True, True, False, False])
+    assert paired_test(right, reference) == {
+        "difference": 0.6,
+        "wins": 6,
+        "losses": 0,
+        "p": pytest.approx(2 / 2**6),
+    }
+    assert paired_test(right, right)["p"] == 1.0
