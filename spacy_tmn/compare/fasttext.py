@@ -17,8 +17,8 @@ from . import words
 from .classifier import Classifier, Scores, choose
 from .task import Task
 
-_LABEL = "#"
-"""No word can start with this, as one can with fastText's own "__label__"."""
+_LABEL = "##"
+"""No word or character can start with this, as one can with fastText's own "__label__"."""
 _GRID = [
     {"wordNgrams": 2, "epoch": 25},
     {"wordNgrams": 2, "epoch": 5},
@@ -45,7 +45,7 @@ class FastText(Classifier):
         for row, text in zip(scores, texts, strict=True):
             # The Python wrapper of this method fails under NumPy 2.
             for p, label in self.model.f.predict(" ".join(self.split(text)) + "\n", k, 0, "strict"):
-                row[int(label[1:])] = p
+                row[int(label.removeprefix(_LABEL))] = p
         return scores[:, :-1]
 
     def save(self, folder: Path) -> Callable[[], Classifier]:

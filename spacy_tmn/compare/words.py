@@ -18,15 +18,16 @@ def units(lang: str) -> list[str]:
 
 
 def split(text: str, *, lang: str, unit: str) -> list[str]:
-    """Lower-case words or characters, without punctuation.
+    """Lower-case characters, or words without punctuation.
 
     A regular expression is what these libraries' users would run, and spaCy's
     tokenizer would make them look slower than they are.
     """
-    if unit == "words" and lang in _UNSPACED:
+    if unit == "characters":
+        return list("".join(text.lower().split()))
+    if lang in _UNSPACED:
         text = " ".join(token.text for token in _segmenter(lang).make_doc(text))
-    words = _WORD.findall(text.lower())
-    return words if unit == "words" else list("".join(words))
+    return _WORD.findall(text.lower())
 
 
 @cache
