@@ -23,6 +23,7 @@ STYLE = """
 .tmn table tr { background: none }
 .tmn table :is(th, td) { padding: 3px 6px; border: 0; font-weight: 400; text-align: center }
 .tmn table thead th { width: 5.2em; font-size: 12px; line-height: 1.2; vertical-align: bottom }
+.tmn table thead th { word-break: keep-all; overflow-wrap: break-word }
 .tmn table tbody th { text-align: right; white-space: nowrap }
 .tmn table td { border-radius: 3px }
 .tmn .tmn-match { --rgb: 139 92 246 }
@@ -54,34 +55,47 @@ def highlighted_text(why: Explained) -> str:
 
 
 def heat_map(why: Explained) -> str:
-    """Figure 4 of the paper, θ above the last hop's P, with the shares along its edges."""
-    caption = f"<p><small>{_text(summary(why))}</small></p>"
+    """Figure 4 of the paper, θ above P, with the shares along its edges."""
     if why["method"] == "prior":
-        return caption
+        return _caption(summary(why))
+    theta, topics = why["theta"], strongest(why["theta"], _N_TOPICS)
     places = sorted(strongest(why["token_shares"], _MAX_ROWS))
-    matches = np.array([why["hops"][-1][place] for place in places] if why["hops"] else [])
-    topics = _choose_topics(why["theta"], matches)
-    names = (f'<th title="Topic {k}">{_text(why["topic_names"][k], 24)}</th>' for k in topics)
-    weights = (f"<td {_shade(why['theta'][k])}>{why['theta'][k]:.0%}</td>" for k in topics)
-    rows = [_row("weight θ", "<td></td>" + "".join(weights), "tmn-total")]
     of_topics, of_tokens = (_share_cells(why[key]) for key in ("topic_shares", "token_shares"))
-    rows.append(_row("share", "<td></td>" + "".join(of_topics[k] for k in topics), "tmn-total"))
-    for index, place in enumerate(places):
-        values = matches[index, topics] if len(matches) else []
-        cells = (f'<td class="tmn-match" {_shade(p)} title="P = {p:.2f}"></td>' for p in values)
-        rows.append(_row(why["tokens"][place], of_tokens[place] + "".join(cells)))
+    matches, legend = _match_cells(why["hops"], places, topics)
+    names = (f'<th title="Topic {k}">{_text(why["topic_names"][k], 24)}</th>' for k in topics)
+    weights = (f"<td {_shade(theta[k])}>{theta[k]:.0%}</td>" for k in topics)
+    rows = [
+        _row("weight θ", "<td></td>" + "".join(weights), "tmn-total"),
+        _row("share", "<td></td>" + "".join(of_topics[k] for k in topics), "tmn-total"),
+    ]
+    for place, cells in zip(places, matches, strict=True):
+        rows.append(_row(why["tokens"][place], of_tokens[place] + cells))
     return (
         f'<div class="tmn-scroll"><table><thead><tr><td></td><th>share</th>{"".join(names)}</tr>'
-        f"</thead><tbody>{''.join(rows)}</tbody></table></div>{caption}"
+        f"</thead><tbody>{''.join(rows)}</tbody></table></div>{_caption(summary(why) + legend)}"
     )
 
 
-def _choose_topics(theta: list[float], matches: np.ndarray) -> list[int]:
-    """The text's main topics, then those that its words match best."""
-    if not len(matches):
-        return strongest(theta, _N_TOPICS)
-    ranked = strongest(theta, _N_TOPICS // 2) + strongest(matches.max(0), _N_TOPICS)
-    return list(dict.fromkeys(ranked))[:_N_TOPICS]
+def _match_cells(
+    hops: list[list[list[float]]], places: list[int], topics: list[int]
+) -> tuple[list[str], str]:
+    """Each token's cells, and their legend. P often spans little, so colour spans its range."""
+    if not hops:
+        return [""] * len(places), ""
+    matches = np.mean([[hop[place] for place in places] for hop in hops], axis=0)[:, topics]
+    low, high = matches.min(), matches.max()
+    rows = [
+        "".join(
+            f'<td class="tmn-match" {_shade((p - low) / (high - low or 1))} title="{p:.2f}"></td>'
+            for p in row
+        )
+        for row in matches
+    ]
+    return rows, f" Violet is P, the mean of {len(hops)} hop(s), from {low:.2f} to {high:.2f}."
+
+
+def _caption(text: str) -> str:
+    return f"<p><small>{_text(text, 1000)}</small></p>"
 
 
 def _share_cells(shares: list[float]) -> list[str]:

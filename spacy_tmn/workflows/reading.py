@@ -21,7 +21,7 @@ from ..pipeline.targets import is_labelled
 
 def prepare_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
     """Docs as they reach the TMN component, so with the output of a transformer before it."""
-    own = nlp.pipe_names.index(find_component(nlp).name)
+    own = [pipe for _, pipe in nlp.pipeline].index(find_component(nlp))
     return nlp.pipe(texts, disable=nlp.pipe_names[own:])
 
 

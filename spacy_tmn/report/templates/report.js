@@ -13,7 +13,10 @@ const labels = all("#confusions thead th").map((heading) => heading.title);
 
 function describeCell(key) {
   const [row, column] = key.split("-");
-  return row === column ? `${labels[row]}, rightly` : `${labels[row]} taken for ${labels[column]}`;
+  if (row === column) return `${labels[row]}, rightly`;
+  if (labels[row] === "(none)") return `${labels[column]}, wrongly added`;
+  if (labels[column] === "(none)") return `${labels[row]}, missed`;
+  return `${labels[row]} taken for ${labels[column]}`;
 }
 
 function openCell(key) {
