@@ -3,9 +3,9 @@ import datetime
 import decimal
 import io
 import json
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 
 import openpyxl
@@ -276,12 +276,13 @@ def test_ray_is_named_as_an_extra(nlp, source, monkeypatch):
         predict(nlp, source, ray=True)
 
 
-def test_a_closed_pipe_ends_the_command_and_its_workers_quietly(model_dir, sample_rows, tmp_path):
-    source = write_jsonl(tmp_path / "in.jsonl", sample_rows * 5)
-    command = [sys.executable, "-m", "spacy_tmn", "predict", model_dir, source, "--n-process=2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert json.loads(process.stdout.readline())["text"] == sample_rows[0]["text"]
-        process.stdout.close()
-        messages = process.communicate(timeout=120)[1].decode().splitlines()
-    assert process.returncode == 0
-    assert all(line.startswith("Reading") for line in messages), messages
+def test_a_closed_pipe_ends_the_run_quietly(model_dir, source, capsys, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    # Closing the file flushes it, as Python does at exit.
+    with os.fdopen(writer, "w") as stdout, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stdout)
+        with pytest.raises(SystemExit, match="0"):
+            app(["predict", str(model_dir), str(source), "--n-process=2", "--batch-size=1"])
+    assert all(line.startswith("Reading") for line in capsys.readouterr().err.splitlines())
+    assert not multiprocessing.active_children()

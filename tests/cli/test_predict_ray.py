@@ -62,12 +62,18 @@ class TestOnLocalRay:
         assert "dashboard" not in ray._private.worker._global_node.all_processes
         assert not usage_stats_enabled()
 
-    def test_two_workers_give_the_rows_of_one_process(self, ray, model_dir, folder, tmp_path):
-        output = tmp_path / "out.jsonl"
-        arguments = ["predict", model_dir, folder, "--ray", "--output", output, "--batch-size", 40]
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        assert_same_as_one_process(output, model_dir, folder)
+    def test_two_workers_give_the_rows_and_the_error_of_one_process(
+        self, ray, model_dir, folder, tmp_path
+    ):
+        bad = folder / "e.jsonl"
+        bad.write_text('{"text": "fine"}\n{broken\n')
+        arguments = ["predict", str(model_dir), str(folder), "--ray", "--batch-size=40"]
+        result = CliRunner().invoke(app, arguments)
+        assert isinstance(result.exception, TMNError)
+        assert str(result.exception).startswith(f"{bad}, line 2: this is not valid JSON")
+        bad.unlink()
+        (tmp_path / "out.jsonl").write_bytes(result.stdout_bytes)
+        assert_same_as_one_process(tmp_path / "out.jsonl", model_dir, folder)
 
     def test_a_worker_killed_in_a_file_loses_and_repeats_no_row(
         self, ray, nlp, model_dir, folder, tmp_path
@@ -96,9 +102,3 @@ class TestOnLocalRay:
         pids = loads.read_text().split()
         assert len(pids) == len(set(pids)) == 2
         assert_same_as_one_process(tmp_path / "out.jsonl", model_dir, folder)
-
-    def test_a_bad_file_gets_the_usual_message(self, ray, model_dir, folder, tmp_path):
-        (folder / "c.jsonl").write_text('{"text": "fine"}\n{broken\n')
-        with pytest.raises(TMNError, match=r"^\S+c\.jsonl, line 2: this is not valid JSON"):
-            predict(model_dir, folder, tmp_path / "out.jsonl", ray=True, n_process=1)
-        assert list(tmp_path.iterdir()) == [folder]
