@@ -40,9 +40,8 @@ class WordEmbedding(nn.Module):
         """Embed N words: (N, vector width), (N,) and (N, context width) to (N, E)."""
         words = VECTOR_SCALE * self.project(F.dropout(vectors, self.vector_dropout, self.training))
         if self.residual is not None:
-            residual = F.embedding(word_ids, self.residual, padding_idx=0, sparse=True)
-            keep = F.dropout(torch.ones_like(words[:, :1]), self.residual_dropout, self.training)
-            words = words + keep * residual
+            keep = F.dropout((word_ids > 0).float()[:, None], self.residual_dropout, self.training)
+            words = words + keep * F.embedding(word_ids, self.residual, sparse=True)
         if self.context is not None:
             words = words + self.context(context)
         return words

@@ -67,6 +67,14 @@ class TopicMemoryNetwork(nn.Module):
     def device(self) -> torch.device:
         return self.output.weight.device
 
+    @torch.no_grad()
+    def expect_odds(self, prior: list[float]) -> None:
+        """Start sigmoid outputs at each label's share.
+
+        From 0.5, the first steps would spend the filters on pushing every label down.
+        """
+        self.output.bias.copy_(torch.tensor(prior).logit(eps=1e-3))
+
     def basis(self, topic_word_weights: Tensor | None = None) -> Tensor:
         """The topics as the memory sees them. Pass the weights if they are at hand."""
         if not self.memory.uses_topics:

@@ -287,8 +287,11 @@ class TopicMemoryCategorizer(TrainablePipe):
             n_topics=self.model.attrs["n_topics"],
             context_width=context_width,
         )
+        prior = counts.prior(all_labels)
+        if self.multi_label:
+            network.expect_odds(prior)
         shim.install(network, lexicon)
-        self._reset(State(self.multi_label, all_labels, counts.prior(all_labels)))
+        self._reset(State(self.multi_label, all_labels, prior))
 
     def _resume(
         self,

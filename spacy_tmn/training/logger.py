@@ -1,5 +1,6 @@
 """The training log: both losses, the dev scores, and how far the run has come."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import IO, Any
@@ -34,6 +35,12 @@ class _Log:
     def __init__(self, nlp: Language, stdout: IO[str], progress_bar: bool) -> None:
         training = nlp.config.interpolate()["training"]
         self.max_steps = training["max_steps"]
+        schedule = training["optimizer"].get("learn_rate")
+        if isinstance(schedule, dict) and schedule.get("total_steps", math.inf) < self.max_steps:
+            warn(
+                f"The learning rate reaches 0 at step {schedule['total_steps']} of "
+                f"{self.max_steps}. Set training.optimizer.learn_rate.total_steps to max_steps."
+            )
         self.n_steps = self.n_evaluated = 0
         self.ours = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)]
         self.losses: dict[str, str] = {}

@@ -10,7 +10,7 @@ from ..atomic import replace_path, scratch_dir
 from ..data.corpus import Corpus
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.public import PUBLIC_SETS
-from ..errors import TMNError
+from ..errors import TMNError, warn
 from ..pipeline.component import find_component, load_pipeline
 from ..training.config import (
     FACTORIES,
@@ -20,10 +20,11 @@ from ..training.config import (
     read_config,
 )
 from ..training.run import run_training, use_gpu
+from .calibrate import calibrate, check_precision
 from .convert import convert
 
 MODEL = "model-best"
-_DATA = "training-data"
+DATA = "training-data"
 _CONFIG = "config.cfg"
 
 
@@ -67,7 +68,8 @@ def train(
         log: Called with messages. Without it, the training log is not printed either.
     """
     output_dir = Path(output_dir)
-    _check_output(output_dir, [source, dev, unlabelled])
+    check_output_dir(output_dir, [source, dev, unlabelled])
+    check_precision(precision)
     use_gpu(gpu_id)
     base = read_config(config)
     old = None if init_from is None else load_pipeline(init_from)
@@ -85,22 +87,18 @@ def train(
     weights = {f"components.{name}.class_weights": "balanced"} if class_weights else {}
 
     with scratch_dir(output_dir / MODEL) as scratch:
-        if Corpus.is_corpus(source):
-            corpus = _open_corpus(Path(source), dev or unlabelled, lang, multi_label)
-        else:
-            corpus = convert(
-                source,
-                scratch / _DATA,
-                dev=dev,
-                unlabelled=unlabelled,
-                lang=lang,
-                multi_label=multi_label,
-                options=options,
-                test_size=0.0,
-                seed=seed or 0,
-                min_labels=2 if old is None else 1,
-                log=log,
-            )
+        corpus = prepare_corpus(
+            source,
+            scratch / DATA,
+            dev=dev,
+            unlabelled=unlabelled,
+            lang=lang,
+            multi_label=multi_label,
+            options=options,
+            seed=seed or 0,
+            min_labels=2 if old is None else 1,
+            log=log,
+        )
         filled = make_config(
             config,
             corpus,
@@ -112,15 +110,19 @@ def train(
         if old is not None:
             adopt_architecture(filled, old.config.interpolate(), str(old.path))
         nlp = load_pipeline(run_training(filled, scratch, gpu_id=gpu_id, quiet=log is None))
+        if corpus.n_dev:
+            calibrate(nlp, corpus.dev, precision=precision, log=log)
+        elif precision:
+            warn("There is no dev, so --precision has no effect. Add rows, or give --dev.")
         _publish(nlp, scratch, output_dir)
     return output_dir / MODEL
 
 
-def _check_output(output_dir: Path, inputs: list[str | Path | None]) -> None:
+def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
     """Refuse to replace what an earlier run did not write."""
     if output_dir.exists() and not output_dir.is_dir():
         raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
-    model, data = output_dir / MODEL, output_dir / _DATA
+    model, data = output_dir / MODEL, output_dir / DATA
     for path, ours in [(model, (model / "meta.json").is_file()), (data, Corpus.is_corpus(data))]:
         if path.exists() and not ours and (path.is_file() or any(path.iterdir())):
             raise TMNError(f"Training would replace {path}. Move it, or choose another folder.")
@@ -141,17 +143,15 @@ def _inherit(
     return saved
 
 
-def _open_corpus(
-    folder: Path, extra_file: str | Path | None, lang: str | None, multi_label: bool | None
-) -> Corpus:
-    corpus = Corpus.open(folder)
-    if (
-        extra_file
-        or lang not in (None, corpus.lang)
-        or multi_label not in (None, corpus.multi_label)
-    ):
+def prepare_corpus(source: str | Path, folder: Path, **settings: Any) -> Corpus:
+    """Open a converted folder, or `convert` a file into `folder`, keeping no rows for test."""
+    if not Corpus.is_corpus(source):
+        return convert(source, folder, test_size=0.0, **settings)
+    corpus = Corpus.open(source)
+    fixed = {"dev": None, "unlabelled": None, "lang": corpus.lang, "multi_label": corpus.multi_label}
+    if any(settings.get(key) not in (None, value) for key, value in fixed.items()):
         raise TMNError(
-            f"{folder} is already converted (language {corpus.lang}, multi-label: "
+            f"{source} is already converted (language {corpus.lang}, multi-label: "
             f"{corpus.multi_label}). Give --dev, --unlabelled, --lang and --multi-label to "
             "`spacy-tmn convert`, or train on the original file."
         )
@@ -160,13 +160,13 @@ def _open_corpus(
 
 def _publish(nlp: Language, scratch: Path, output_dir: Path) -> None:
     """Move the run's results into place, the model last."""
-    has_data = (scratch / _DATA).exists()
+    has_data = (scratch / DATA).exists()
     if has_data:
-        splits = {split: str(output_dir / _DATA / f"{split}.spacy") for split in ("train", "dev")}
+        splits = {split: str(output_dir / DATA / f"{split}.spacy") for split in ("train", "dev")}
         nlp.config["paths"].update(splits)
     nlp.to_disk(scratch / "final")
     if has_data:
-        replace_path(scratch / _DATA, output_dir / _DATA)
+        replace_path(scratch / DATA, output_dir / DATA)
     copy, previous = output_dir / _CONFIG, output_dir / MODEL / _CONFIG
     # A config.cfg that is not the previous model's is the user's own.
     if not copy.exists() or (previous.exists() and copy.read_bytes() == previous.read_bytes()):
