@@ -23,7 +23,7 @@ from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature
 from spacy_tmn.evaluation.decisions import probabilities
 from spacy_tmn.evaluation.predictions import Array
 from spacy_tmn.evaluation.scores import abstention_scores, calibration_error, one_hot
-from spacy_tmn.pipeline.component import find_component, load_pipeline
+from spacy_tmn.pipeline.loading import find_component, load_pipeline
 from spacy_tmn.workflows.reading import classify_file, prepare_docs
 
 PRECISION = 0.95

@@ -39,7 +39,7 @@ def main() -> None:
         else:
             show_other(message, category, *args, **kwargs)
 
-    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.showwarning = show
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -10,7 +10,7 @@ from spacy.language import Language
 from spacy.util import registry
 
 from ..atomic import scratch_dir
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import find_component, load_pipeline
 from ..training.config import component_name, make_config
 from .classifier import Classifier, Scores
 from .pipelines import Pipeline

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..pipeline.component import load_pipeline
+from ..pipeline.loading import load_pipeline
 from .classifier import Classifier
 from .pipelines import Pipeline
 from .systems import REFERENCE, SYSTEMS

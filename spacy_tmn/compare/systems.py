@@ -38,7 +38,11 @@ _TMN = Network("default")
 _CNN_NTM = Network("baselines/cnn-ntm")
 _TEWE = Network("baselines/cnn-tewe")
 _PAPER_NTM = {"model.topics": {"@architectures": "spacy_tmn.PaperTopics.v1"}}
-_NO_MEMORY = {"model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"}, "topic_weight": 0.0}
+_NO_MEMORY = {
+    "model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},
+    "model.topic_head": False,
+    "topic_weight": 0.0,
+}
 _PAPER = ", with the paper's topic model"
 
 _TABLE_3 = {

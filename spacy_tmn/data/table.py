@@ -83,7 +83,18 @@ class Table:
         for line, fields in self._rows:
             cells = (self._get(fields, column) for column in self._label_columns)
             label = next((cell for cell in cells if cell not in (None, "", {})), None)
-            yield Record(self._join_text(fields, line), fields, line, label)
+            text = self._join_text(fields, line)
+            if len(text) > MAX_TEXT_CHARS:
+                raise self.error(
+                    f"this text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. "
+                    "Split it into paragraphs, or look for a quote that is not closed.",
+                    line,
+                )
+            yield Record(text, fields, line, label)
+
+    def unchecked(self) -> Iterator[Record]:
+        """The records without labels, and with texts of any length, for a caller that cuts them."""
+        return (Record(self._join_text(fields, line), fields, line) for line, fields in self._rows)
 
     def error(self, problem: str, line: int | None = None) -> TMNError:
         return error_at(self.name, problem, line)
@@ -93,12 +104,6 @@ class Table:
         if any(isinstance(cell, dict) for cell in cells):
             raise self.error("the text is an object. Name another column with --text-column.", line)
         text = " ".join(filter(None, (cell_text(cell).strip() for cell in cells)))
-        if len(text) > MAX_TEXT_CHARS:
-            raise self.error(
-                f"this text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. "
-                "Split it into paragraphs, or look for a quote that is not closed.",
-                line,
-            )
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     @staticmethod

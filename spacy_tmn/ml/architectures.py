@@ -37,6 +37,7 @@ def build_tmn(
     encoder: Part,
     tok2vec: Model | None = None,
     joint: bool = True,
+    topic_head: bool = True,
     mixed_precision: bool = False,
     learn_rate_scale: float = 1.0,
     use_table: bool = True,
@@ -45,7 +46,7 @@ def build_tmn(
     """A Topic Memory Network. See docs/api.md for the settings."""
     _require_positive(table_size=table_size)
     shim = NetworkShim(
-        Recipe(embed, topics.build, memory, encoder, joint),
+        Recipe(embed, topics.build, memory, encoder, joint, topic_head),
         RunOptions(mixed_precision, learn_rate_scale, use_table, table_size),
     )
     return Model(

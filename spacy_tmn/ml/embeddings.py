@@ -20,8 +20,15 @@ MULTILINGUAL_EMBEDDINGS = "sentence-transformers/paraphrase-multilingual-MiniLM-
 MAX_UNSEEN_WORDS = 100_000
 """How many words of a word table are kept besides the training words."""
 
-_TABLE_NAMES = ("word_embeddings.weight", "embed_tokens.weight", "tok_embeddings.weight")
-_TABLE_NAMES += ("wte.weight", "shared.weight", "embedding.weight", "embeddings")
+_TABLE_NAMES = (
+    "word_embeddings.weight",
+    "embed_tokens.weight",
+    "tok_embeddings.weight",
+    "wte.weight",
+    "shared.weight",
+    "embedding.weight",
+    "embeddings",
+)
 _CHOICES = (
     "Embeddings can be a Hugging Face model's name or folder, a spaCy pipeline with vectors, a "
     "GloVe, word2vec or fastText file, or 'none', which learns vectors from the training text and "

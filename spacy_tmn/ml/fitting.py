@@ -50,8 +50,6 @@ def fit_topic_vectors(census: Census, lexicon: Lexicon, ids: Ints) -> Floats:
     Pretrained vectors know which words mean the same, and vectors fitted on the
     texts know which come together here. Topics need both.
     """
-    import os
-
     n_words = len(lexicon.topic_words)
     fitted = fit_vectors(
         ids,
@@ -59,13 +57,11 @@ def fit_topic_vectors(census: Census, lexicon: Lexicon, ids: Ints) -> Floats:
         census.lengths,
         n_words=n_words,
         n_contexts=n_words,
-        width=int(os.environ.get("FW", _FITTED_WIDTH)),
+        width=_FITTED_WIDTH,
     )
     firsts = lexicon.embed([word.partition(" ")[0] for word in lexicon.topic_words])
     lasts = lexicon.embed([word.rpartition(" ")[2] for word in lexicon.topic_words])
-    both = np.hstack(
-        [unit(firsts + lasts), float(os.environ.get("FS", 1)) * unit(fitted - fitted.mean(0))]
-    )
+    both = np.hstack([unit(firsts + lasts), unit(fitted - fitted.mean(0))])
     _, directions = np.linalg.eigh(both.T @ both)
     return unit(both @ directions[:, -_TOPIC_VECTOR_WIDTH:])
 

@@ -47,7 +47,7 @@ class Attempt:
     """What came of a `Lesson`."""
 
     logits: Floats
-    """For the labelled Docs, then the guessed ones."""
+    """(heads, Docs, labels): for the labelled Docs, then the guessed ones."""
     guesses: Floats
     """Logits of the guessed Docs as they are, without dropout."""
     topic_loss: float
@@ -118,7 +118,11 @@ def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
     shim = get_shim(model)
     texts = shim.reader(docs)
     context, _ = read_context(model, docs, is_train=False)
-    logits, topics = to_host(*shim.predictor(texts, context))
+    predictor = shim.predictor
+    if predictor.use_table:
+        logits, topics = predictor.look_up(texts)
+    else:
+        logits, topics = to_host(*predictor.run(texts, context))
     return Outputs(logits, topics, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0)
 
 
@@ -150,27 +154,24 @@ def run_lesson(
     """The parts of an `Attempt`, still on the device."""
     network = shim.network
     device = network.device
-    logits = guesses = network.output.weight.new_zeros(0, network.sizes.n_labels)
-    topic_loss = logits.sum()
-    weights = None
+    guesses = network.output.weight.new_zeros(0, network.sizes.n_labels)
+    logits, topic_loss, weights = guesses[None], guesses.sum(), None
     network.train()
     if len(lesson.modelled):
         weights = network.topics.topic_word_weights()
         bags = texts.select(lesson.modelled).bags(device)
         topic_loss = network.topics.loss(bags, weights).sum().float()
         network.topics.track_mixture(bags)
-    if len(lesson.labelled) or len(lesson.guessed):
-        basis = network.basis(weights)
+    chosen = texts.select(np.concatenate([lesson.labelled, lesson.guessed]))
+    if len(chosen):
+        topics = network.topics.describe(weights)
         if len(lesson.guessed):
             whole = texts.select(lesson.guessed)
             with torch.no_grad():
-                guesses, _ = network.eval()(
-                    whole.sequences(device, context), whole.bags(device), basis
-                )
-            network.train()
-        chosen = texts.select(np.concatenate([lesson.labelled, lesson.guessed]))
-        if len(lesson.guessed):
+                network.eval()
+                guesses = network(whole.sequences(device, context), whole.bags(device), topics)[0]
+                network.train()
             noise = np.where(np.arange(len(chosen)) < len(lesson.labelled), 0.0, lesson.noise)
             chosen = chosen.keep(np.random.random(len(chosen.rows)) >= noise.repeat(chosen.lengths))
-        logits, _ = network(chosen.sequences(device, context), chosen.bags(device), basis, dropout)
+        logits = network(chosen.sequences(device, context), chosen.bags(device), topics, dropout)
     return logits, guesses, topic_loss

@@ -26,7 +26,7 @@ def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes
         "topic_words": lexicon.topic_words,
     }
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
-    vectors = {"table": lexicon.vectors.table, "centre": lexicon.centre}
+    vectors: dict[str, Any] = {"table": lexicon.vectors.table, "centre": lexicon.centre}
     return {
         "lexicon.json": json.dumps(description).encode(),
         "weights.safetensors": safetensors.torch.save(weights),

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from spacy.attrs import LOWER
 from spacy.strings import StringStore
 from spacy.tokens import Doc
 from torch import Tensor
@@ -113,6 +112,7 @@ class Texts:
         return Sequences(
             vectors=to_device(self.page.vectors[rows], device),
             word_ids=to_device(self.page.word_ids[rows], device),
+            topic_ids=to_device(self.page.topic_ids[rows], device),
             tokens=to_device(self.pad(places + 1), device),
             context=context,
         )
@@ -137,9 +137,9 @@ class TextReader:
         self._lock = threading.Lock()
 
     def __call__(self, docs: Sequence[Doc]) -> Texts:
-        arrays = [doc.to_array(LOWER) for doc in docs]
-        keys = np.concatenate(arrays).tolist() if arrays else []
-        lengths = np.fromiter(map(len, arrays), dtype=np.int64, count=len(arrays))
+        # On short texts, this takes half the time of `Doc.to_array`.
+        keys = [token.lower for doc in docs for token in doc]
+        lengths = np.fromiter(map(len, docs), dtype=np.int64, count=len(docs))
         page = self._page
         try:
             rows = _look_up(page, keys)

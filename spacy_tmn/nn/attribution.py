@@ -46,7 +46,7 @@ def share_out(
     # cuDNN's LSTM has no backward pass outside training.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         mixture = network.topics.mixture(bags)
-        reading = network.read(sequences, mixture, network.basis(), trace=True)
+        reading = network.read(sequences, mixture, network.topics.describe(), trace=True)
         score = network.classify(reading, sequences.tokens)[0] @ direction
         parts = [reading.words, reading.topics]
         inputs = [part for part in parts if part.requires_grad]

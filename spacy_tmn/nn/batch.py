@@ -18,6 +18,8 @@ class Sequences:
     """(N, vector width): the frozen vector of each word."""
     word_ids: Tensor
     """(N,): each word's row of the learned residuals, or 0 if it has none."""
+    topic_ids: Tensor
+    """(N,): each word's place among the topic words, or -1."""
     tokens: Tensor
     """(B, L): 1 + the index of each token's word, then 0 as padding."""
     context: Tensor | None = None

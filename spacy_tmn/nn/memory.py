@@ -10,6 +10,22 @@ from .batch import gather
 
 
 @dataclass(frozen=True)
+class Cue:
+    """A batch as it enters the memory."""
+
+    words: Tensor
+    """(N, E)"""
+    affinity: Tensor
+    """(N, K): how much each word belongs to each topic, by the topic model."""
+    tokens: Tensor
+    """(B, L), as in `Sequences`."""
+    mixture: Tensor
+    """(B, K): θ."""
+    basis: Tensor
+    """(K, basis width): the topics."""
+
+
+@dataclass(frozen=True)
 class Reading:
     """A batch after the memory. All that follows depends on `words` and `topics` alone."""
 
@@ -28,53 +44,40 @@ class Reading:
 class Memory(nn.Module):
     """No memory: the classifier reads the words and ignores the topics."""
 
-    uses_topics = False
-
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__()
         self.sequence_width = width
         self.summary_width = 0
 
-    def forward(
-        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
-    ) -> Reading:
-        """Join (N, E) words, placed by (B, L) tokens, to θ, (B, K), and the topics' basis."""
-        sequence = gather(words, tokens)
-        return Reading(sequence, mixture, sequence, mixture[:, :0])
+    def forward(self, cue: Cue, trace: bool = False) -> Reading:
+        sequence = gather(cue.words, cue.tokens)
+        return Reading(sequence, cue.mixture, sequence, cue.mixture[:, :0])
 
 
 class TopicFeatures(Memory):
     """θ goes to the last layer, beside the encoder's output: the paper's CNN+NTM."""
 
-    uses_topics = True
-
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
         self.summary_width = n_topics
 
-    def forward(
-        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
-    ) -> Reading:
-        sequence = gather(words, tokens)
-        return Reading(sequence, mixture, sequence, mixture)
+    def forward(self, cue: Cue, trace: bool = False) -> Reading:
+        sequence = gather(cue.words, cue.tokens)
+        return Reading(sequence, cue.mixture, sequence, cue.mixture)
 
 
 class TopicEnrichedWords(Memory):
     """Each word is joined to an embedding of its text's topics: the paper's CNN+TEWE."""
-
-    uses_topics = True
 
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
         self.sequence_width = 2 * width
         self.embed_topics = nn.Linear(basis_width, width)
 
-    def forward(
-        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
-    ) -> Reading:
-        sequence = gather(words, tokens)
-        topics = (mixture @ self.embed_topics(basis))[:, None] * (tokens > 0)[..., None]
-        return Reading(sequence, mixture, torch.cat([sequence, topics], -1), mixture[:, :0])
+    def forward(self, cue: Cue, trace: bool = False) -> Reading:
+        sequence = gather(cue.words, cue.tokens)
+        topics = (cue.mixture @ self.embed_topics(cue.basis))[:, None] * (cue.tokens > 0)[..., None]
+        return Reading(sequence, cue.mixture, torch.cat([sequence, topics], -1), cue.mixture[:, :0])
 
 
 class HopMemory(Memory):
@@ -83,9 +86,9 @@ class HopMemory(Memory):
     Hop h has the source M_h and the target M_(h+1), after Sukhbaatar et al. (2015).
     """
 
-    uses_topics = True
-
-    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+    def __init__(
+        self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float
+    ) -> None:
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
         self.n_hops = n_hops
         self.gamma = gamma
@@ -102,32 +105,35 @@ class PaperMemory(HopMemory):
     Between hops, the mean of R's rows is added to the query U.
     """
 
-    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+    def __init__(
+        self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float
+    ) -> None:
         super().__init__(
             width=width, n_topics=n_topics, basis_width=basis_width, n_hops=n_hops, gamma=gamma
         )
         self.match = nn.Linear(2 * width, 1)
 
-    def forward(
-        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
-    ) -> Reading:
-        query = sequence = gather(words, tokens)
-        real = (tokens > 0)[..., None]
+    def forward(self, cue: Cue, trace: bool = False) -> Reading:
+        query = sequence = gather(cue.words, cue.tokens)
+        real = (cue.tokens > 0)[..., None]
         of_topic, of_word = self.match.weight[0].chunk(2)
-        matrices = self.matrices(basis)
+        matrices = self.matrices(cue.basis)
         matches = []
         for hop in range(self.n_hops):
             scores = matrices[hop] @ of_topic + (query @ of_word)[..., None] + self.match.bias
             matches.append(scores.sigmoid() * real)
-            weights = mixture + self.gamma * matches[-1].sum(1)
+            weights = cue.mixture + self.gamma * matches[-1].sum(1)
             recalled = weights[..., None] * matrices[hop + 1]
             query = query + recalled.mean(1, keepdim=True)
         joined = torch.cat([recalled, sequence], 1)
-        return Reading(sequence, weights, joined, mixture[:, :0], matches if trace else [])
+        return Reading(sequence, weights, joined, cue.mixture[:, :0], matches if trace else [])
 
 
 class DotMemory(HopMemory):
-    """Each hop: P = sigmoid(2 U M_hᵀ / √E - 2), then U += 0.1 P M_(h+1).
+    """Each hop: P = sigmoid(U M_hᵀ / √E + A - 2), then U += 0.1 P M_(h+1).
+
+    A is the word's affinity to each topic. Without it, P is whatever serves the labels,
+    and says little about which topics a word belongs to.
 
     After the hops, ξ = θ + γ (the mean over words of the last P), and the summary is ξ M_H.
     Equation 3 is additive, so it makes every word rank the topics alike; a dot
@@ -135,28 +141,30 @@ class DotMemory(HopMemory):
     the word alone and can be looked up in a table.
     """
 
-    def __init__(self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float):
+    def __init__(
+        self, *, width: int, n_topics: int, basis_width: int, n_hops: int, gamma: float
+    ) -> None:
         super().__init__(
             width=width, n_topics=n_topics, basis_width=basis_width, n_hops=n_hops, gamma=gamma
         )
         self.summary_width = width
 
-    def hop(self, words: Tensor, matrices: tuple[Tensor, ...]) -> tuple[Tensor, list[Tensor]]:
+    def hop(
+        self, words: Tensor, affinity: Tensor, matrices: tuple[Tensor, ...]
+    ) -> tuple[Tensor, list[Tensor]]:
         """Take (N, E) words through the hops. Returns them, and each hop's (N, K) matrix P."""
-        scale = 2 / words.shape[-1] ** 0.5
+        scale = words.shape[-1] ** -0.5
         matches = []
         for hop in range(self.n_hops):
-            matches.append((F.linear(words, scale * matrices[hop]) - 2).sigmoid())
+            matches.append((F.linear(words, scale * matrices[hop]) + affinity - 2).sigmoid())
             words = words + F.dropout(matches[-1] @ (0.1 * matrices[hop + 1]), 0.1, self.training)
         return words, matches
 
-    def forward(
-        self, words: Tensor, tokens: Tensor, mixture: Tensor, basis: Tensor, trace: bool = False
-    ) -> Reading:
-        matrices = self.matrices(basis)
-        words, matches = self.hop(words, matrices)
-        sequence = gather(words, tokens)
-        lengths = (tokens > 0).sum(1, keepdim=True).clamp(min=1)
-        weights = mixture + self.gamma * gather(matches[-1], tokens).sum(1) / lengths
-        traced = [gather(match, tokens) for match in matches] if trace else []
+    def forward(self, cue: Cue, trace: bool = False) -> Reading:
+        matrices = self.matrices(cue.basis)
+        words, matches = self.hop(cue.words, cue.affinity, matrices)
+        sequence = gather(words, cue.tokens)
+        lengths = (cue.tokens > 0).sum(1, keepdim=True).clamp(min=1)
+        weights = cue.mixture + self.gamma * gather(matches[-1], cue.tokens).sum(1) / lengths
+        traced = [gather(match, cue.tokens) for match in matches] if trace else []
         return Reading(sequence, weights, sequence, weights @ matrices[-1], traced)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .batch import Bags, Sequences
-from .embed import WordEmbedding
+from .embed import VECTOR_SCALE, WordEmbedding
 from .encoders import CNN, LSTM
-from .memory import Memory, Reading
-from .topics import TopicModel
+from .memory import Cue, Memory, Reading
+from .topics import TopicModel, Topics
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Recipe:
     encoder: Callable[..., CNN | LSTM]
     joint: bool = True
     """Whether the classification loss reaches the topic model."""
+    topic_head: bool = True
+    """Whether, in joint training, θ must also predict the labels on its own."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class TopicMemoryNetwork(nn.Module):
         self.encoder = recipe.encoder(input_width=self.memory.sequence_width)
         n_features = self.encoder.output_width + self.memory.summary_width
         self.output = nn.Linear(n_features, sizes.n_labels)
+        has_head = recipe.topic_head and recipe.joint
+        self.topic_head = nn.Linear(sizes.n_topics, sizes.n_labels) if has_head else None
 
     @property
     def device(self) -> torch.device:
@@ -73,24 +77,23 @@ class TopicMemoryNetwork(nn.Module):
 
         From 0.5, the first steps would spend the filters on pushing every label down.
         """
-        self.output.bias.copy_(torch.tensor(prior).logit(eps=1e-3))
-
-    def basis(self, topic_word_weights: Tensor | None = None) -> Tensor:
-        """The topics as the memory sees them. Pass the weights if they are at hand."""
-        if not self.memory.uses_topics:
-            return self.output.weight.new_zeros(0)
-        if topic_word_weights is None:
-            topic_word_weights = self.topics.topic_word_weights()
-        return self.topics.basis(topic_word_weights)
+        odds = torch.tensor(prior).logit(eps=1e-3)
+        self.output.bias.copy_(odds)
+        if self.topic_head is not None:
+            self.topic_head.bias.copy_(odds)
 
     def read(
-        self, sequences: Sequences, mixture: Tensor, basis: Tensor, *, trace: bool = False
+        self, sequences: Sequences, mixture: Tensor, topics: Topics, *, trace: bool = False
     ) -> Reading:
         """Embed the words and take them through the memory."""
-        if not self.joint:
-            mixture, basis = mixture.detach(), basis.detach()
-        words = self.embed(sequences.vectors, sequences.word_ids, sequences.context)
-        return self.memory(words, self.embed.drop_words(sequences.tokens), mixture, basis, trace)
+        cue = Cue(
+            words=self.embed(sequences.vectors, sequences.word_ids, sequences.context),
+            affinity=topics.affinity(sequences.topic_ids),
+            tokens=self.embed.drop_words(sequences.tokens),
+            mixture=mixture if self.joint else mixture.detach(),
+            basis=topics.basis if self.joint else topics.basis.detach(),
+        )
+        return self.memory(cue, trace)
 
     def classify(self, reading: Reading, tokens: Tensor, dropout: float = 0.0) -> Tensor:
         """The (B, labels) logits."""
@@ -100,9 +103,15 @@ class TopicMemoryNetwork(nn.Module):
         return self.output(F.dropout(features, dropout, self.training)).float()
 
     def forward(
-        self, sequences: Sequences, bags: Bags, basis: Tensor, dropout: float = 0.0
-    ) -> tuple[Tensor, Tensor]:
-        """The (B, labels) logits and the (B, K) mixtures."""
+        self, sequences: Sequences, bags: Bags, topics: Topics, dropout: float = 0.0
+    ) -> Tensor:
+        """The (heads, B, labels) logits to train: the classifier's, then the topic head's.
+
+        The classifier can do without θ, so it does little to line topics up with labels.
+        The topic head cannot. It has no part in predictions.
+        """
         mixture = self.topics.mixture(bags)
-        reading = self.read(sequences, mixture, basis)
-        return self.classify(reading, sequences.tokens, dropout), mixture
+        logits = [self.classify(self.read(sequences, mixture, topics), sequences.tokens, dropout)]
+        if self.topic_head is not None:
+            logits.append(self.topic_head(VECTOR_SCALE * mixture).float())
+        return torch.stack(logits)

@@ -1,6 +1,7 @@
 """The neural topic models: the paper's, and the default that stays alive on titles."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,21 @@ def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
     return mean + torch.randn_like(mean) * (0.5 * log_variance).exp()
+
+
+@dataclass(frozen=True)
+class Topics:
+    """The topics as the memory sees them."""
+
+    basis: Tensor
+    """(K, basis width): what the memory's matrices are made from."""
+    lift: Tensor
+    """(K, V): log φ - log f, how much likelier a word is in a topic than overall."""
+
+    def affinity(self, topic_ids: Tensor) -> Tensor:
+        """The lift of N words, (N, K). A word that is no topic word (-1) is unlikely in all."""
+        lift = self.lift.index_select(1, topic_ids.clamp(min=0)).T
+        return lift.masked_fill(topic_ids[:, None] < 0, -2.0)
 
 
 class TopicModel(nn.Module, ABC):
@@ -48,6 +64,16 @@ class TopicModel(nn.Module, ABC):
     def loss(self, bags: Bags, weights: Tensor) -> Tensor:
         """Each text's negative lower bound, (B,), given `topic_word_weights`."""
 
+    def log_phi(self, weights: Tensor) -> Tensor:
+        """Each topic's log distribution over words, (K, V), given `topic_word_weights`."""
+        return weights.log_softmax(-1)
+
+    def describe(self, weights: Tensor | None = None) -> Topics:
+        """Pass `topic_word_weights` if they are at hand."""
+        weights = self.topic_word_weights() if weights is None else weights
+        # Detached, or labels would use each word's place in φ as one more residual.
+        return Topics(self.basis(weights), self.log_phi(weights.detach()) - self.log_frequency)
+
     def mixture(self, bags: Bags) -> Tensor:
         """θ, (B, K). A text with no topic word gets the mean mixture."""
         return torch.where(bags.lengths[:, None] > 0, self.infer(bags).float(), self.mean_mixture)
@@ -61,7 +87,7 @@ class TopicModel(nn.Module, ABC):
     @torch.no_grad()
     def relevance(self) -> Tensor:
         """log φ - 0.4 log f, (K, V): the ranking that keeps common words out of every topic."""
-        return self.topic_word_weights().log_softmax(-1) - 0.4 * self.log_frequency
+        return self.log_phi(self.topic_word_weights()) - 0.4 * self.log_frequency
 
 
 class PaperTopics(TopicModel):
@@ -71,7 +97,9 @@ class PaperTopics(TopicModel):
     θ = softmax(ReLU(W z + b)); words ~ softmax(θ W^φ + b); the loss is KL - E log p(x | z).
     """
 
-    def __init__(self, *, n_topics: int, n_words: int, vector_width: int, hidden_width: int):
+    def __init__(
+        self, *, n_topics: int, n_words: int, vector_width: int, hidden_width: int
+    ) -> None:
         super().__init__(n_topics=n_topics, n_words=n_words)
         self.basis_width = n_words
         self.word_inputs = nn.Parameter(torch.randn(n_words, hidden_width) * 0.1)
@@ -146,6 +174,9 @@ class EmbeddedTopics(TopicModel):
     def topic_word_weights(self) -> Tensor:
         match = (self.centres / self.temperature) @ self.vectors.T
         return (match + self.word_residual + self.log_frequency).log_softmax(-1)
+
+    def log_phi(self, weights: Tensor) -> Tensor:
+        return weights
 
     def basis(self, weights: Tensor) -> Tensor:
         return VECTOR_SCALE * F.normalize(weights.exp() @ self.vectors)

@@ -25,14 +25,14 @@ from ..ml.model import Outputs, TMNModel, get_shim
 from ..ml.storage import REMEDY, Files, read_file
 from ..ml.vocabulary import VocabularyRules
 from .explanation import Explanation, explain
-from .extensions import TopicNote, forget_assigned, record_key, register_extensions
+from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
 from .initialization import settle_labels, survey, vector_source
+from .loading import find_component, load_pipeline
 from .rehearsal import write_reminders
 from .state import STATE_FILE, State
 from .targets import LabelCounts
 from .teaching import Teacher, TrainingSettings
 
-_N_LEADING_TOPICS = 3
 _TOK2VEC_FILE = "tok2vec.bin"
 _FEW_EXAMPLES = 10
 """With fewer examples than this in new data, an old label is rehearsed."""
@@ -116,28 +116,19 @@ class TopicMemoryCategorizer(TrainablePipe):
         return probs
 
     def set_annotations(self, docs: Iterable[Doc], scores: Outputs) -> None:
-        labels, notes = self._state.labels, self._topic_notes()
+        labels, prefix = self._state.labels, self.extension_prefix
         probs = self.get_probabilities(scores)
         chosen = self.calibration.decide(
             probs, multi_label=self.multi_label, threshold=self.cfg["threshold"]
         )
-        decisions: list[list[str]] = [[] for _ in range(len(probs))]
-        texts, columns = (chosen & scores.has_words[:, None]).nonzero()
-        for text, column in zip(texts.tolist(), columns.tolist(), strict=True):
-            decisions[text].append(labels[column])
-        leading = np.argsort(-scores.topics)[:, :_N_LEADING_TOPICS].tolist()
-        packed, size = scores.topics.astype("<f4").tobytes(), 4 * len(notes)
-        key = record_key(self.extension_prefix)
-        rows = zip(docs, probs.tolist(), leading, scores.has_topic_words.tolist(), strict=True)
-        for index, (doc, cats, topics, has_topics) in enumerate(rows):
-            doc.cats.update(zip(labels, cats, strict=False))
+        chosen &= scores.has_words[:, None]
+        key, records = record_key(prefix), make_records(scores, chosen, labels, self._topic_notes())
+        values = iter(probs.ravel().tolist())
+        for doc, record in zip(docs, records, strict=True):
+            doc.cats.update(zip(labels, values, strict=False))
             if doc.user_data:
-                forget_assigned(doc, self.extension_prefix)
-            doc.user_data[key] = (
-                packed[index * size : (index + 1) * size],
-                [notes[topic] for topic in topics] if has_topics else (),
-                decisions[index],
-            )
+                forget_assigned(doc, prefix)
+            doc.user_data[key] = record
 
     def get_topics(self, n_words: int = 10) -> list[dict[str, Any]]:
         """Each topic's id, name and most relevant words."""
@@ -274,7 +265,8 @@ class TopicMemoryCategorizer(TrainablePipe):
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])
             context_width = tok2vec.get_dim("nO")
         if init_from is not None:
-            self._resume(_load_component(init_from, self.name), census, counts, rules, labels or [])
+            old = find_component(load_pipeline(init_from), self.name)
+            self._resume(old, census, counts, rules, labels or [])
             return
         all_labels = settle_labels([*self.labels, *(labels or [])], counts)
         lexicon = fit_lexicon(census, rules, vector_source(embeddings, self.vocab))
@@ -345,7 +337,9 @@ class TopicMemoryCategorizer(TrainablePipe):
 
     def _to_files(self) -> dict[str, bytes]:
         files = {STATE_FILE: self._state.to_json(), **get_shim(self.model).to_files()}
-        return files | {_TOK2VEC_FILE: tok2vec.to_bytes() for tok2vec in self.model.layers}
+        if self.model.layers:
+            files[_TOK2VEC_FILE] = self.model.layers[0].to_bytes()
+        return files
 
     def _from_files(self, files: Files) -> "TopicMemoryCategorizer":
         state = State.from_files(files)
@@ -360,35 +354,3 @@ class TopicMemoryCategorizer(TrainablePipe):
                 read_file(files, _TOK2VEC_FILE, tok2vec.from_bytes)
         self._reset(state)
         return self
-
-
-def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategorizer:
-    """The pipeline's TMN component: the one called `name` if there is one, else the first."""
-    found = {key: pipe for key, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)}
-    if not found:
-        raise TMNError(
-            f"The pipeline has no TMN component, only {nlp.pipe_names}. Give one made by "
-            "`spacy-tmn train`, such as OUTDIR/model-best."
-        )
-    return found[name] if name in found else next(iter(found.values()))
-
-
-def load_pipeline(model: str | Path | Language) -> Language:
-    """Load a pipeline by folder or package name, with a short message if that fails."""
-    if isinstance(model, Language):
-        return model
-    best = Path(model) / "model-best"
-    try:
-        return spacy.load(best if best.is_dir() else model)
-    except TMNError:
-        raise
-    except Exception as error:  # A damaged file can fail in any of spaCy's readers.
-        cause = str(error).strip() or type(error).__name__
-        raise TMNError(
-            f"Cannot load the pipeline {model}: {cause} Give a folder made by `spacy-tmn train`, "
-            "and check that it was copied whole."
-        ) from error
-
-
-def _load_component(model: str | Path, name: str) -> TopicMemoryCategorizer:
-    return find_component(load_pipeline(model), name)

@@ -4,25 +4,48 @@ The component leaves one small record in `doc.user_data`, which any of spaCy's f
 can carry. The getters turn it into plain lists, so only a reader pays for that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
+from ..ml.model import Outputs
 
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
-Record = tuple[bytes, Sequence[TopicNote], Sequence[str]]
-"""The mixture as little-endian float32, the leading topics, and the predicted labels."""
+_N_LEADING_TOPICS = 3
 
 NAMES = ("topics", "topic_words", "predicted_labels")
 
 
 def record_key(prefix: str) -> str:
     return f"spacy_tmn.{prefix}record"
+
+
+def make_records(
+    outputs: Outputs, chosen: np.ndarray, labels: Sequence[str], notes: Sequence[TopicNote]
+) -> Iterator[tuple[Any, ...]]:
+    """For each Doc: its mixture as little-endian float32, its labels, and its leading topics.
+
+    The parts are shared between Docs where they can be. Making lists for each would keep
+    Python's garbage collector busier than the network.
+    """
+    mixtures = np.ascontiguousarray(outputs.topics, dtype="<f4").view(f"V{4 * len(notes)}")
+    patterns = np.ascontiguousarray(chosen).view(f"V{len(labels)}").ravel().tolist()
+    decisions = {pattern: tuple(compress(labels, pattern)) for pattern in set(patterns)}
+    leading = outputs.topics.argsort()[:, : -_N_LEADING_TOPICS - 1 : -1]
+    leading[~outputs.has_topic_words] = -1
+    note_of = [*notes, None].__getitem__
+    return zip(
+        mixtures.ravel().tolist(),
+        map(decisions.__getitem__, patterns),
+        *(map(note_of, column) for column in leading.T.tolist()),
+        strict=True,
+    )
 
 
 def register_extensions(prefix: str = "", *, strict: bool = True) -> None:
@@ -60,7 +83,7 @@ def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
     record = doc.user_data.get(record_key(prefix))
     if record is None:
         return None
-    packed, leading, labels = record
+    packed, labels, *leading = record
     if name == "predicted_labels":
         return list(labels)
     mixture = np.frombuffer(packed, dtype="<f4").tolist()
@@ -68,7 +91,7 @@ def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
         return mixture
     return [
         {"topic": topic, "name": title, "weight": mixture[topic], "words": list(words)}
-        for topic, title, words in leading
+        for topic, title, words in filter(None, leading)
     ]
 
 

@@ -21,7 +21,6 @@ _DEFAULTS = {
         "encoder": {"@architectures": "spacy_tmn.CNN.v1"},
     },
     "topic_weight": 0.5,
-    "label_smoothing": 0.1,
     "class_weights": None,
     "topic_steps": 0,
     "self_training_start": 200,
@@ -51,7 +50,7 @@ def _register(factory: str, *, multi_label: bool) -> Callable[..., TopicMemoryCa
     @Language.factory(
         factory,
         assigns=_ASSIGNS,
-        default_config=_DEFAULTS,
+        default_config=_DEFAULTS | {"label_smoothing": 0.02 if multi_label else 0.1},
         default_score_weights=_SCORES | {"cats_micro_f" if multi_label else "cats_accuracy": 1.0},
     )
     def make(
@@ -68,8 +67,7 @@ def _register(factory: str, *, multi_label: bool) -> Callable[..., TopicMemoryCa
         scorer: Callable[..., dict[str, Any]] | None,
     ) -> TopicMemoryCategorizer:
         for other, pipe in nlp.components:
-            is_ours = isinstance(pipe, TopicMemoryCategorizer) and other != name
-            if is_ours and pipe.extension_prefix == extension_prefix:
+            if other != name and getattr(pipe, "extension_prefix", None) == extension_prefix:
                 warn(
                     f"'{name}' and '{other}' set the same Doc extensions, so the later one hides "
                     "the other's. Give one of them an extension_prefix in its config."

@@ -73,7 +73,7 @@ def gold_arrays(
             ) from None
     if not multi_label:
         totals = targets.sum(1, keepdims=True)
-        for index in np.flatnonzero(~(totals <= 1.01)):
+        for index in np.flatnonzero(~(totals <= 1.01)).tolist():
             check_cats(docs[index], multi_label=False)
         targets /= totals
     return np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
@@ -81,8 +81,8 @@ def gold_arrays(
 
 def cross_entropy(
     logits: Floats, targets: Floats, weights: Floats, *, multi_label: bool, smoothing: float
-) -> tuple[float, Floats]:
-    """The summed loss, and its gradient with respect to the logits.
+) -> tuple[np.ndarray, Floats]:
+    """Each logit's term of the loss, and the gradient of their sum.
 
     `weights` has one value a label if `multi_label`, and else the same all along a row.
     """
@@ -92,4 +92,4 @@ def cross_entropy(
         losses = np.logaddexp(0.0, logits) - targets * logits
     else:
         losses = -targets * np.log(np.maximum(probs, 1e-30))
-    return float((weights * losses).sum()), (weights * (probs - targets)).astype(np.float32)
+    return weights * losses, (weights * (probs - targets)).astype(np.float32)

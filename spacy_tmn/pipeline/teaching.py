@@ -20,6 +20,9 @@ _NOMINAL_BATCH = 128
 """Summed losses are divided by this, not by the batch's size, so that accumulated
 gradients equal those of one large batch."""
 
+_GUESS_NOISE = 0.3
+"""The share of a text's words without which the network must repeat its guess."""
+
 ClassWeights = Literal["balanced"] | dict[str, float] | None
 
 
@@ -51,8 +54,6 @@ class Teacher:
         self.mean_guess = self.prior.copy()
 
     def plan(self, examples: Sequence[Example], step: int, *, joint: bool) -> Lesson:
-        import os
-
         settings = self.settings
         gold = [example.reference for example in examples]
         labelled = np.array([is_labelled(doc.cats, multi_label=self.multi_label) for doc in gold])
@@ -69,7 +70,7 @@ class Teacher:
             modelled=np.flatnonzero(has_tokens & real & modelling),
             labelled=np.flatnonzero(has_tokens & labelled & classifying),
             guessed=np.flatnonzero(has_tokens & ~labelled & guessing),
-            noise=float(os.environ.get("NOISE", 0.3)),
+            noise=_GUESS_NOISE,
         )
 
     def mark(
@@ -86,29 +87,28 @@ class Teacher:
             guesses = self._sharpen(attempt.guesses)
             targets = np.concatenate([targets, guesses])
             weights = np.concatenate([weights, np.ones_like(guesses)])
-        loss, d_logits = cross_entropy(
+        losses, d_logits = cross_entropy(
             attempt.logits,
             targets,
             weights,
             multi_label=self.multi_label,
             smoothing=self.settings.label_smoothing,
         )
-        return loss, (d_logits / _NOMINAL_BATCH, self.settings.topic_weight / _NOMINAL_BATCH)
+        d_logits /= _NOMINAL_BATCH
+        return float(losses[0].sum()), (d_logits, self.settings.topic_weight / _NOMINAL_BATCH)
 
     def _sharpen(self, logits: Floats) -> Floats:
         """Targets for self-training: p², corrected for labels that are guessed too often.
 
         Without the correction, the labels that start ahead take over (Xie et al., 2016).
         """
-        import os
-
         if self.multi_label:
             return probabilities(2 * logits, multi_label=True).astype(np.float32)
         probs = probabilities(logits, multi_label=False)
         self.mean_guess += 0.05 * (probs.mean(0) - self.mean_guess)
         shift = np.log(self.prior / self.mean_guess)
         return probabilities(
-            float(os.environ.get("POW", 2)) * logits + float(os.environ.get("AL", 1)) * shift,
+            2 * logits + shift,
             multi_label=False,
         ).astype(np.float32)
 

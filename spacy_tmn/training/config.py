@@ -11,9 +11,8 @@ from spacy.util import load_config
 from ..data.corpus import Corpus
 from ..data.languages import tokenizer_config
 from ..errors import TMNError
+from ..pipeline.loading import FACTORIES
 from .scaling import scale_to_data, set_steps
-
-FACTORIES = ("textcat_tmn", "textcat_tmn_multilabel")
 
 
 def shipped_configs() -> dict[str, Path]:

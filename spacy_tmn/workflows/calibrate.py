@@ -12,7 +12,7 @@ from ..evaluation.calibration import fit_min_confidence, fit_temperature, fit_th
 from ..evaluation.decisions import Calibration, probabilities
 from ..evaluation.predictions import Predictions
 from ..evaluation.scores import abstention_scores
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import find_component, load_pipeline
 from .reading import classify_file
 from .saving import save_pipeline
 

@@ -9,7 +9,7 @@ from spacy.language import Language
 from ..atomic import replace_path, scratch_dir
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
-from ..pipeline.component import load_pipeline
+from ..pipeline.loading import load_pipeline
 from ..training.lessons import write_lessons
 from ..training.run import use_gpu
 from .train import DATA, MODEL, check_output_dir, prepare_corpus, train

@@ -16,7 +16,7 @@ from ..evaluation.coherence import topic_quality
 from ..evaluation.collapse import describe_problem
 from ..evaluation.metrics import measure
 from ..evaluation.predictions import Predictions
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import find_component, load_pipeline
 from .reading import classify_file
 from .saving import check_output
 

@@ -6,8 +6,8 @@ from spacy.language import Language
 
 from ..data.labels import match_labels
 from ..errors import TMNError
-from ..pipeline.component import find_component, load_pipeline
 from ..pipeline.explanation import Explanation
+from ..pipeline.loading import find_component, load_pipeline
 from .reading import prepare_docs
 
 

@@ -9,7 +9,7 @@ from spacy.language import Language
 
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-from ..pipeline.component import load_pipeline
+from ..pipeline.loading import load_pipeline
 from ..training.run import use_gpu
 from .predict_input import list_files, protect_input, read_batches
 from .predict_output import OutputFormat, choose_format, open_output, write_csv, write_jsonl

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from ..data.corpus import Corpus
 from ..data.options import ReadOptions
-from ..data.table import MAX_TEXT_CHARS, Table, open_table
+from ..data.table import open_table
 from ..errors import TMNError, warn
 
 _SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt", ".spacy")
@@ -77,25 +77,12 @@ def read_batches(file: str, options: ReadOptions, size: int, max_length: int) ->
     """At least one batch, so that a table without rows still passes on its columns."""
     with open_table(file, options, labelled=False) as table:
         batch, n_chars = Batch(table.columns, table.notes), 0
-        for fields, text, is_cut in _read_rows(table, max_length):
-            batch.rows.append(fields)
-            batch.texts.append(text)
-            batch.n_cut += is_cut
-            n_chars += len(text)
+        for record in table.unchecked():
+            batch.rows.append(record.fields)
+            batch.texts.append(record.text[:max_length])
+            batch.n_cut += len(record.text) > max_length
+            n_chars += len(record.text)
             if len(batch.rows) >= size or n_chars >= _BATCH_CHARS:
                 yield batch
                 batch, n_chars = Batch(table.columns, table.notes), 0
         yield batch
-
-
-def _read_rows(table: Table, max_length: int) -> Iterator[tuple[dict[str, Any], str, bool]]:
-    """As iterating the table, but a text that is too long is cut instead of refused."""
-    share = MAX_TEXT_CHARS // len(table.text_columns) - 1
-    for line, fields in table._rows:
-        try:
-            text = table._join_text(fields, line)
-            is_cut = len(text) > max_length
-        except TMNError:
-            starts = {k: v[:share] if isinstance(v, str | bytes) else v for k, v in fields.items()}
-            text, is_cut = table._join_text(starts, line), True
-        yield fields, text[:max_length], is_cut

@@ -18,7 +18,7 @@ from spacy.language import Language
 
 from ..data.options import ReadOptions
 from ..errors import TMNError, import_extra
-from ..pipeline.component import load_pipeline
+from ..pipeline.loading import load_pipeline
 from ..training.run import use_gpu
 from .predict_input import read_batches
 from .predict_rows import Annotator, Chunk

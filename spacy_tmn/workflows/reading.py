@@ -15,7 +15,7 @@ from ..data.summary import abridge
 from ..errors import TMNError, warn
 from ..evaluation.predictions import Array, Predictions
 from ..ml.model import Outputs
-from ..pipeline.component import find_component
+from ..pipeline.loading import find_component
 from ..pipeline.targets import is_labelled
 
 

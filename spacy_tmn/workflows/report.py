@@ -8,7 +8,7 @@ from spacy.language import Language
 
 from ..atomic import atomic_file
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import find_component, load_pipeline
 from ..report.page import render_page
 from .evaluate import score_predictions
 from .explain import explain

@@ -13,7 +13,7 @@ from ..compare.systems import split_names
 from ..compare.task import Task
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
-from ..pipeline.component import load_pipeline
+from ..pipeline.loading import load_pipeline
 from .compare import open_corpus
 from .train import train
 

@@ -13,7 +13,7 @@ from ..display.topics import topics_csv
 from ..errors import TMNError, warn
 from ..evaluation.collapse import describe_problem
 from ..evaluation.topics import leading_labels, profile_topics
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import find_component, load_pipeline
 from .reading import classify_file, classify_texts
 from .saving import check_output, save_pipeline
 

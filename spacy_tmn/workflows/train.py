@@ -11,9 +11,8 @@ from ..data.corpus import Corpus
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.public import PUBLIC_SETS
 from ..errors import TMNError, warn
-from ..pipeline.component import find_component, load_pipeline
+from ..pipeline.loading import FACTORIES, find_component, load_pipeline
 from ..training.config import (
-    FACTORIES,
     adopt_architecture,
     component_name,
     make_config,
@@ -148,7 +147,12 @@ def prepare_corpus(source: str | Path, folder: Path, **settings: Any) -> Corpus:
     if not Corpus.is_corpus(source):
         return convert(source, folder, test_size=0.0, **settings)
     corpus = Corpus.open(source)
-    fixed = {"dev": None, "unlabelled": None, "lang": corpus.lang, "multi_label": corpus.multi_label}
+    fixed = {
+        "dev": None,
+        "unlabelled": None,
+        "lang": corpus.lang,
+        "multi_label": corpus.multi_label,
+    }
     if any(settings.get(key) not in (None, value) for key, value in fixed.items()):
         raise TMNError(
             f"{source} is already converted (language {corpus.lang}, multi-label: "

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from spacy_tmn.evaluation.decisions import Calibration
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.loading import find_component
 
 WORDS = ["parcel", "refund", "Password", "charged", "broken", "the", "my", "zzxq", "?", "\n", "好"]
 

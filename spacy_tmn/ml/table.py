@@ -1,0 +1,151 @@
+"""The default network folded into one table row a word, for inference on a CPU.
+
+The rows are worked out by the network and read by NumPy, whose calls cost a fraction
+of PyTorch's. For one short text, the calls are most of the time.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from ..nn.encoders import CNN, Convolution
+from ..nn.memory import DotMemory, Memory
+from ..nn.network import TopicMemoryNetwork
+from ..nn.topics import EmbeddedTopics, Topics
+from .texts import Texts, WordPage
+from .vectors import Floats, Ints, starts_of
+
+_GROUP_TOKENS = 512
+"""The rows of this many tokens fit the processor's cache."""
+
+
+def can_tabulate(network: TopicMemoryNetwork) -> bool:
+    """Whether all that comes before the pooling depends on each word alone."""
+    encoder = network.encoder
+    return (
+        network.device.type == "cpu"
+        and not network.sizes.context_width
+        and isinstance(network.topics, EmbeddedTopics)
+        and type(network.memory) in (DotMemory, Memory)
+        and isinstance(encoder, CNN)
+        and encoder.depth == 1
+        and encoder.dense is None
+    )
+
+
+class WordTable:
+    """For each word of a page, its products with the filters and its direct terms of each logit.
+
+    With these, a text costs a gather, a sum and a max. Row 0 is the padding.
+    """
+
+    @torch.no_grad()
+    def __init__(self, network: TopicMemoryNetwork, topics: Topics, page: WordPage) -> None:
+        assert isinstance(network.topics, EmbeddedTopics)
+        self.network, self.topics, self.page = network, topics, page
+        self.mixer = _Mixer(network.topics)
+        output = network.output.weight
+        convolutions = [part for part in network.encoder.modules() if isinstance(part, Convolution)]
+        n_filters = convolutions[0].linear.out_features
+        n_pooled = n_filters * len(convolutions)
+        # Widest first: the filters that reach back j words are then the first so many.
+        pairs = zip(convolutions, output[:, :n_pooled].split(n_filters, 1), strict=True)
+        ranked = sorted(pairs, key=lambda pair: -pair[0].window)
+        by_lag = [part.linear.weight.chunk(part.window, 1)[::-1] for part, _ in ranked]
+        self.filters = [
+            torch.cat([lags[lag] for lags in by_lag if lag < len(lags)])
+            for lag in range(len(by_lag[0]))
+        ]
+        self.from_sum = output[:, n_pooled : network.encoder.output_width]
+        self.from_topics = output.new_zeros(network.sizes.n_topics, len(output))
+        if isinstance(network.memory, DotMemory):
+            self.matrices = network.memory.matrices(topics.basis)
+            self.from_topics = self.matrices[-1] @ output[:, network.encoder.output_width :].T
+        self.from_pooled = torch.cat([weights for _, weights in ranked], 1).T.numpy().copy()
+        self.from_mixture = self.from_topics.numpy()
+        self.bias = network.output.bias.detach().numpy()
+        # Zeros take no memory until they are written to.
+        self.filled = np.zeros(page.n_rows, dtype=bool)
+        self.products = [np.zeros((page.n_rows, len(lag)), np.float32) for lag in self.filters]
+        self.direct = np.zeros((page.n_rows, 2, len(output)), np.float32)
+
+    def fill(self, rows: Ints) -> None:
+        """Work out those of the rows that are new."""
+        filled = self.filled[rows]
+        if filled.all():
+            return
+        rows = np.unique(rows[~filled])
+        page, memory = self.page, self.network.memory
+        if self.network.training:
+            self.network.eval()
+        with torch.no_grad():
+            vectors, word_ids, topic_ids = (
+                torch.from_numpy(part[rows])
+                for part in (page.vectors, page.word_ids, page.topic_ids)
+            )
+            words = self.network.embed(vectors, word_ids)
+            if isinstance(memory, DotMemory):
+                words, matches = memory.hop(words, self.topics.affinity(topic_ids), self.matrices)
+                self.direct[rows, 1] = (memory.gamma * matches[-1] @ self.from_topics).numpy()
+            if self.from_sum.numel():
+                self.direct[rows, 0] = (words @ self.from_sum.T).numpy()
+            for products, filters in zip(self.products, self.filters, strict=True):
+                products[rows] = (words @ filters.T).numpy()
+        self.filled[rows] = True
+
+    def __call__(self, texts: Texts) -> tuple[Floats, Floats]:
+        """The logits and the mixtures of texts whose rows are filled."""
+        pooled = np.empty((len(texts), len(self.from_pooled)), np.float32)
+        direct = np.empty((len(texts), *self.direct.shape[1:]), np.float32)
+        topic_sums = np.empty((len(texts), self.mixer.vectors.shape[1]), np.float32)
+        for group, rows, topic_ids in _columns(texts, len(self.products) - 1):
+            length = len(topic_ids)
+            windows = self.products[0].take(rows, 0)
+            for lag, products in enumerate(self.products[1:], 1):
+                ends = windows[lag : lag + length, :, : products.shape[1]]
+                ends += products.take(rows[:length], 0)
+            pooled[group] = np.maximum.reduce(windows, 0, initial=0)
+            direct[group] = np.add.reduce(self.direct.take(rows, 0), 0, dtype=np.float64)
+            topic_sums[group] = np.add.reduce(self.mixer.vectors.take(topic_ids, 0), 0)
+        mixture = self.mixer(topic_sums)
+        lengths = np.maximum(texts.lengths, 1, dtype=np.float32)[:, None]
+        logits = pooled @ self.from_pooled + mixture @ self.from_mixture + self.bias
+        return logits + direct[:, 0] / np.sqrt(lengths) + direct[:, 1] / lengths, mixture
+
+
+def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints, Ints]]:
+    """Groups of texts, with their rows (and `n_extra` of padding) and topic ids, a column each."""
+    rows = np.concatenate([texts.rows, np.zeros(n_extra + 1, np.int64)])
+    if len(texts) == 1:
+        yield slice(None), rows[:-1, None], texts.topic_ids[:, None]
+        return
+    topic_ids, starts = np.append(texts.topic_ids, -1), starts_of(texts.lengths)
+    for group in texts.by_length(_GROUP_TOKENS):
+        lengths = texts.lengths[group]
+        steps = np.arange(lengths[0] + n_extra)[:, None]
+        places = np.where(steps < lengths, starts[group] + steps, -1)
+        yield group, rows[places], topic_ids[places[: lengths[0]]]
+
+
+class _Mixer:
+    """`EmbeddedTopics.mixture`, from the sum of a text's topic vectors."""
+
+    def __init__(self, model: EmbeddedTopics) -> None:
+        # The last row, of zeros, is that of id -1.
+        self.vectors = torch.nn.functional.pad(model.vectors, (0, 0, 0, 1)).numpy()
+        self.to_hidden = (4 * model.hidden.weight).T.numpy().copy()
+        self.hidden_bias = model.hidden.bias.detach().numpy()
+        self.to_mean = model.mean.weight.detach().T.numpy().copy()
+        self.mean_bias = model.mean.bias.detach().numpy()
+        centres = model.sharpness * torch.nn.functional.normalize(model.centres)
+        self.centres = centres.T.numpy().copy()
+        self.mean_mixture = model.mean_mixture.numpy()
+
+    def __call__(self, sums: Floats) -> Floats:
+        norms = np.sqrt(np.vecdot(sums, sums))[:, None]
+        texts = sums / np.maximum(norms, 1e-12)
+        hidden = np.maximum(texts @ self.to_hidden + self.hidden_bias, 0)
+        mean = hidden @ self.to_mean + texts @ self.centres + self.mean_bias
+        powers = np.exp(mean - mean.max(1, keepdims=True))
+        return np.where(norms > 0, powers / powers.sum(1, keepdims=True), self.mean_mixture)

@@ -1,0 +1,192 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import spacy
+from spacy.cli.train import train as spacy_train
+from typer.testing import CliRunner
+
+import spacy_tmn
+from spacy_tmn import TMNError
+from spacy_tmn.cli import app
+from spacy_tmn.data.corpus import Corpus
+from tests.conftest import ROOT, SAMPLE, write_jsonl
+from tests.helpers import accuracy, make_examples
+
+
+def run(*args):
+    return CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def small_file(tmp_path, sample_rows):
+    return write_jsonl(tmp_path / "small.jsonl", sample_rows[:300])
+
+
+def test_300_rows_train_with_no_tuning_and_the_config_runs_again(small_file, tmp_path, sample_rows):
+    out = tmp_path / "out"
+    assert "200/200" in run("train", small_file, out, "--embeddings", "none").output
+    assert sorted(path.name for path in out.iterdir()) == [
+        "config.cfg",
+        "model-best",
+        "training-data",
+    ]
+    nlp = spacy.load(out / "model-best")
+    assert accuracy(nlp, sample_rows[300:]) > 0.55
+    assert nlp.get_pipe("textcat_tmn").calibration.temperature != 1
+    short = {"training.max_steps": 2, "training.eval_frequency": 2}
+    spacy_train(out / "config.cfg", tmp_path / "again", overrides=short)
+    assert (tmp_path / "again" / "model-best" / "textcat_tmn").is_dir()
+
+
+def test_flags_reach_the_config(small_file, tmp_path, sample_rows):
+    (tmp_path / "more.txt").write_text("\n".join(row["text"] for row in sample_rows[300:400]))
+    flags = ["--embeddings", "none", "--steps", 7, "--seed", 3, "--multi-label", "--class-weights"]
+    flags += ["--unlabelled", tmp_path / "more.txt", "--phrases"]
+    flags += ["--set", "components.textcat_tmn.model.topics.n_topics=4"]
+    assert "7/7" in run("train", small_file, tmp_path / "out", *flags).output
+    nlp = spacy.load(tmp_path / "out" / "model-best")
+    config = nlp.config.interpolate()
+    assert len(nlp("late parcel")._.topics) == 4
+    assert config["training"]["seed"] == 3
+    assert config["components"]["textcat_tmn_multilabel"]["class_weights"] == "balanced"
+    assert config["initialize"]["components"]["textcat_tmn_multilabel"]["phrases"]
+    assert Corpus.open(tmp_path / "out" / "training-data").n_unlabelled == 100
+
+
+def test_chinese_topics_are_words(tmp_path):
+    themes = {
+        "体育": [
+            "足球",
+            "比赛",
+            "球员",
+            "冠军",
+            "教练",
+            "联赛",
+            "篮球",
+            "进球",
+            "球队",
+            "决赛",
+            "赢",
+        ],
+        "财经": [
+            "股票",
+            "银行",
+            "基金",
+            "市场",
+            "投资",
+            "利率",
+            "黄金",
+            "经济",
+            "债券",
+            "期货",
+            "涨",
+        ],
+    }
+    rng = np.random.default_rng(0)
+    rows = [
+        {"text": "的".join(rng.choice(words, 4)), "label": label}
+        for label, words in list(themes.items()) * 60
+    ]
+    data = write_jsonl(tmp_path / "zh.jsonl", rows)
+    nlp = spacy.load(spacy_tmn.train(data, tmp_path, lang="zh", embeddings="none", steps=30))
+    assert nlp("球队赢了足球比赛")._.predicted_labels == ["体育"]
+    topics = nlp.get_pipe("textcat_tmn").get_topics(11)
+    words = {word for topic in topics for word in topic["words"]}
+    assert {"足球", "股票", "赢"} <= words
+    assert "的" not in words
+
+
+def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_rows):
+    train_rows, test_rows = sample_rows[:1100], sample_rows[1100:]
+
+    def delivery(rows, wanted):
+        return [row for row in rows if (row["label"] == "delivery") == wanted]
+
+    data = write_jsonl(tmp_path / "old.jsonl", delivery(train_rows, False))
+    model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", steps=80)
+    old = spacy.load(model)
+    data = write_jsonl(tmp_path / "new.jsonl", delivery(train_rows, True))
+    new = spacy.load(spacy_tmn.train(data, tmp_path / "out", init_from=model))
+
+    assert accuracy(new, delivery(test_rows, True)) > 0.7
+    assert (
+        accuracy(new, delivery(test_rows, False)) > accuracy(old, delivery(test_rows, False)) - 0.15
+    )
+    before, after = (nlp.get_pipe("textcat_tmn").get_topics() for nlp in (old, new))
+    kept = [len(set(a["words"]) & set(b["words"])) for a, b in zip(before, after, strict=True)]
+    assert np.median(kept) >= 6
+
+
+def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, tmp_path):
+    out = tmp_path / "out"
+    spacy_tmn.train(small_file, out, embeddings="none", steps=2)
+    before = snapshot(out)
+    diverge = {"training.optimizer.learn_rate.initial_rate": 1e30}
+    with pytest.raises(TMNError, match="NaN"):
+        spacy_tmn.train(small_file, out, embeddings="none", steps=20, overrides=diverge)
+    assert snapshot(out) == before
+
+    command = [sys.executable, "-u", "-m", "spacy_tmn", "train", small_file, out]
+    command += ["--embeddings", "none", "--steps", "5000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert any("0/5000" in line for line in process.stdout)
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=100)
+    assert process.returncode != 0
+    assert snapshot(out) == before
+
+
+def test_other_files_in_the_output_folder_are_kept(small_file, tmp_path):
+    (tmp_path / "config.cfg").write_text("mine")
+    spacy_tmn.train(small_file, tmp_path, embeddings="none", steps=1)
+    assert (tmp_path / "config.cfg").read_text() == "mine"
+    (tmp_path / "other" / "training-data").mkdir(parents=True)
+    (tmp_path / "other" / "training-data" / "notes.txt").write_text("mine")
+    with pytest.raises(TMNError, match="would replace"):
+        spacy_tmn.train(small_file, tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"config": "none such"}, "default, paper"),
+        ({"config": ROOT / "LICENSE"}, "Cannot read the config"),
+        ({"overrides": {"training.dropuot": 0.1}}, "dropuot"),
+        ({"init_from": "nowhere"}, "Cannot load the pipeline nowhere"),
+        ({"precision": 95}, "precision"),
+    ],
+)
+def test_mistakes_get_a_message(settings, message, small_file, tmp_path):
+    with pytest.raises(TMNError, match=message):
+        spacy_tmn.train(small_file, tmp_path / "out", embeddings="none", **settings)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_distill_passes_on_what_only_the_teacher_knows(tmp_path, sample_rows):
+    spacy.util.fix_random_seed(0)
+    teacher = spacy.blank("en")
+    bow = {"@architectures": "spacy.TextCatBOW.v3", "exclusive_classes": True, "length": 4096}
+    teacher.add_pipe("textcat", config={"model": bow | {"ngram_size": 1, "no_output_layer": False}})
+    examples = make_examples(teacher, sample_rows[:1100])
+    optimizer = teacher.initialize(lambda: examples)
+    optimizer.learn_rate = 0.1
+    for _ in range(15):
+        teacher.update(examples, sgd=optimizer)
+    teacher.to_disk(tmp_path / "teacher")
+
+    few = write_jsonl(tmp_path / "few.jsonl", sample_rows[:50])
+    rest = write_jsonl(tmp_path / "rest.jsonl", [{"text": r["text"]} for r in sample_rows[50:1100]])
+    flags = ["--unlabelled", rest, "--augment", 2, "--embeddings", "none", "--steps", 80]
+    run("distill", tmp_path / "teacher", few, tmp_path / "out", *flags)
+    assert accuracy(spacy.load(tmp_path / "out" / "model-best"), sample_rows[1100:]) > 0.7
+    assert Corpus.open(tmp_path / "out" / "training-data").n_labelled > 3000
+
+    with pytest.raises(TMNError, match="gives no score"):
+        spacy_tmn.distill(spacy.blank("en"), SAMPLE, tmp_path / "none")

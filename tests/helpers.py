@@ -1,0 +1,70 @@
+"""Training through `add_pipe`, `initialize` and `update`, as spaCy's own tests do."""
+
+import random
+
+import numpy as np
+import spacy
+from spacy.training import Example
+from spacy.util import fix_random_seed, minibatch
+from thinc.api import Adam
+
+
+def part(name, **settings):
+    return {"@architectures": f"spacy_tmn.{name}.v1", **settings}
+
+
+PAPER = {
+    "topics": part("PaperTopics", n_topics=5, hidden_width=16),
+    "memory": part("PaperMemory", n_hops=2),
+}
+MODELS = {
+    "default": {},
+    "one hop": {"memory": part("DotMemory", n_hops=1)},
+    "six hops": {"memory": part("DotMemory", n_hops=6)},
+    "paper": PAPER,
+    "paper topics": {"topics": PAPER["topics"]},
+    "no memory": {"memory": part("NoMemory"), "encoder": part("CNN", sum_words=False)},
+    "topic features": {"memory": part("TopicFeatures")},
+    "enriched words": {"memory": part("TopicEnrichedWords")},
+    "deep cnn": {"encoder": part("CNN", depth=2, n_filters=16, dense_width=16)},
+    "attention": {"encoder": part("LSTM", hidden_width=16)},
+    "paper lstm": PAPER | {"encoder": part("LSTM", hidden_width=16, attention=False)},
+}
+
+
+def make_examples(nlp, rows):
+    """Rows with "label", with "cats", or with neither."""
+    examples = []
+    for row in rows:
+        cats = {row["label"]: 1.0} if "label" in row else row.get("cats", {})
+        examples.append(Example.from_dict(nlp.make_doc(row["text"]), {"cats": cats}))
+    return examples
+
+
+def fit(rows, *, epochs=1, config=None, factory="textcat_tmn", seed=0, initialize=None, nlp=None):
+    fix_random_seed(seed)
+    nlp = nlp or spacy.blank("en")
+    nlp.add_pipe(factory, config=config or {})
+    nlp.config["initialize"]["components"][factory] = initialize or {}
+    examples = make_examples(nlp, rows)
+    optimizer = nlp.initialize(lambda: examples, sgd=Adam(0.003))
+    for _ in range(epochs):
+        random.shuffle(examples)
+        for batch in minibatch(examples, 50):
+            nlp.update(batch, sgd=optimizer, drop=0.2)
+    return nlp
+
+
+def accuracy(nlp, rows):
+    docs = nlp.pipe(row["text"] for row in rows)
+    pairs = zip(docs, rows, strict=True)
+    return np.mean([doc._.predicted_labels == [row["label"]] for doc, row in pairs])
+
+
+def outputs(docs):
+    """One row a Doc: its cats, then its topics."""
+    return np.array([[*doc.cats.values(), *doc._.topics] for doc in docs])
+
+
+def assert_same(docs, others, atol=1e-5):
+    np.testing.assert_allclose(outputs(docs), outputs(others), atol=atol, rtol=0)

@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+import spacy
+import torch
+from thinc.api import Adam
+
+from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn.ml.model import get_shim
+from spacy_tmn.pipeline.targets import cross_entropy
+from tests.helpers import accuracy, assert_same, fit, make_examples, part
+
+MULTI = "textcat_tmn_multilabel"
+
+
+def network_of(nlp):
+    return get_shim(nlp.pipeline[-1][1].model).network
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_cross_entropy_equals_that_of_torch(multi_label):
+    logits = torch.randn(4, 3, generator=torch.manual_seed(0)).requires_grad_()
+    targets = torch.eye(3)[[0, 2, 1, 1]]
+    functional = torch.nn.functional
+    loss = functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
+    expected = loss(logits, 0.7 * targets + 0.1, reduction="sum")
+    expected.backward()
+    arrays = (logits.detach().numpy(), targets.numpy(), np.ones((4, 3)))
+    value, gradient = cross_entropy(*arrays, multi_label=multi_label, smoothing=0.3)
+    assert value.sum() == pytest.approx(expected.item(), rel=1e-5)
+    np.testing.assert_allclose(gradient, logits.grad, atol=1e-6)
+
+
+def test_a_seed_gives_the_same_model(sample_rows):
+    first, second, other = (fit(sample_rows[:200], seed=seed).pipeline[0][1] for seed in (1, 1, 2))
+    assert first.to_bytes() == second.to_bytes() != other.to_bytes()
+
+
+def test_accumulated_gradients_equal_those_of_one_batch(sample_rows):
+    still = part("WordEmbedding", vector_dropout=0.0, residual_dropout=0.0, word_dropout=0.0)
+    config = {"topic_weight": 0.0, "model": {"embed": still, "memory": part("NoMemory")}}
+    gradients = []
+    for cuts in ([(0, 10)], [(0, 9), (9, 10)]):
+        nlp = fit(sample_rows[:200], epochs=0, config=config)
+        for start, end in cuts:
+            nlp.update(make_examples(nlp, sample_rows[start:end]), sgd=False)
+        gradients.append(network_of(nlp).output.weight.grad)
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_rate_and_the_dropout_of_the_config_are_obeyed(model_dir, sample_rows):
+    def after(rate, drop):
+        spacy.util.fix_random_seed(0)
+        nlp = spacy.load(model_dir)
+        losses = nlp.update(make_examples(nlp, sample_rows[:50]), sgd=Adam(rate), drop=drop)
+        return losses["textcat_tmn"], network_of(nlp).output.weight
+
+    before = network_of(spacy.load(model_dir)).output.weight
+    (calm_loss, unmoved), (noisy_loss, moved) = after(0.0, 0.0), after(0.01, 0.95)
+    assert noisy_loss > 1.5 * calm_loss
+    assert torch.equal(unmoved, before)
+    assert (moved - before).abs().max().item() == pytest.approx(0.01, rel=0.05)
+
+
+@pytest.mark.parametrize("start", [None, 0])
+def test_unlabelled_docs_train_the_topics_and_later_the_classifier(start, sample_rows):
+    nlp = fit(sample_rows[:200], epochs=0, config={"self_training_start": start})
+    network = network_of(nlp)
+    centres, output = network.topics.centres.clone(), network.output.weight.clone()
+    nlp.update(make_examples(nlp, [{"text": row["text"]} for row in sample_rows[:50]]))
+    assert not torch.equal(network.topics.centres, centres)
+    assert torch.equal(network.output.weight, output) == (start is None)
+
+
+def test_unlabelled_docs_do_not_count_in_the_score(nlp, sample_rows):
+    rows = sample_rows[1100:]
+    scores = nlp.evaluate(make_examples(nlp, rows + [{"text": row["text"]} for row in rows]))
+    assert scores["cats_accuracy"] == pytest.approx(accuracy(nlp, rows))
+    assert scores["cats_micro_f"] == pytest.approx(scores["cats_accuracy"])
+    assert nlp.evaluate(make_examples(nlp, [{"text": "refund"}]))["cats_accuracy"] is None
+
+
+def test_the_score_counts_unknown_labels_as_missed_and_absent_ones_not_at_all(nlp):
+    right = {"text": "I was charged twice on my card", "label": "billing"}
+    assert nlp.evaluate(make_examples(nlp, [right]))["cats_macro_f"] == pytest.approx(1)
+    assert nlp.evaluate(make_examples(nlp, [right, right | {"label": "x"}]))["cats_accuracy"] == 0.5
+
+
+@pytest.mark.parametrize("weights", ["balanced", {"rare": 20.0}])
+def test_class_weights_raise_a_rare_label(weights, sample_rows):
+    rows = [
+        row | {"label": "usual" if i % 20 else "rare"} for i, row in enumerate(sample_rows[:300])
+    ]
+    texts = [row["text"] for row in sample_rows[300:400]]
+    plain, weighted = (
+        np.mean([doc.cats["rare"] for doc in fit(rows, config=config).pipe(texts)])
+        for config in ({}, {"class_weights": weights})
+    )
+    assert weighted > 2 * plain
+
+
+def test_several_labels_a_text(multi_label_nlp, multi_label_rows):
+    doc = multi_label_nlp("The courier lost my parcel. I forgot my password and cannot log in.")
+    assert doc._.predicted_labels == ["account", "delivery"]
+    rows = [
+        {"text": row["text"], "cats": {label: float(label in row["labels"]) for label in doc.cats}}
+        for row in multi_label_rows[1100:]
+    ]
+    assert multi_label_nlp.evaluate(make_examples(multi_label_nlp, rows))["cats_micro_f"] > 0.6
+
+
+def test_a_label_absent_from_cats_is_unknown(multi_label_nlp):
+    rows = [{"text": "my parcel is late", "cats": {"billing": 0.0}}]
+    multi_label_nlp.update(make_examples(multi_label_nlp, rows), sgd=False)
+    taught = network_of(multi_label_nlp).output.bias.grad.nonzero().flatten().tolist()
+    assert taught == [multi_label_nlp.get_pipe(MULTI).labels.index("billing")]
+
+
+def test_no_negatives_is_a_warning(sample_rows):
+    with pytest.warns(TMNWarning, match="no negatives"):
+        fit(sample_rows[:200], epochs=0, factory=MULTI)
+
+
+def test_use_before_training():
+    nlp = spacy.blank("en")
+    pipe = nlp.add_pipe("textcat_tmn")
+    examples = make_examples(nlp, [{"text": "a text", "label": "a"}])
+    for use in (lambda: nlp("a text"), pipe.get_topics, lambda: nlp.update(examples)):
+        with pytest.raises(TMNError, match=r"nlp\.initialize"):
+            use()
+
+
+@pytest.mark.parametrize(
+    ("cats", "remedy"),
+    [
+        ({}, "spacy-tmn convert"),
+        ({"a": 1.0}, "Add examples of another label"),
+        ({"a": 1.0, "b": 1.0}, MULTI),
+        ({"a": 2.0, "b": 0.0}, "from 0 to 1"),
+    ],
+)
+def test_bad_labels(cats, remedy, sample_rows):
+    with pytest.raises(TMNError, match=remedy):
+        fit([{"text": row["text"], "cats": cats} for row in sample_rows[:50]])
+
+
+def test_too_few_examples_for_a_vocabulary():
+    rows = [{"text": "I am so happy", "label": "glad"}, {"text": "I am so angry", "label": "mad"}]
+    with pytest.warns(TMNWarning, match="Pass all your training texts"):
+        assert accuracy(fit(rows, epochs=30), rows) == 1
+    nlp = spacy.blank("en")
+    pipe = nlp.add_pipe("textcat_tmn")
+    assert [pipe.add_label(label) for label in "aba"] == [1, 1, 0]
+    with pytest.raises(TMNError, match="Pass all your training texts"):
+        nlp.initialize()
+
+
+def test_a_new_label_for_a_trained_model_names_init_from(nlp):
+    with pytest.raises(TMNError, match="init_from"):
+        nlp.get_pipe("textcat_tmn").add_label("new")
+    with pytest.raises(TMNError, match="init_from"):
+        nlp.update(make_examples(nlp, [{"text": "a text", "label": "new"}]))
+
+
+def test_a_nan_loss_stops_training(nlp, sample_rows):
+    optimizer = Adam(1e30)
+    with pytest.raises(TMNError, match=r"NaN.*learn_rate"):
+        for _ in range(5):
+            nlp.update(make_examples(nlp, sample_rows[:20]), sgd=optimizer)
+
+
+def test_init_from_starts_where_the_saved_model_stands(nlp, model_dir, sample_rows):
+    resumed = fit(sample_rows[:100], epochs=0, initialize={"init_from": str(model_dir)})
+    nlp.get_pipe("textcat_tmn").calibration = resumed.get_pipe("textcat_tmn").calibration
+    assert get_shim(resumed.pipeline[0][1].model).network.sizes.n_topics == len(nlp("")._.topics)
+    known = [" ".join(topic["words"]) for topic in nlp.get_pipe("textcat_tmn").get_topics()]
+    assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.01)
+
+
+def test_init_from_refuses_another_architecture(model_dir, sample_rows):
+    with pytest.raises(TMNError, match="another architecture"):
+        config = {"model": {"memory": part("DotMemory", n_hops=2)}}
+        fit(sample_rows[:100], config=config, initialize={"init_from": str(model_dir)})

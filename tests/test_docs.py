@@ -1,0 +1,51 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import csv
+import re
+import shlex
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from spacy_tmn.cli import app
+from spacy_tmn.ml import embeddings
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(model_dir, "out/model-best")
+    with (tmp_path / "tickets.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["text", "label"])
+        writer.writeheader()
+        writer.writerows(sample_rows[1100:])
+    # A small vector file stands in for the default's download.
+    (tmp_path / "vectors.txt").write_text("refund 1 0\nparcel 0 1\n")
+    monkeypatch.setattr(embeddings, "ENGLISH_EMBEDDINGS", "vectors.txt")
+    names = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if words := shlex.split(line, comments=True):
+                assert words[0] == "spacy-tmn", line
+                result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
+                assert result.exit_code == 0, f"{line}\n{result.output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]

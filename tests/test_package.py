@@ -1,0 +1,120 @@
+"""The public names, which no release may remove, and what importing them costs."""
+
+import inspect
+import subprocess
+import sys
+from importlib.metadata import distribution
+
+import pytest
+import spacy
+import typer
+
+import spacy_tmn
+from spacy_tmn.cli import app
+
+READING = (
+    "--text-column --label-column --label-separator --format --encoding --sheet --header "
+    "--hashtags --drop-hashtag --merge-hashtag"
+)
+COMMANDS = {
+    "fetch": "--data-dir",
+    "convert": "--dev --unlabelled --lang --multi-label --dev-size --test-size --seed --data-dir",
+    "train": "--dev --unlabelled --lang --embeddings --multi-label --config --init-from "
+    "--phrases --class-weights --precision --steps --set --seed --gpu-id",
+    "distill": "--dev --unlabelled --augment --embeddings --multi-label --config --steps "
+    "--set --seed --gpu-id",
+    "calibrate": "--output --precision",
+    "evaluate": "--output --reference",
+    "topics": "--texts --output --n-words --n-texts --name --save",
+    "explain": "--label --json",
+    "report": "--output --reference --explain --title",
+    "predict": "--output --output-format --n-process --batch-size --gpu-id --ray --ray-address",
+    "compare": "--systems --list --dev-only --lang --multi-label --embeddings --steps --seed "
+    "--gpu-id",
+    "speed": "--systems --n-texts --batch-size --repeats --output",
+}
+FUNCTIONS = {
+    "calibrate": "model dev output precision options log",
+    "compare_systems": "source output_dir systems dev_only lang multi_label embeddings steps seed "
+    "gpu_id options log",
+    "convert": "source output_dir dev unlabelled lang multi_label options dev_size test_size "
+    "seed min_labels data_dir log",
+    "describe_topics": "model texts output n_words n_texts options",
+    "distill": "teacher source output_dir dev unlabelled augment embeddings multi_label "
+    "config steps overrides seed gpu_id options log",
+    "evaluate": "model file output reference options",
+    "explain": "model text label",
+    "measure_speed": "model source systems n_texts batch_size repeats output options log",
+    "name_topics": "model names output",
+    "predict": "model source output output_format n_process batch_size gpu_id ray "
+    "ray_address options log progress",
+    "train": "source output_dir dev unlabelled lang embeddings multi_label config "
+    "init_from phrases class_weights precision steps overrides seed gpu_id "
+    "options log",
+    "write_report": "model file output reference texts title options",
+}
+ARCHITECTURES = {
+    "TMN": "embed topics memory encoder tok2vec joint topic_head mixed_precision "
+    "learn_rate_scale use_table table_size",
+    "WordEmbedding": "width residual vector_dropout residual_dropout word_dropout",
+    "EmbeddedTopics": "n_topics hidden_width temperature held_out kl_weight",
+    "PaperTopics": "n_topics hidden_width",
+    "DotMemory": "n_hops gamma",
+    "PaperMemory": "n_hops gamma",
+    "NoMemory": "",
+    "TopicFeatures": "",
+    "TopicEnrichedWords": "",
+    "CNN": "windows n_filters depth sum_words dense_width",
+    "LSTM": "hidden_width bidirectional attention",
+}
+
+
+def takes(function, names):
+    return set(names.split()) <= set(inspect.signature(function).parameters)
+
+
+def test_exports():
+    classes = {"Explanation", "ReadOptions", "TMNError", "TMNWarning", "TopicMemoryCategorizer"}
+    assert set(spacy_tmn.__all__) == classes | set(FUNCTIONS)
+    assert all(inspect.isclass(getattr(spacy_tmn, name)) for name in classes)
+    for name, arguments in FUNCTIONS.items():
+        assert takes(getattr(spacy_tmn, name), arguments), name
+
+
+def test_commands():
+    commands = typer.main.get_command(app).commands
+    assert set(commands) == set(COMMANDS)
+    for name, flags in COMMANDS.items():
+        flags += "" if name in ("fetch", "explain") else f" {READING}"
+        assert set(flags.split()) <= {flag for p in commands[name].params for flag in p.opts}, name
+
+
+def test_registered_functions():
+    for name, keys in ARCHITECTURES.items():
+        assert takes(spacy.registry.architectures.get(f"spacy_tmn.{name}.v1"), keys), name
+    assert takes(
+        spacy.registry.batchers.get("spacy_tmn.batcher.v1"), "size max_tokens min_labelled"
+    )
+    assert takes(spacy.registry.loggers.get("spacy_tmn.ConsoleLogger.v1"), "progress_bar")
+    assert spacy.registry.has("scorers", "spacy_tmn.scorer.v1")
+
+
+@pytest.mark.parametrize("factory", ["textcat_tmn", "textcat_tmn_multilabel"])
+def test_factories(factory):
+    keys = "model topic_weight label_smoothing class_weights topic_steps self_training_start"
+    entry = distribution("spacy-tmn").entry_points[factory]
+    assert takes(entry.load(), f"{keys} threshold extension_prefix scorer")
+    pipe = spacy.blank("en").add_pipe(factory)
+    keys = "labels embeddings init_from min_texts max_words max_topic_words phrases"
+    assert takes(pipe.initialize, keys)
+    for method in ("get_topics", "get_topic_shares", "set_topic_names", "explain", "add_label"):
+        assert callable(getattr(pipe, method))
+
+
+def test_a_blank_pipeline_imports_nothing_heavy_through_us():
+    heavy = "gensim sklearn scipy transformers tokenizers pyarrow openpyxl jieba ray matplotlib"
+    code = (
+        "import sys, spacy; before = set(sys.modules); import spacy_tmn; "
+        f"print([name for name in {heavy.split()} if name in set(sys.modules) - before])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

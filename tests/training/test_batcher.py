@@ -1,0 +1,35 @@
+import random
+
+import spacy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from spacy.tokens import Doc
+from spacy.training import Example
+
+from spacy_tmn.training.batcher import make_batcher
+
+VOCAB = spacy.blank("en").vocab
+
+
+def example(length, labelled):
+    doc = Doc(VOCAB, words=["a"] * length)
+    doc.cats = {"a": 1.0} if labelled else {}
+    return Example(doc, doc)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 60), min_size=1, max_size=40))
+def test_each_text_comes_once_within_the_limits(lengths):
+    random.seed(0)
+    examples = [example(length, True) for length in lengths]
+    batches = list(make_batcher(size=8, max_tokens=50)(examples))
+    assert sorted(id(eg) for batch in batches for eg in batch) == sorted(map(id, examples))
+    for batch in batches:
+        assert len(batch) == 1 or (len(batch) <= 8 and len(batch) * max(map(len, batch)) <= 50)
+
+
+def test_few_labelled_texts_are_repeated():
+    examples = [example(5, index < 10) for index in range(970)]
+    batches = list(make_batcher()(examples))
+    assert [sum(bool(eg.reference.cats) for eg in batch) for batch in batches] == [32] * 10
+    assert {id(eg) for batch in batches for eg in batch} == set(map(id, examples))

@@ -1,0 +1,100 @@
+"""spaCy's own commands, with no import of ours."""
+
+import json
+
+import pytest
+import spacy
+from spacy.cli.train import train as spacy_train
+
+from spacy_tmn import TMNWarning
+from spacy_tmn.ml.model import get_shim
+from tests.conftest import ROOT, run_module
+from tests.helpers import accuracy, assert_same
+
+DEFAULT = ROOT / "configs" / "default.cfg"
+TEXT = "My parcel has not arrived"
+
+
+@pytest.fixture
+def settings(model_dir):
+    data = model_dir.parent / "training-data"
+    return {
+        "paths.train": str(data / "train.spacy"),
+        "paths.dev": str(data / "dev.spacy"),
+        "initialize.components.textcat_tmn.embeddings": "none",
+        "training.max_steps": 4,
+        "training.eval_frequency": 2,
+    }
+
+
+def lexicon_of(model):
+    return get_shim(spacy.load(model).get_pipe("textcat_tmn").model).lexicon
+
+
+def test_spacy_train(settings, tmp_path, sample_rows):
+    settings |= {
+        "training.max_steps": 60,
+        "training.eval_frequency": 30,
+        "training.accumulate_gradient": 2,
+        "training.optimizer.learn_rate.warmup_steps": 3,
+    }
+    flags = [part for key, value in settings.items() for part in (f"--{key}", value)]
+    log = run_module("spacy", "train", DEFAULT, "--output", tmp_path, *flags).stdout
+    for expected in ("LABEL LOSS", "TOPIC LOSS", "ACCURACY", "60/60"):
+        assert expected in log
+    assert accuracy(spacy.load(tmp_path / "model-best"), sample_rows[1100:]) > 0.7
+    performance = json.loads((tmp_path / "model-best" / "meta.json").read_text())["performance"]
+    assert performance["cats_accuracy"] > 0.7
+    assert performance["textcat_tmn_loss"] > 0
+
+
+def test_patience_stops_a_run_that_does_not_improve(settings, tmp_path, capsys):
+    frozen = {"training.optimizer.learn_rate.initial_rate": 0.0, "training.patience": 4}
+    settings |= frozen | {"training.max_steps": 100}
+    spacy_train(DEFAULT, tmp_path, overrides=settings)
+    assert (
+        json.loads((tmp_path / "model-last/textcat_tmn/component.json").read_text())["steps"] < 20
+    )
+
+
+def test_steps_that_are_never_evaluated_get_a_warning(settings, tmp_path):
+    with pytest.warns(TMNWarning, match="never evaluated"):
+        spacy_train(DEFAULT, tmp_path, overrides=settings | {"training.max_steps": 1})
+
+
+def test_a_streamed_corpus_gets_the_full_vocabulary(settings, model_dir, tmp_path):
+    spacy_train(DEFAULT, tmp_path, overrides=settings | {"training.max_epochs": -1})
+    assert lexicon_of(tmp_path / "model-last").words == lexicon_of(model_dir).words
+
+
+def test_the_paper_config_trains_and_warns_of_collapse(settings, tmp_path):
+    settings |= {
+        "training.max_steps": 30,
+        "training.eval_frequency": 30,
+        "training.batcher.size": 16,
+        "training.optimizer.learn_rate.initial_rate": 0.05,
+    }
+    with pytest.warns(TMNWarning, match="collapsed"):
+        spacy_train(ROOT / "configs" / "paper.cfg", tmp_path, overrides=settings)
+    assert len(spacy.load(tmp_path / "model-last")(TEXT)._.topics) == 50
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_sourced_beside_another_component(frozen, settings, nlp, model_dir, tmp_path):
+    config = spacy.util.load_config(DEFAULT)
+    config["nlp"]["pipeline"] = ["textcat_tmn", "senter"]
+    config["components"] = {
+        "textcat_tmn": {"source": str(model_dir)},
+        "senter": {"factory": "senter"},
+    }
+    config["training"]["frozen_components"] = ["textcat_tmn"] * frozen
+    config["training"]["annotating_components"] = ["textcat_tmn"]
+    config.to_disk(tmp_path / "config.cfg", interpolate=False)
+    spacy_train(tmp_path / "config.cfg", tmp_path, overrides=settings)
+    doc = spacy.load(tmp_path / "model-last")(TEXT)
+    assert doc.has_annotation("SENT_START")
+    assert doc._.predicted_labels == ["delivery"]
+    if frozen:
+        assert_same([doc], [nlp(TEXT)])
+    else:
+        assert doc._.topics != nlp(TEXT)._.topics
