@@ -56,8 +56,8 @@ FUNCTIONS = {
 ARCHITECTURES = {
     "TMN": "embed topics memory encoder tok2vec joint topic_head mixed_precision "
     "learn_rate_scale use_table table_size",
-    "WordEmbedding": "width residual vector_dropout residual_dropout word_dropout",
-    "EmbeddedTopics": "n_topics hidden_width temperature held_out kl_weight",
+    "WordEmbedding": "width residual residual_rate vector_dropout residual_dropout word_dropout",
+    "EmbeddedTopics": "n_topics hidden_width temperature held_out kl_weight word_dropout",
     "PaperTopics": "n_topics hidden_width",
     "DotMemory": "n_hops gamma",
     "PaperMemory": "n_hops gamma",

@@ -63,6 +63,7 @@ def build_tmn(
 def build_word_embedding(
     width: int = 128,
     residual: bool = True,
+    residual_rate: float = 3.0,
     vector_dropout: float = 0.2,
     residual_dropout: float = 0.3,
     word_dropout: float = 0.1,
@@ -72,6 +73,7 @@ def build_word_embedding(
         embeds.WordEmbedding,
         width=width,
         residual=residual,
+        residual_rate=residual_rate,
         vector_dropout=vector_dropout,
         residual_dropout=residual_dropout,
         word_dropout=word_dropout,
@@ -85,6 +87,7 @@ def build_embedded_topics(
     temperature: float = 0.1,
     held_out: float = 0.4,
     kl_weight: float = 0.01,
+    word_dropout: float = 0.3,
 ) -> TopicPart:
     _require_positive(hidden_width=hidden_width, temperature=temperature, held_out=held_out)
     build = partial(
@@ -93,6 +96,7 @@ def build_embedded_topics(
         temperature=temperature,
         held_out=held_out,
         kl_weight=kl_weight,
+        word_dropout=word_dropout,
     )
     return TopicPart(build, n_topics)
 

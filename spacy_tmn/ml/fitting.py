@@ -9,7 +9,7 @@ from ..nn.network import Recipe, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
 from .census import Census
 from .cooccurrence import fit_vectors
-from .lexicon import Lexicon
+from .lexicon import Lexicon, characters_of, raw_vectors
 from .texts import make_bags
 from .vectors import Floats, Ints, Vectors, WordVectors, unit
 from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
@@ -37,10 +37,15 @@ def fit_lexicon(
         vectors: Vectors = WordVectors.from_words(words, table)
     else:
         vectors = load(words)
-    table = vectors[words]
-    centre = table.sum(0) / max(1, table.any(1).sum())
+    spelled = [word for word in words if characters_of(word)]
+    characters = sorted(set("".join(spelled))) if 5 * len(spelled) > len(words) else []
+    table = raw_vectors(vectors, words, by_character=bool(characters))
     return Lexicon(
-        words=words, topic_words=topic_words, vectors=vectors, centre=centre.astype(np.float32)
+        words=words,
+        characters=characters,
+        topic_words=topic_words,
+        vectors=vectors,
+        centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
 
 
@@ -90,7 +95,8 @@ def start_network(
         n_topics=n_topics,
         n_words=len(lexicon.words),
         n_topic_words=len(vectors),
-        vector_width=lexicon.vectors.width,
+        n_characters=len(lexicon.characters),
+        vector_width=lexicon.width,
         topic_vector_width=vectors.shape[1],
         context_width=context_width,
     )

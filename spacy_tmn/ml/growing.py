@@ -33,6 +33,7 @@ def grow(
     grown = Lexicon(
         words=_extend(lexicon.words, words, rules.max_words),
         topic_words=_extend(lexicon.topic_words, topic_words * embedded, rules.max_topic_words),
+        characters=lexicon.characters,
         vectors=lexicon.vectors,
         centre=lexicon.centre,
     )

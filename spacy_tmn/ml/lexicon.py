@@ -6,33 +6,71 @@ import numpy as np
 
 from .vectors import Floats, Ints, Vectors, unit
 
+_MAX_CHARACTERS = 4
+"""Of a word's characters, this many have their residuals added."""
+
+
+def characters_of(word: str) -> str:
+    """The word, if it is in a script such as Chinese, whose characters mean something alone."""
+    return word if word[0] >= "\u2e80" and word[0].isalpha() else ""
+
+
+def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -> Floats:
+    """Each word's vector, joined if `by_character` to the mean of its characters' vectors."""
+    if not by_character:
+        return vectors[words]
+    # A character's last piece is itself. Any piece before it marks the start of a word.
+    rows = [
+        [row for char in characters_of(word) for row in vectors.rows(char)[-1:]]
+        or vectors.rows(word)
+        for word in words
+    ]
+    return np.hstack([vectors[words], vectors.average(rows)])
+
 
 class Lexicon:
     """Maps lower-case words to the network's inputs.
 
-    `words` have a learned residual, in rows 1 and up. `topic_words` are the topic
-    model's vocabulary; a phrase is two topic words joined by a space. Any word that
-    `vectors` knows has a frozen vector, centred on `centre` and of unit length.
+    `words` have a learned residual, in rows 1 and up, and so have `characters`, which
+    is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
+    is two topic words joined by a space. Any word that `vectors` knows has a frozen
+    vector, centred on `centre` and of unit length.
     """
 
     def __init__(
-        self, *, words: list[str], topic_words: list[str], vectors: Vectors, centre: Floats
+        self,
+        *,
+        words: list[str],
+        characters: list[str],
+        topic_words: list[str],
+        vectors: Vectors,
+        centre: Floats,
     ) -> None:
         self.words = words
+        self.characters = characters
         self.topic_words = topic_words
         self.vectors = vectors
         self.centre = centre
+        self.width = len(centre)
+        self.n_ids = 1 + _MAX_CHARACTERS * bool(characters)
         self._word_ids = {word: index for index, word in enumerate(words, 1)}
+        self._character_ids = {char: index for index, char in enumerate(characters, 1)}
         self._topic_ids = {word: index for index, word in enumerate(topic_words)}
         self._phrases = PhraseIndex(self._topic_ids)
 
     def embed(self, words: Sequence[str]) -> Floats:
-        vectors = self.vectors[words]
+        vectors = raw_vectors(self.vectors, words, by_character=bool(self.characters))
         return unit((vectors - self.centre) * vectors.any(1, keepdims=True))
 
     def word_ids(self, words: Sequence[str]) -> Ints:
-        """Each word's residual, or 0."""
-        return np.array([self._word_ids.get(word, 0) for word in words], dtype=np.int64)
+        """For each word, `n_ids` residuals: its own, then its characters'. 0 is none."""
+        ids = np.zeros((len(words), self.n_ids), dtype=np.int64)
+        ids[:, 0] = [self._word_ids.get(word, 0) for word in words]
+        if self.characters:
+            for row, word in zip(ids, words, strict=True):
+                for column, char in enumerate(characters_of(word)[:_MAX_CHARACTERS], 1):
+                    row[column] = self._character_ids.get(char, 0)
+        return ids
 
     def topic_ids(self, words: Sequence[str]) -> Ints:
         """Each word's place among the topic words, or -1."""

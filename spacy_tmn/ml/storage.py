@@ -23,6 +23,7 @@ def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes
         "sizes": asdict(network.sizes),
         "vectors": lexicon.vectors.kind,
         "words": lexicon.words,
+        "characters": lexicon.characters,
         "topic_words": lexicon.topic_words,
     }
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
@@ -44,6 +45,7 @@ def load_model(files: Files, recipe: Recipe) -> tuple[TopicMemoryNetwork, Lexico
     try:
         lexicon = Lexicon(
             words=description["words"],
+            characters=description.get("characters", []),
             topic_words=description["topic_words"],
             vectors=VECTOR_KINDS[description["vectors"]](vectors["table"], index),
             centre=vectors["centre"],

@@ -40,8 +40,8 @@ class WordPage:
         self.lexicon = lexicon
         self.n_rows = n_rows
         self.rows: dict[int, int] = {}
-        self.vectors = np.zeros((n_rows, lexicon.vectors.width), dtype=np.float32)
-        self.word_ids = np.zeros(n_rows, dtype=np.int64)
+        self.vectors = np.zeros((n_rows, lexicon.width), dtype=np.float32)
+        self.word_ids = np.zeros((n_rows, lexicon.n_ids), dtype=np.int64)
         self.topic_ids = np.full(n_rows, -1, dtype=np.int64)
 
     def add(self, keys: list[int], strings: StringStore) -> None:
@@ -50,7 +50,7 @@ class WordPage:
         self.vectors[rows] = vectors = self.lexicon.embed(words)
         self.word_ids[rows] = word_ids = self.lexicon.word_ids(words)
         self.topic_ids[rows] = topic_ids = self.lexicon.topic_ids(words)
-        known = vectors.any(1) | (word_ids > 0) | (topic_ids >= 0)
+        known = vectors.any(1) | word_ids.any(1) | (topic_ids >= 0)
         self.rows.update(zip(keys, (rows * known).tolist(), strict=True))
 
 

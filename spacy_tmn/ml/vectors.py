@@ -48,7 +48,9 @@ class Vectors(ABC):
 
     def __getitem__(self, words: Sequence[str]) -> Floats:
         """Each word's mean row, or zeros."""
-        rows = [self.rows(word) for word in words]
+        return self.average([self.rows(word) for word in words])
+
+    def average(self, rows: Sequence[list[int]]) -> Floats:
         flat = np.array([row for word in rows for row in word], dtype=np.int64)
         offsets = starts_of(np.array([len(word) for word in rows], dtype=np.int64))
         return torch.nn.functional.embedding_bag(

@@ -17,7 +17,7 @@ class Sequences:
     vectors: Tensor
     """(N, vector width): the frozen vector of each word."""
     word_ids: Tensor
-    """(N,): each word's row of the learned residuals, or 0 if it has none."""
+    """(N, 1 or more): each word's row of the residuals, then its characters'. 0 is none."""
     topic_ids: Tensor
     """(N,): each word's place among the topic words, or -1."""
     tokens: Tensor

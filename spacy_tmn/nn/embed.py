@@ -12,36 +12,49 @@ class WordEmbedding(nn.Module):
     """U = W (8 x) + r, for a frozen unit vector x and the word's learned residual r.
 
     The residual starts at zero and is often dropped, so that W has to carry what
-    words unseen in training will need. A transformer's output c adds a term W' c.
+    words unseen in training will need. In Chinese, a word's characters have residuals
+    too. A transformer's output c adds a term W' c.
     """
 
     def __init__(
         self,
         *,
         n_words: int,
+        n_characters: int,
         vector_width: int,
         context_width: int,
         width: int,
         residual: bool,
+        residual_rate: float,
         vector_dropout: float,
         residual_dropout: float,
         word_dropout: float,
     ) -> None:
         super().__init__()
         self.width = width
+        self.residual_rate = residual_rate
         self.vector_dropout = vector_dropout
         self.residual_dropout = residual_dropout
         self.word_dropout = word_dropout
         self.project = nn.Linear(vector_width, width, bias=False)
         self.context = nn.Linear(context_width, width, bias=False) if context_width else None
         self.residual = nn.Parameter(torch.zeros(n_words + 1, width)) if residual else None
+        self.characters = None
+        if residual and n_characters:
+            self.characters = nn.Parameter(torch.zeros(n_characters + 1, width))
 
     def forward(self, vectors: Tensor, word_ids: Tensor, context: Tensor | None = None) -> Tensor:
-        """Embed N words: (N, vector width), (N,) and (N, context width) to (N, E)."""
+        """Embed N words, given as in `Sequences`: (N, E)."""
         words = VECTOR_SCALE * self.project(F.dropout(vectors, self.vector_dropout, self.training))
         if self.residual is not None:
-            keep = F.dropout((word_ids > 0).float()[:, None], self.residual_dropout, self.training)
-            words = words + keep * F.embedding(word_ids, self.residual, sparse=True)
+            known = (word_ids > 0).float()
+            keep = F.dropout(known, self.residual_dropout, self.training)
+            words = words + keep[:, :1] * F.embedding(word_ids[:, 0], self.residual, sparse=True)
+            if self.characters is not None:
+                weights = keep[:, 1:] / known[:, 1:].sum(1, keepdim=True).clamp(min=1).sqrt()
+                words = words + (
+                    weights[..., None] * F.embedding(word_ids[:, 1:], self.characters)
+                ).sum(1)
         if self.context is not None:
             words = words + self.context(context)
         return words

@@ -38,6 +38,7 @@ class Sizes:
     n_topic_words: int
     vector_width: int
     topic_vector_width: int
+    n_characters: int = 0
     context_width: int = 0
 
 
@@ -50,6 +51,7 @@ class TopicMemoryNetwork(nn.Module):
         self.joint = recipe.joint
         self.embed = recipe.embed(
             n_words=sizes.n_words,
+            n_characters=sizes.n_characters,
             vector_width=sizes.vector_width,
             context_width=sizes.context_width,
         )

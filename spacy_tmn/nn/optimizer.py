@@ -6,8 +6,6 @@ from torch import nn
 from .network import TopicMemoryNetwork
 
 _WORD_RESIDUAL = "embed.residual"
-# Each row of a residual sees few texts, so it has to learn faster than the shared weights.
-_RATE_FACTORS = {_WORD_RESIDUAL: 5.0, "topics.word_residual": 15.0}
 
 
 class NetworkOptimizer:
@@ -15,10 +13,12 @@ class NetworkOptimizer:
 
     def __init__(self, network: TopicMemoryNetwork) -> None:
         self.parameters = list(network.parameters())
+        # Each row of a residual sees few texts, so it has to learn faster than shared weights.
+        factors = {_WORD_RESIDUAL: network.embed.residual_rate, "topics.word_residual": 15.0}
         groups: dict[float, list[nn.Parameter]] = {}
         self.optimizers: list[torch.optim.Optimizer] = []
         for name, parameter in network.named_parameters():
-            factor = _RATE_FACTORS.get(name, 1.0)
+            factor = factors.get(name, 1.0)
             if name == _WORD_RESIDUAL:
                 sparse = torch.optim.SparseAdam([{"params": [parameter], "factor": factor}])
                 self.optimizers.append(sparse)

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from .batch import Bags
 from .embed import VECTOR_SCALE
 
+_FULL_WEIGHT_LENGTH = 12
+
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
     """KL(N(mean, variance) || N(0, I)) of each row: (B, K) to (B,)."""
@@ -154,12 +156,14 @@ class EmbeddedTopics(TopicModel):
         temperature: float,
         held_out: float,
         kl_weight: float,
+        word_dropout: float,
     ) -> None:
         super().__init__(n_topics=n_topics, n_words=n_words)
         self.basis_width = vector_width
         self.temperature = temperature
         self.held_out = held_out
         self.kl_weight = kl_weight
+        self.word_dropout = word_dropout
         self.register_buffer("vectors", torch.zeros(n_words, vector_width))
         self.centres = nn.Parameter(F.normalize(torch.randn(n_topics, vector_width)))
         self.word_residual = nn.Parameter(torch.zeros(n_topics, n_words))
@@ -182,10 +186,12 @@ class EmbeddedTopics(TopicModel):
         return VECTOR_SCALE * F.normalize(weights.exp() @ self.vectors)
 
     def infer(self, bags: Bags) -> Tensor:
-        return self._encode(bags)[0].softmax(-1)
+        # From all the words, θ would be a noiseless shortcut to the training labels.
+        kept = 1 - _pick(bags, self.word_dropout) if self.training and self.word_dropout else None
+        return self._encode(bags, kept)[0].softmax(-1)
 
     def loss(self, bags: Bags, weights: Tensor) -> Tensor:
-        held_out = (torch.rand(bags.ids.shape, device=bags.ids.device) < self.held_out).float()
+        held_out = _pick(bags, self.held_out)
         mean, hidden = self._encode(bags, 1 - held_out)
         log_variance = self.log_variance(hidden)
         log_mixture = sample(mean, log_variance).log_softmax(-1)
@@ -208,4 +214,6 @@ class EmbeddedTopics(TopicModel):
         ), hidden
 
 
-_FULL_WEIGHT_LENGTH = 12
+def _pick(bags: Bags, share: float) -> Tensor:
+    """1 for a random share of the words, and 0 for the others."""
+    return (torch.rand(bags.ids.shape, device=bags.ids.device) < share).float()

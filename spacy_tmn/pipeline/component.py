@@ -1,7 +1,6 @@
 """The pipeline component."""
 
 import math
-import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
 from .initialization import settle_labels, survey, vector_source
 from .loading import find_component, load_pipeline
-from .rehearsal import write_reminders
+from .rehearsal import Rehearsal, plan_rehearsal
 from .state import STATE_FILE, State
 from .targets import LabelCounts
 from .teaching import Teacher, TrainingSettings
@@ -66,7 +65,7 @@ class TopicMemoryCategorizer(TrainablePipe):
     def _reset(self, state: State) -> None:
         self._state = state
         self._teacher: Teacher | None = None
-        self._reminders: list[Example] = []
+        self._rehearsal = Rehearsal([], 0.0)
         self._notes: list[TopicNote] | None = None
 
     @property
@@ -220,7 +219,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             self._teacher = Teacher(
                 self._settings, state.labels, state.prior, multi_label=state.multi_label
             )
-        examples += random.sample(self._reminders, min(len(examples), len(self._reminders)))
+        examples += self._rehearsal.draw(len(examples))
         lesson = self._teacher.plan(examples, self._state.steps, joint=joint)
         set_dropout_rate(self.model, drop)
         attempt, backprop = self.model.begin_update(lesson)
@@ -307,13 +306,14 @@ class TopicMemoryCategorizer(TrainablePipe):
         )
         thin = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
         # A listener's batch is fixed by the component upstream, so nothing can be added to it.
-        rehearsing = thin and not self.model.layers and len(census.lengths)
-        reminders = write_reminders(old, census, thin, self.vocab) if rehearsing else []
-        for reminder in reminders[: counts.n_labelled]:
-            counts.add(reminder.reference)
+        rehearsal = Rehearsal([], 0.0)
+        if thin and not self.model.layers and len(census.lengths):
+            rehearsal = plan_rehearsal(old, census, thin, len(all_labels) - len(thin))
+        for example in rehearsal.draw(counts.n_labelled):
+            counts.add(example.reference)
         names = dict(old._state.topic_names)
         self._reset(State(self.multi_label, all_labels, counts.prior(all_labels), 0, names))
-        self._reminders = reminders
+        self._rehearsal = rehearsal
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
         return srsly.msgpack_dumps(self._to_files())

@@ -50,7 +50,7 @@ def _register(factory: str, *, multi_label: bool) -> Callable[..., TopicMemoryCa
     @Language.factory(
         factory,
         assigns=_ASSIGNS,
-        default_config=_DEFAULTS | {"label_smoothing": 0.02 if multi_label else 0.1},
+        default_config=_DEFAULTS | {"label_smoothing": 0.02 if multi_label else 0.2},
         default_score_weights=_SCORES | {"cats_micro_f" if multi_label else "cats_accuracy": 1.0},
     )
     def make(

@@ -3,14 +3,14 @@
 A saved pipeline holds no training text, but its topic model can write some.
 """
 
+import random
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from spacy.tokens import Doc
 from spacy.training import Example
-from spacy.vocab import Vocab
 
 from ..ml.census import Census
 from ..ml.model import get_shim
@@ -22,37 +22,58 @@ if TYPE_CHECKING:
 
 _N_TEXTS = 10_000
 _LONGEST = 30
+_STRAY_SHARE = 0.4
+"""Real texts also have words from outside their topic, and rare ones."""
+_MOST_FOR_EACH = 4
 
 
-def write_reminders(
-    old: "TopicMemoryCategorizer", census: Census, labels: Collection[str], vocab: Vocab
-) -> list[Example]:
-    """Texts that the `old` model gives one of `labels`, with its scores as their cats.
+@dataclass(frozen=True)
+class Rehearsal:
+    examples: list[Example]
+    rate: float
+    """How many of the examples to add for each real one."""
 
-    Each is a new text with its content words replaced by words of one old topic, so
-    that only the topic, and not the style, tells the two kinds apart.
+    def draw(self, n_real: int) -> list[Example]:
+        return random.sample(self.examples, min(round(self.rate * n_real), len(self.examples)))
+
+
+def plan_rehearsal(
+    old: "TopicMemoryCategorizer", census: Census, labels: Collection[str], n_other_labels: int
+) -> Rehearsal:
+    """Texts that the `old` model gives one of `labels`, with its scores as their cats."""
+    examples = []
+    for doc in old.pipe(_write_texts(old, census)):
+        best = max(doc.cats, key=doc.cats.__getitem__)
+        if best in labels:
+            doc.user_data = {SYNTHETIC: True}
+            examples.append(Example(doc, doc))
+    return Rehearsal(examples, min(_MOST_FOR_EACH, len(labels) / max(1, n_other_labels)))
+
+
+def _write_texts(old: "TopicMemoryCategorizer", census: Census) -> list[Doc]:
+    """New texts with their content words replaced by those of one old topic each.
+
+    Only the topic, and not the style, then tells the two kinds apart.
     """
     shim = get_shim(old.model)
-    topics = shim.network.topics
+    topics, lexicon = shim.network.topics, shim.lexicon
     with torch.no_grad():
         word_probs = topics.topic_word_weights().softmax(-1).cpu()
     chosen = torch.multinomial(topics.mean_mixture.cpu(), _N_TEXTS, replacement=True)
-    drawn = torch.multinomial(word_probs, _N_TEXTS, replacement=True).numpy()
-    is_content = [word.isalpha() and not vocab[word].is_stop for word in census.words]
+    drawn = torch.multinomial(word_probs, _N_TEXTS, replacement=True).tolist()
+    is_content = [word.isalpha() and not old.vocab[word].is_stop for word in census.words]
     starts = starts_of(census.lengths)
+
+    def write(token: int, topic: int) -> str:
+        if not is_content[token]:
+            return census.words[token]
+        if random.random() < _STRAY_SHARE:
+            return random.choice(lexicon.words)
+        return lexicon.topic_words[random.choice(drawn[topic])]
+
     docs = []
     for topic in chosen.tolist():
-        text = np.random.randint(len(starts))
+        text = random.randrange(len(starts))
         tokens = census.tokens[starts[text] :][: min(census.lengths[text], _LONGEST)]
-        draws = drawn[topic, np.random.randint(_N_TEXTS, size=len(tokens))]
-        words = [
-            shim.lexicon.topic_words[draw] if is_content[token] else census.words[token]
-            for token, draw in zip(tokens, draws, strict=True)
-        ]
-        docs.append(Doc(vocab, words=" ".join(words).split()))
-    reminders = []
-    for doc in old.pipe(docs):
-        if max(doc.cats.get(label, 0.0) for label in labels) > 0.5:
-            doc.user_data = {SYNTHETIC: True}
-            reminders.append(Example(doc, doc))
-    return reminders
+        docs.append(Doc(old.vocab, words=" ".join(write(t, topic) for t in tokens).split()))
+    return docs

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from confection import Config, ConfigValidationError
+from spacy.language import DEFAULT_CONFIG
 from spacy.util import load_config
 
 from ..data.corpus import Corpus
@@ -98,6 +99,13 @@ def set_value(config: dict[str, Any], key: str, value: Any) -> None:
     *sections, last = key.split(".")
     if not sections:
         raise TMNError(f"The config key {key!r} names no section, as training.dropout does.")
+    # spaCy passes over a misspelt key in these sections.
+    if (
+        key.startswith(("training.", "nlp."))
+        and key.split(".")[1] not in DEFAULT_CONFIG[sections[0]]
+    ):
+        known = ", ".join(DEFAULT_CONFIG[sections[0]])
+        raise TMNError(f"There is no config key {key}. [{sections[0]}] has: {known}.")
     for section in sections:
         config = config.setdefault(section, {})
         if not isinstance(config, dict):

@@ -8,6 +8,7 @@ from ..data.corpus import Corpus
 _DEFAULT_STEPS = 1000
 """What `_steps_needed` gives for a corpus of middling size, which shipped configs are set for."""
 _N_EVALUATIONS = 5
+_FEW_LABELS = 1000
 
 
 def scale_to_data(config: dict[str, Any], component: str, corpus: Corpus) -> None:
@@ -21,7 +22,7 @@ def scale_to_data(config: dict[str, Any], component: str, corpus: Corpus) -> Non
     if corpus.n_unlabelled and settings.get("self_training_start", 0) is not None:
         # Guesses are worth learning from once the gold labels have been learned.
         seen_often = 20 * corpus.n_labelled // size
-        settings["self_training_start"] = min(max(200, seen_often), training["max_steps"] // 2)
+        settings["self_training_start"] = min(max(100, seen_often), training["max_steps"] // 2)
 
 
 def set_steps(config: dict[str, Any], component: str, steps: int) -> None:
@@ -39,4 +40,7 @@ def set_steps(config: dict[str, Any], component: str, steps: int) -> None:
 def _steps_needed(corpus: Corpus, batch_size: int) -> int:
     n_docs = corpus.n_labelled + corpus.n_unlabelled
     epoch = math.ceil(max(n_docs / batch_size, corpus.n_tokens / 3500))
+    if corpus.n_labelled < min(_FEW_LABELS, corpus.n_unlabelled):
+        # Self-training from so little has settled by then.
+        return max(200, 3 * epoch, min(_DEFAULT_STEPS // 2, 20 * epoch))
     return max(200, 4 * epoch, min(_DEFAULT_STEPS, 20 * epoch))

@@ -97,6 +97,8 @@ def test_chinese_topics_are_words(tmp_path):
     data = write_jsonl(tmp_path / "zh.jsonl", rows)
     nlp = spacy.load(spacy_tmn.train(data, tmp_path, lang="zh", embeddings="none", steps=30))
     assert nlp("球队赢了足球比赛")._.predicted_labels == ["体育"]
+    assert nlp("网球")._.predicted_labels  # An unseen word is known by its second character.
+    assert not nlp("天气")._.predicted_labels
     topics = nlp.get_pipe("textcat_tmn").get_topics(11)
     words = {word for topic in topics for word in topic["words"]}
     assert {"足球", "股票", "赢"} <= words

@@ -116,6 +116,7 @@ def test_default_topic_model(no_noise, monkeypatch):
             temperature=0.5,
             held_out=0.4,
             kl_weight=0.01,
+            word_dropout=0.3,
         ),
         vectors=[[1, 0], [0, 1]],
         centres=[[1, 0], [0, 2]],
@@ -162,13 +163,30 @@ def test_default_memory():
 
 
 def test_word_embedding():
-    rates = {"vector_dropout": 0.5, "residual_dropout": 0.5, "word_dropout": 0.5}
+    rates = {
+        "residual_rate": 1,
+        "vector_dropout": 0.5,
+        "residual_dropout": 0.5,
+        "word_dropout": 0.5,
+    }
     embed = load(
-        WordEmbedding(n_words=1, vector_width=2, context_width=0, width=1, residual=True, **rates),
+        WordEmbedding(
+            n_words=1,
+            n_characters=1,
+            vector_width=2,
+            context_width=0,
+            width=1,
+            residual=True,
+            **rates,
+        ),
         project__weight=[[1, -2]],
         residual=[[0], [0.5]],
+        characters=[[0], [3]],
     )
-    close(embed(tensor([[0.6, 0.8], [0.6, 0.8]]), tensor([1, 0])), [[-7.5], [-8]])
+    close(
+        embed(tensor([[0.6, 0.8], [0.6, 0.8]]), tensor([[1, 0, 0], [0, 1, 1]])),
+        [[-7.5], [-8 + 6 / sqrt(2)]],
+    )
 
 
 def test_cnn_pools_every_window_and_ignores_padding():

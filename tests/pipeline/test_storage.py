@@ -1,0 +1,92 @@
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import spacy
+
+from spacy_tmn import TMNError
+from spacy_tmn.pipeline.state import FORMAT_VERSION
+from tests.helpers import assert_same, outputs
+
+SAVED = Path(__file__).parent.parent / "saved"
+FILES = [
+    "component.json",
+    "lexicon.json",
+    "vector_index.json",
+    "vectors.safetensors",
+    "weights.safetensors",
+]
+
+
+@pytest.fixture
+def folder(model_dir, tmp_path):
+    """The component's folder, in a copy of the pipeline."""
+    return shutil.copytree(model_dir, tmp_path / "model") / "textcat_tmn"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_pipeline_of_each_format_version_gives_its_output(version):
+    expected = json.loads((SAVED / f"v{version}.json").read_text(encoding="utf-8"))
+    docs = list(spacy.load(SAVED / f"v{version}").pipe(row["text"] for row in expected))
+    np.testing.assert_allclose(outputs(docs), [row["scores"] for row in expected], atol=1e-5)
+    for doc, row in zip(docs, expected, strict=True):
+        assert doc._.predicted_labels == row["predicted_labels"]
+        assert [topic["name"] for topic in doc._.topic_words] == row["topic_names"]
+
+
+def test_only_json_and_safetensors_and_no_training_text(folder, sample_rows):
+    assert sorted(path.name for path in folder.iterdir()) == FILES
+    saved = b"".join(path.read_bytes() for path in folder.parent.rglob("*") if path.is_file())
+    assert not any(row["text"].encode() in saved for row in sample_rows[:50])
+
+
+def test_pickle_and_bytes(nlp):
+    rebuilt = spacy.blank("en").from_config(nlp.config).from_bytes(nlp.to_bytes())
+    copies = [rebuilt, pickle.loads(pickle.dumps(nlp))]
+    assert_same([copy("late parcel") for copy in copies], [nlp("late parcel")] * 2, atol=0)
+
+
+def test_an_untrained_component_can_be_saved(tmp_path):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("textcat_tmn").add_label("a")
+    nlp.to_disk(tmp_path)
+    assert spacy.load(tmp_path).get_pipe("textcat_tmn").labels == ("a",)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_truncated_or_missing_file_is_named(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-9])
+    with pytest.raises(TMNError, match=f"{name} is truncated"):
+        spacy.load(folder.parent)
+    (folder / name).unlink()
+    with pytest.raises(TMNError, match=f"no file {name}"):
+        spacy.load(folder.parent)
+
+
+def test_a_missing_weight_is_named(folder):
+    weights = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
+    del weights["output.bias"]
+    safetensors.numpy.save_file(weights, folder / "weights.safetensors")
+    with pytest.raises(TMNError, match=r"Missing.*output\.bias"):
+        spacy.load(folder.parent)
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    (folder / "component.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(TMNError, match="Upgrade spacy_tmn"):
+        spacy.load(folder.parent)
+
+
+def test_a_pickle_in_place_of_the_weights_is_not_run(folder, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    (folder / "weights.safetensors").write_bytes(pickle.dumps(Touch()))
+    with pytest.raises(TMNError, match="damaged"):
+        spacy.load(folder.parent)
+    assert not (tmp_path / "ran").exists()
