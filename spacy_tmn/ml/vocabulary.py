@@ -23,6 +23,11 @@ class VocabularyRules:
     phrases: bool
 
 
+def usual_min_texts(n_texts: int) -> int:
+    """3, or one text in 7,000. A step costs more with each topic word, so rare ones stay out."""
+    return max(3, n_texts // 7000)
+
+
 def choose_vocabulary(
     census: Census, rules: VocabularyRules, *, extending: bool = False
 ) -> tuple[list[str], list[str]]:

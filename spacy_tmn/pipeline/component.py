@@ -22,7 +22,7 @@ from ..ml.fitting import fit_lexicon, start_network
 from ..ml.growing import grow
 from ..ml.model import Outputs, TMNModel, get_shim
 from ..ml.storage import REMEDY, Files, read_file
-from ..ml.vocabulary import VocabularyRules
+from ..ml.vocabulary import VocabularyRules, usual_min_texts
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
 from .initialization import settle_labels, survey, vector_source
@@ -250,7 +250,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         labels: Sequence[str] | None = None,
         embeddings: str | None = None,
         init_from: str | Path | None = None,
-        min_texts: int = 3,
+        min_texts: int | None = None,
         max_words: int = 100_000,
         max_topic_words: int = 20_000,
         phrases: bool = False,
@@ -258,6 +258,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         """Build the vocabulary and the network. See docs/api.md for the settings."""
         census, counts = survey(get_examples, nlp, multi_label=self.multi_label)
         defaults = (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults
+        min_texts = min_texts or usual_min_texts(len(census.lengths))
         rules = VocabularyRules(defaults.stop_words, min_texts, max_words, max_topic_words, phrases)
         context_width = 0
         for tok2vec in self.model.layers:
@@ -305,10 +306,10 @@ class TopicMemoryCategorizer(TrainablePipe):
             )
         )
         thin = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
-        # A listener's batch is fixed by the component upstream, so nothing can be added to it.
         rehearsal = Rehearsal([], 0.0)
+        # A listener's batch is fixed by the component upstream, so nothing can be added to it.
         if thin and not self.model.layers and len(census.lengths):
-            rehearsal = plan_rehearsal(old, census, thin, len(all_labels) - len(thin))
+            rehearsal = plan_rehearsal(old, census, thin, all_labels)
         for example in rehearsal.draw(counts.n_labelled):
             counts.add(example.reference)
         names = dict(old._state.topic_names)

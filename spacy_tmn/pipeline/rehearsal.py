@@ -38,16 +38,17 @@ class Rehearsal:
 
 
 def plan_rehearsal(
-    old: "TopicMemoryCategorizer", census: Census, labels: Collection[str], n_other_labels: int
+    old: "TopicMemoryCategorizer", census: Census, thin: Collection[str], labels: Collection[str]
 ) -> Rehearsal:
-    """Texts that the `old` model gives one of `labels`, with its scores as their cats."""
+    """Texts that the `old` model gives a `thin` label, with its scores as their cats."""
     examples = []
     for doc in old.pipe(_write_texts(old, census)):
         best = max(doc.cats, key=doc.cats.__getitem__)
-        if best in labels:
+        if best in thin:
+            doc.cats = dict.fromkeys(labels, 0.0) | doc.cats
             doc.user_data = {SYNTHETIC: True}
             examples.append(Example(doc, doc))
-    return Rehearsal(examples, min(_MOST_FOR_EACH, len(labels) / max(1, n_other_labels)))
+    return Rehearsal(examples, min(_MOST_FOR_EACH, len(thin) / max(1, len(labels) - len(thin))))
 
 
 def _write_texts(old: "TopicMemoryCategorizer", census: Census) -> list[Doc]:
