@@ -187,7 +187,7 @@ def test_a_label_that_is_also_a_column_name_makes_no_header(write, read):
         ("a.pdf", b"%PDF-1.7", "not a table"),
         ("a.csv", "", "no row with text"),
     ],
-    ids=lambda value: ascii(value)[:20],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else ascii(value)[:20],
 )
 def test_faults_are_named(name, content, message, write, read):
     with pytest.raises(TMNError, match=f"{name}.*{message}"):
