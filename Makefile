@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# fastText takes minutes to compile, so the other packages are installed meanwhile.
+MAKEFLAGS += --jobs=2
+
 .PHONY: run test lint
 
 run: .venv/base.stamp
@@ -28,6 +31,14 @@ $(BIN)/python:
 	$(INSTALL) --editable . build
 	touch $@
 
-.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,transformers,ray,compare]"
-	touch $@ .venv/base.stamp
+.venv/extras.stamp: .venv/base.stamp
+	$(INSTALL) --editable ".[dev,transformers,ray]"
+	touch $@
+
+.venv/wheels: | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --no-deps --wheel-dir $@.tmp fasttext
+	mv $@.tmp $@
+
+.venv/dev.stamp: .venv/extras.stamp .venv/wheels
+	$(INSTALL) .venv/wheels/*.whl --editable ".[compare]"
+	touch $@
