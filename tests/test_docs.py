@@ -36,8 +36,9 @@ def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             if words := shlex.split(line, comments=True):
+                stdin, words = (words[1], words[3:]) if words[0] == "echo" else (None, words)
                 assert words[0] == "spacy-tmn", line
-                result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
+                result = CliRunner().invoke(app, words[1:], stdin, catch_exceptions=False)
                 assert result.exit_code == 0, f"{line}\n{result.output}"
 
 

@@ -16,6 +16,9 @@ from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
 
 _NEW_WORD_DISCOUNT = 1.0
 """New topic words start e times rarer than they are, and so do not flood the old topics."""
+_BROAD_DATA = 0.8
+"""New texts with less than this share of the old topic words may not move the topics,
+which would all bend to what little those texts are about."""
 
 
 def grow(
@@ -56,6 +59,10 @@ def grow(
         )
         network.topics.vectors[n_old:] = torch.from_numpy(vectors)
         network.topics.log_frequency[n_old:] = torch.from_numpy(log_frequency)
+    covered = len(set(lexicon.topic_words).intersection(census.words)) / n_old
+    if isinstance(network.topics, EmbeddedTopics) and covered < _BROAD_DATA:
+        network.topics.centres.requires_grad_(False)
+        network.topics.word_residual.requires_grad_(False)
     return network, grown
 
 

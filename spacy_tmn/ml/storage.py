@@ -45,7 +45,7 @@ def load_model(files: Files, recipe: Recipe) -> tuple[TopicMemoryNetwork, Lexico
     try:
         lexicon = Lexicon(
             words=description["words"],
-            characters=description.get("characters", []),
+            characters=description["characters"],
             topic_words=description["topic_words"],
             vectors=VECTOR_KINDS[description["vectors"]](vectors["table"], index),
             centre=vectors["centre"],

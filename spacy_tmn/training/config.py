@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from confection import Config, ConfigValidationError
-from spacy.language import DEFAULT_CONFIG
+from spacy.language import DEFAULT_CONFIG, Language
 from spacy.util import load_config
 
 from ..data.corpus import Corpus
@@ -50,6 +50,7 @@ def make_config(
     seed: int | None = None,
     steps: int | None = None,
     initialize: Mapping[str, Any] | None = None,
+    resumed: Language | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Config:
     """The config for one run. Only a shipped config given by name is scaled to the data.
@@ -64,6 +65,8 @@ def make_config(
     if config["nlp"].get("lang") != corpus.lang or "tokenizer" not in config["nlp"]:
         config["nlp"].update(lang=corpus.lang, tokenizer=tokenizer_config(corpus.lang))
     config.setdefault("training", {})
+    if resumed is not None:
+        _adopt_architecture(config, resumed)
     if seed is not None:
         set_value(config, "system.seed", seed)
         config["training"]["seed"] = "${system.seed}"
@@ -82,14 +85,17 @@ def make_config(
     return config
 
 
-def adopt_architecture(config: Config, saved: Mapping[str, Any], model: str) -> None:
-    """Take the model block of a `saved` config, and source the component that it listens to."""
+def _adopt_architecture(config: Config, resumed: Language) -> None:
+    """Take a saved pipeline's model block, and source the component that it listens to."""
+    saved = resumed.config.interpolate()
     name, saved_name = component_name(config), component_name(saved)
     block = config["components"][name]["model"] = saved["components"][saved_name]["model"]
     if block.get("tok2vec"):
+        # The default's learning rate would wreck a transformer.
+        config["training"]["optimizer"] = saved["training"]["optimizer"]
         for other, settings in saved["components"].items():
             if settings.get("factory") in ("transformer", "tok2vec"):
-                config["components"][other] = {"source": model}
+                config["components"][other] = {"source": str(resumed.path)}
                 if other not in config["nlp"]["pipeline"]:
                     config["nlp"]["pipeline"].insert(0, other)
 

@@ -13,7 +13,6 @@ from ..data.public import PUBLIC_SETS
 from ..errors import TMNError, warn
 from ..pipeline.loading import FACTORIES, find_component, load_pipeline
 from ..training.config import (
-    adopt_architecture,
     component_name,
     make_config,
     read_config,
@@ -104,10 +103,9 @@ def train(
             seed=seed,
             steps=steps,
             initialize=settings,
+            resumed=old,
             overrides=weights | dict(overrides or {}),
         )
-        if old is not None:
-            adopt_architecture(filled, old.config.interpolate(), str(old.path))
         nlp = load_pipeline(run_training(filled, scratch, gpu_id=gpu_id, quiet=log is None))
         if corpus.n_dev:
             calibrate(nlp, corpus.dev, precision=precision, log=log)

@@ -115,7 +115,7 @@ def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_
     model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", steps=80)
     old = spacy.load(model)
     data = write_jsonl(tmp_path / "new.jsonl", delivery(train_rows, True))
-    new = spacy.load(spacy_tmn.train(data, tmp_path / "out", init_from=model))
+    new = spacy.load(spacy_tmn.train(data, tmp_path / "out", init_from=model, steps=80))
 
     assert accuracy(new, delivery(test_rows, True)) > 0.7
     assert (

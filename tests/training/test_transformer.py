@@ -20,7 +20,7 @@ def test_the_transformer_config(tmp_path, sample_rows):
         load_embeddings(ENGLISH_EMBEDDINGS, lang="en", words=[])
     except TMNError:
         pytest.skip("The Hugging Face hub cannot be reached.")
-    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:300])
+    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:250])
     model = spacy_tmn.train(data, tmp_path / "out", config="transformer", steps=21)
     nlp = spacy.load(model)
     assert accuracy(nlp, sample_rows[1200:]) > 0.5
