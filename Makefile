@@ -1,4 +1,6 @@
 # `make run` and `make test` each set up .venv first, with the tested versions.
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -13,7 +15,8 @@ run: .venv/base.stamp
 	@echo; echo "Predictions for new texts:"
 	@printf '%s\n' "You charged my card twice this month" "The parcel still has not arrived" \
 		"The app crashes when I open my basket" \
-		| $(BIN)/spacy-tmn predict training/sample/model-best - --format lines --output-format csv
+		| $(BIN)/spacy-tmn predict training/sample/model-best - --format lines --output-format csv \
+		| cut -d, -f1-3,5
 
 test: .venv/dev.stamp
 	$(BIN)/python -m pytest -n 2
