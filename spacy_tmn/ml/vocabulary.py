@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+from spacy.attrs import NORM, ORTH
+from spacy.language import BaseDefaults
 
 from ..errors import TMNError, warn
 from .census import Census
@@ -21,6 +23,17 @@ class VocabularyRules:
     max_words: int
     max_topic_words: int
     phrases: bool
+
+
+def stop_words_of(language: type[BaseDefaults]) -> set[str]:
+    """With the pieces of contractions that stand for one, such as the "wo" of "won't"."""
+    contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
+    return set(language.stop_words) | {
+        piece[ORTH].lower()
+        for pieces in contractions
+        for piece in pieces
+        if piece.get(NORM) in language.stop_words
+    }
 
 
 def usual_min_texts(n_texts: int) -> int:

@@ -22,7 +22,7 @@ from ..ml.fitting import fit_lexicon, start_network
 from ..ml.growing import grow
 from ..ml.model import Outputs, TMNModel, get_shim
 from ..ml.storage import REMEDY, Files, read_file
-from ..ml.vocabulary import VocabularyRules, usual_min_texts
+from ..ml.vocabulary import VocabularyRules, stop_words_of, usual_min_texts
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
 from .initialization import settle_labels, survey, vector_source
@@ -259,7 +259,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         census, counts = survey(get_examples, nlp, multi_label=self.multi_label)
         defaults = (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults
         min_texts = min_texts or usual_min_texts(len(census.lengths))
-        rules = VocabularyRules(defaults.stop_words, min_texts, max_words, max_topic_words, phrases)
+        stop_words = stop_words_of(defaults)
+        rules = VocabularyRules(stop_words, min_texts, max_words, max_topic_words, phrases)
         context_width = 0
         for tok2vec in self.model.layers:
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])

@@ -26,6 +26,13 @@ def test_caps(sample_rows):
     assert "delivery" in lexicon.topic_words
 
 
+def test_pieces_of_contractions_are_no_topic_words(sample_rows):
+    rows = [{"text": "I won't pay, ive cancelled and dont care", "label": "billing"}] * 5
+    nlp = fit(sample_rows[:300] + rows, epochs=0)
+    topics = nlp.get_pipe("textcat_tmn").get_topics(n_words=10_000)
+    assert {"wo", "ve", "nt", "cancelled"} & set(topics[0]["words"]) == {"cancelled"}
+
+
 def test_phrases_become_topic_words(sample_rows, tmp_path):
     rows = [{"text": f"Super Bowl {word}", "label": "sport"} for word in ["game", "team"] * 15]
     nlp = fit(sample_rows[:300] + rows, epochs=3, initialize={"phrases": True})
