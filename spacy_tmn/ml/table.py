@@ -5,6 +5,7 @@ of PyTorch's. For one short text, the calls are most of the time.
 """
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ..nn.topics import EmbeddedTopics, Topics
 from .texts import Texts, WordPage
 from .vectors import Floats, Ints, starts_of
 
-_GROUP_TOKENS = 512
+_GROUP_TOKENS = 256
 """The rows of this many tokens fit the processor's cache."""
 
 
@@ -49,14 +50,13 @@ class WordTable:
         convolutions = [part for part in network.encoder.modules() if isinstance(part, Convolution)]
         n_filters = convolutions[0].linear.out_features
         n_pooled = n_filters * len(convolutions)
-        # Widest first: the filters that reach back j words are then the first so many.
+        # Widest first: the windows that reach back j words are then the first so many.
         pairs = zip(convolutions, output[:, :n_pooled].split(n_filters, 1), strict=True)
         ranked = sorted(pairs, key=lambda pair: -pair[0].window)
-        by_lag = [part.linear.weight.chunk(part.window, 1)[::-1] for part, _ in ranked]
-        self.filters = [
-            torch.cat([lags[lag] for lags in by_lag if lag < len(lags)])
-            for lag in range(len(by_lag[0]))
-        ]
+        by_window = [part.linear.weight.chunk(part.window, 1)[::-1] for part, _ in ranked]
+        by_lag = [[part for part in lag if part is not None] for lag in zip_longest(*by_window)]
+        self.filters = [part for lag in by_lag for part in lag]
+        self.n_windows = [len(lag) for lag in by_lag]
         self.from_sum = output[:, n_pooled : network.encoder.output_width]
         self.from_topics = output.new_zeros(network.sizes.n_topics, len(output))
         if isinstance(network.memory, DotMemory):
@@ -67,7 +67,8 @@ class WordTable:
         self.bias = network.output.bias.detach().numpy()
         # Zeros take no memory until they are written to.
         self.filled = np.zeros(page.n_rows, dtype=bool)
-        self.products = [np.zeros((page.n_rows, len(lag)), np.float32) for lag in self.filters]
+        # A plane for each window and lag, so that the sums run over contiguous memory.
+        self.products = np.zeros((len(self.filters), page.n_rows, n_filters), np.float32)
         self.direct = np.zeros((page.n_rows, 2, len(output)), np.float32)
 
     def fill(self, rows: Ints) -> None:
@@ -96,56 +97,65 @@ class WordTable:
 
     def __call__(self, texts: Texts) -> tuple[Floats, Floats]:
         """The logits and the mixtures of texts whose rows are filled."""
-        pooled = np.empty((len(texts), len(self.from_pooled)), np.float32)
+        pooled = np.empty((len(texts), self.n_windows[0], self.products.shape[2]), np.float32)
         direct = np.empty((len(texts), *self.direct.shape[1:]), np.float32)
-        topic_sums = np.empty((len(texts), self.mixer.vectors.shape[1]), np.float32)
-        for group, rows, topic_ids in _columns(texts, len(self.products) - 1):
-            length = len(topic_ids)
-            windows = self.products[0].take(rows, 0)
-            for lag, products in enumerate(self.products[1:], 1):
-                ends = windows[lag : lag + length, :, : products.shape[1]]
-                ends += products.take(rows[:length], 0)
-            pooled[group] = np.maximum.reduce(windows, 0, initial=0)
+        for group, rows in _columns(texts, len(self.n_windows) - 1):
+            planes, start = self.products.take(rows, 1), self.n_windows[0]
+            windows = planes[:start]
+            for lag, count in enumerate(self.n_windows[1:], 1):
+                ends = windows[:count, lag:]
+                ends += planes[start : start + count, :-lag]
+                start += count
+            pooled[group] = np.maximum.reduce(windows, 1, initial=0).swapaxes(0, 1)
             direct[group] = np.add.reduce(self.direct.take(rows, 0), 0, dtype=np.float64)
-            topic_sums[group] = np.add.reduce(self.mixer.vectors.take(topic_ids, 0), 0)
-        mixture = self.mixer(topic_sums)
+        mixture = self.mixer(texts)
         lengths = np.maximum(texts.lengths, 1, dtype=np.float32)[:, None]
-        logits = pooled @ self.from_pooled + mixture @ self.from_mixture + self.bias
+        logits = pooled.reshape(-1, len(self.from_pooled)) @ self.from_pooled
+        logits += mixture @ self.from_mixture + self.bias
         return logits + direct[:, 0] / np.sqrt(lengths) + direct[:, 1] / lengths, mixture
 
 
-def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints, Ints]]:
-    """Groups of texts, with their rows (and `n_extra` of padding) and topic ids, a column each."""
+def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints]]:
+    """Groups of texts, with their rows and `n_extra` of padding, a column each."""
     rows = np.concatenate([texts.rows, np.zeros(n_extra + 1, np.int64)])
     if len(texts) == 1:
-        yield slice(None), rows[:-1, None], texts.topic_ids[:, None]
+        yield slice(None), rows[:-1, None]
         return
-    topic_ids, starts = np.append(texts.topic_ids, -1), starts_of(texts.lengths)
+    starts = starts_of(texts.lengths)
     for group in texts.by_length(_GROUP_TOKENS):
         lengths = texts.lengths[group]
         steps = np.arange(lengths[0] + n_extra)[:, None]
-        places = np.where(steps < lengths, starts[group] + steps, -1)
-        yield group, rows[places], topic_ids[places[: lengths[0]]]
+        yield group, rows[np.where(steps < lengths, starts[group] + steps, -1)]
 
 
 class _Mixer:
-    """`EmbeddedTopics.mixture`, from the sum of a text's topic vectors."""
+    """`EmbeddedTopics.mixture`, with the products that are linear in a text taken word by word."""
 
     def __init__(self, model: EmbeddedTopics) -> None:
-        # The last row, of zeros, is that of id -1.
-        self.vectors = torch.nn.functional.pad(model.vectors, (0, 0, 0, 1)).numpy()
-        self.to_hidden = (4 * model.hidden.weight).T.numpy().copy()
+        vectors = torch.nn.functional.pad(model.vectors, (0, 0, 1, 0))  # For the id -1.
+        centres = model.sharpness * torch.nn.functional.normalize(model.centres)
+        products = vectors @ torch.cat([4 * model.hidden.weight, centres]).T
+        self.rows = torch.cat([products, vectors], 1).numpy()
         self.hidden_bias = model.hidden.bias.detach().numpy()
         self.to_mean = model.mean.weight.detach().T.numpy().copy()
         self.mean_bias = model.mean.bias.detach().numpy()
-        centres = model.sharpness * torch.nn.functional.normalize(model.centres)
-        self.centres = centres.T.numpy().copy()
         self.mean_mixture = model.mean_mixture.numpy()
 
-    def __call__(self, sums: Floats) -> Floats:
-        norms = np.sqrt(np.vecdot(sums, sums))[:, None]
-        texts = sums / np.maximum(norms, 1e-12)
-        hidden = np.maximum(texts @ self.to_hidden + self.hidden_bias, 0)
-        mean = hidden @ self.to_mean + texts @ self.centres + self.mean_bias
+    def __call__(self, texts: Texts) -> Floats:
+        sums = self._sum_rows(texts)
+        width, n_topics = self.to_mean.shape
+        cosines, vectors = sums[:, width : width + n_topics], sums[:, width + n_topics :]
+        norms = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        scales = 1 / np.maximum(norms, 1e-12)
+        hidden = sums[:, :width] * scales
+        hidden += self.hidden_bias
+        mean = np.maximum(hidden, 0, out=hidden) @ self.to_mean + cosines * scales + self.mean_bias
         powers = np.exp(mean - mean.max(1, keepdims=True))
         return np.where(norms > 0, powers / powers.sum(1, keepdims=True), self.mean_mixture)
+
+    def _sum_rows(self, texts: Texts) -> Floats:
+        ids = texts.topic_ids + 1
+        if len(texts) == 1:
+            return np.add.reduce(self.rows.take(ids, 0), 0, keepdims=True)
+        rows, index, starts = map(torch.from_numpy, (self.rows, ids, starts_of(texts.lengths)))
+        return torch.nn.functional.embedding_bag(index, rows, starts, mode="sum").numpy()
