@@ -1,11 +1,10 @@
 """The default network folded into one table row a word, for inference on a CPU.
 
-The rows are worked out by the network and read by NumPy, whose calls cost a fraction
-of PyTorch's. For one short text, the calls are most of the time.
+The rows are worked out by the network. Reading them is left to NumPy where possible, whose
+calls cost a fraction of PyTorch's. For one short text, the calls are most of the time.
 """
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -17,8 +16,8 @@ from ..nn.topics import EmbeddedTopics, Topics
 from .texts import Texts, WordPage
 from .vectors import Floats, Ints, starts_of
 
-_GROUP_TOKENS = 256
-"""The rows of this many tokens fit the processor's cache."""
+_GROUP_TOKENS = 1024
+"""The outputs for this many tokens stay in the processor's cache."""
 
 
 def can_tabulate(network: TopicMemoryNetwork) -> bool:
@@ -50,25 +49,26 @@ class WordTable:
         convolutions = [part for part in network.encoder.modules() if isinstance(part, Convolution)]
         n_filters = convolutions[0].linear.out_features
         n_pooled = n_filters * len(convolutions)
-        # Widest first: the windows that reach back j words are then the first so many.
-        pairs = zip(convolutions, output[:, :n_pooled].split(n_filters, 1), strict=True)
-        ranked = sorted(pairs, key=lambda pair: -pair[0].window)
-        by_window = [part.linear.weight.chunk(part.window, 1)[::-1] for part, _ in ranked]
-        by_lag = [[part for part in lag if part is not None] for lag in zip_longest(*by_window)]
-        self.filters = [part for lag in by_lag for part in lag]
-        self.n_windows = [len(lag) for lag in by_lag]
+        # A block of filter weights for each window and each of its words, the last word first.
+        by_window = [part.linear.weight.chunk(part.window, 1)[::-1] for part in convolutions]
+        self.filters = torch.cat([block for blocks in by_window for block in blocks])
+        windows = [part.window for part in convolutions]
+        self.lags = np.concatenate([np.arange(window) for window in windows])
+        self.window_starts = np.flatnonzero(self.lags == 0)
+        self.in_window = np.eye(len(windows), dtype=np.float32).repeat(windows, 1)
+        self.n_extra = max(windows) - 1
         self.from_sum = output[:, n_pooled : network.encoder.output_width]
         self.from_topics = output.new_zeros(network.sizes.n_topics, len(output))
         if isinstance(network.memory, DotMemory):
             self.matrices = network.memory.matrices(topics.basis)
             self.from_topics = self.matrices[-1] @ output[:, network.encoder.output_width :].T
-        self.from_pooled = torch.cat([weights for _, weights in ranked], 1).T.numpy().copy()
+        self.from_pooled = output[:, :n_pooled].T.numpy().copy()
         self.from_mixture = self.from_topics.numpy()
         self.bias = network.output.bias.detach().numpy()
         # Zeros take no memory until they are written to.
         self.filled = np.zeros(page.n_rows, dtype=bool)
-        # A plane for each window and lag, so that the sums run over contiguous memory.
-        self.products = np.zeros((len(self.filters), page.n_rows, n_filters), np.float32)
+        self.products = np.zeros((page.n_rows, len(self.filters)), np.float32)
+        self.blocks = self.products.reshape(-1, n_filters)
         self.direct = np.zeros((page.n_rows, 2, len(output)), np.float32)
 
     def fill(self, rows: Ints) -> None:
@@ -91,28 +91,40 @@ class WordTable:
                 self.direct[rows, 1] = (memory.gamma * matches[-1] @ self.from_topics).numpy()
             if self.from_sum.numel():
                 self.direct[rows, 0] = (words @ self.from_sum.T).numpy()
-            for products, filters in zip(self.products, self.filters, strict=True):
-                products[rows] = (words @ filters.T).numpy()
+            self.products[rows] = (words @ self.filters.T).numpy()
         self.filled[rows] = True
 
     def __call__(self, texts: Texts) -> tuple[Floats, Floats]:
         """The logits and the mixtures of texts whose rows are filled."""
-        pooled = np.empty((len(texts), self.n_windows[0], self.products.shape[2]), np.float32)
+        pooled = np.empty((len(texts), len(self.from_pooled)), np.float32)
         direct = np.empty((len(texts), *self.direct.shape[1:]), np.float32)
-        for group, rows in _columns(texts, len(self.n_windows) - 1):
-            planes, start = self.products.take(rows, 1), self.n_windows[0]
-            windows = planes[:start]
-            for lag, count in enumerate(self.n_windows[1:], 1):
-                ends = windows[:count, lag:]
-                ends += planes[start : start + count, :-lag]
-                start += count
-            pooled[group] = np.maximum.reduce(windows, 1, initial=0).swapaxes(0, 1)
+        for group, rows in _columns(texts, self.n_extra):
+            pooled[group] = np.maximum.reduce(self._convolve(rows), 0, initial=0)
             direct[group] = np.add.reduce(self.direct.take(rows, 0), 0, dtype=np.float64)
         mixture = self.mixer(texts)
         lengths = np.maximum(texts.lengths, 1, dtype=np.float32)[:, None]
-        logits = pooled.reshape(-1, len(self.from_pooled)) @ self.from_pooled
+        logits = pooled @ self.from_pooled
         logits += mixture @ self.from_mixture + self.bias
         return logits + direct[:, 0] / np.sqrt(lengths) + direct[:, 1] / lengths, mixture
+
+    def _convolve(self, rows: Ints) -> Floats:
+        """The (places, texts, filters) outputs of the windows that end at each place."""
+        n_blocks = len(self.lags)
+        # Before the first word, a negative place wraps round to the padding.
+        earlier = rows.take(np.arange(len(rows))[:, None] - self.lags, 0).swapaxes(1, 2)
+        ids = earlier * n_blocks + np.arange(n_blocks)
+        if rows.shape[1] == 1:
+            sums = self.in_window @ self.blocks.take(ids, 0)
+        else:
+            starts = np.arange(0, ids.size, n_blocks)[:, None] + self.window_starts
+            sums = _sum_bags(self.blocks, ids.ravel(), starts.ravel())
+        return sums.reshape(*rows.shape, len(self.from_pooled))
+
+
+def _sum_bags(table: Floats, ids: Ints, starts: Ints) -> Floats:
+    """Faster than NumPy for many texts, as it fetches rows ahead of their use. Slower for one."""
+    weights, index, offsets = map(torch.from_numpy, (table, ids, starts))
+    return torch.embedding_bag(weights, index, offsets)[0].numpy()
 
 
 def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints]]:
@@ -157,5 +169,4 @@ class _Mixer:
         ids = texts.topic_ids + 1
         if len(texts) == 1:
             return np.add.reduce(self.rows.take(ids, 0), 0, keepdims=True)
-        rows, index, starts = map(torch.from_numpy, (self.rows, ids, starts_of(texts.lengths)))
-        return torch.nn.functional.embedding_bag(index, rows, starts, mode="sum").numpy()
+        return _sum_bags(self.rows, ids, starts_of(texts.lengths))

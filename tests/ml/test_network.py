@@ -89,6 +89,19 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     assert len(shim_of(tabled[1]).reader._page.rows) <= 30
 
 
+@pytest.mark.parametrize("windows", [[1], [4, 2]])
+def test_the_table_equals_the_network_with_other_windows(windows, sample_rows):
+    encoder = part("CNN", windows=windows, n_filters=8)
+    plain, tabled = (
+        fit(sample_rows[:200], config={"model": {"encoder": encoder, "use_table": use_table}})
+        for use_table in (False, True)
+    )
+    assert shim_of(tabled).predictor.use_table
+    for texts in (["", "refund", sample_rows[0]["text"]], ["", ""]):
+        assert_same(tabled.pipe(texts), plain.pipe(texts))
+        assert_same(map(tabled, texts), plain.pipe(texts))
+
+
 def test_the_table_and_the_topic_words_follow_more_training(nlp, sample_rows):
     text = sample_rows[0]["text"]
     before = nlp(text)
