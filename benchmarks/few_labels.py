@@ -17,8 +17,8 @@ from pathlib import Path
 import spacy
 
 import spacy_tmn
-from spacy_tmn.data.corpus import Corpus
-from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.corpus.folder import Corpus
+from spacy_tmn.data.corpus.rows import read_rows
 
 NO_MEMORY = {
     "components.textcat_tmn.model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},

@@ -15,7 +15,7 @@ import spacy
 from spacy.training.initialize import init_nlp
 from spacy.training.loop import train
 
-from spacy_tmn.data.corpus import Corpus
+from spacy_tmn.data.corpus.folder import Corpus
 from spacy_tmn.training.config import make_config
 
 

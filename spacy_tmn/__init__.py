@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from .data import languages  # noqa: F401 (lets a Chinese pipeline be pickled)
+from .data.corpus import languages  # noqa: F401 (lets a Chinese pipeline be pickled)
 from .errors import TMNError, TMNWarning
 from .pipeline import factories  # noqa: F401 (registers them)
 from .pipeline.component import TopicMemoryCategorizer
@@ -11,21 +11,21 @@ from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions
 from .training import batcher, logger  # noqa: F401 (registers them)
 
-# spaCy imports this package into every pipeline, so the workflows load on first use.
+# spaCy imports this package into every pipeline, so the functions load on first use.
 _LAZY = {
     "ReadOptions": "data.options",
-    "calibrate": "workflows.calibrate",
-    "compare_systems": "workflows.compare",
-    "convert": "workflows.convert",
-    "describe_topics": "workflows.topics",
-    "evaluate": "workflows.evaluate",
-    "explain": "workflows.explain",
-    "measure_speed": "workflows.speed",
-    "name_topics": "workflows.topics",
-    "distill": "workflows.distill",
-    "predict": "workflows.predict",
-    "train": "workflows.train",
-    "write_report": "workflows.report",
+    "calibrate": "api.calibrate",
+    "compare_systems": "compare.harness",
+    "convert": "api.convert",
+    "describe_topics": "api.topics",
+    "evaluate": "api.evaluate",
+    "explain": "api.explain",
+    "measure_speed": "compare.speed",
+    "name_topics": "api.topics",
+    "distill": "api.distill",
+    "predict": "api.predict",
+    "train": "api.train",
+    "write_report": "api.report",
 }
 
 __all__ = ["Explanation", "TMNError", "TMNWarning", "TopicMemoryCategorizer", *_LAZY]

@@ -61,3 +61,9 @@ def scratch_dir(beside: Path) -> Iterator[Path]:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
+    """Refuse to write a result over a file that it is made from."""
+    if output and any(Path(output).resolve() == Path(file).resolve() for file in inputs if file):
+        raise TMNError(f"Writing {output} would replace the input. Name another output file.")

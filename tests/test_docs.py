@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from spacy_tmn.cli import app
-from spacy_tmn.ml import embeddings
+from spacy_tmn.pipeline import embeddings
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

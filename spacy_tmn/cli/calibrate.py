@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.calibrate import calibrate
 from ..data.options import ReadOptions
-from ..workflows.calibrate import calibrate
 from .app import app, say
 from .options import reads_table
 

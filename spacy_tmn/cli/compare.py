@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from ..compare.harness import compare_systems
 from ..compare.systems import GROUPS, SYSTEMS
 from ..compare.tables import comparison_tables
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table
 from ..errors import TMNError
-from ..workflows.compare import compare_systems
 from .app import app, say
 from .options import Lang, MultiLabel, reads_table
 from .run_options import Embeddings, GpuId, RunSeed, Steps

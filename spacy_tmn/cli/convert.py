@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.convert import convert
 from ..data.options import ReadOptions
-from ..workflows.convert import convert
 from .app import app, say
 from .options import DataDir, Dev, Lang, MultiLabel, Seed, Unlabelled, reads_table
 

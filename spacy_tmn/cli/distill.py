@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.distill import distill
 from ..data.options import ReadOptions
-from ..workflows.distill import distill
 from .app import app, say
 from .options import Dev, MultiLabel, Unlabelled, reads_table
 from .run_options import Config, Embeddings, GpuId, Overrides, RunSeed, Steps, parse_overrides

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from ..api.evaluate import evaluate
 from ..data.options import ReadOptions
 from ..display.metrics import metrics_tables
 from ..display.terminal import console
-from ..workflows.evaluate import evaluate
 from .app import app, say
 from .options import reads_table
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.explain import explain
 from ..display.terminal import console
-from ..workflows.explain import explain
 from .app import app
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..workflows.fetch import fetch, list_names
+from ..api.fetch import fetch, list_names
 from .app import app, say
 from .options import DataDir
 

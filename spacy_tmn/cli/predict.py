@@ -11,10 +11,10 @@ from typing import Annotated
 import typer
 from rich.live import Live
 
+from ..api.predict import BATCH_SIZE, predict
+from ..batch.outputs import OutputFormat
 from ..data.options import ReadOptions
 from ..display.terminal import console
-from ..workflows.predict import BATCH_SIZE, predict
-from ..workflows.predict_output import OutputFormat
 from .app import app, say
 from .options import reads_table
 from .run_options import GpuId

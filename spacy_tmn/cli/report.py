@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.report import write_report
 from ..data.options import ReadOptions
-from ..workflows.report import write_report
 from .app import app, say
 from .options import reads_table
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ..compare.speed import NAMES
+from ..compare.speed import measure_speed
 from ..compare.tables import speed_table
+from ..compare.timing import NAMES
 from ..data.options import ReadOptions
-from ..workflows.speed import measure_speed
 from .app import app, say
 from .compare import report_failures
 from .options import reads_table

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from ..api.topics import describe_topics, name_topics
 from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..display.topics import topics_table
 from ..errors import TMNError
-from ..workflows.saving import save_pipeline
-from ..workflows.topics import describe_topics, name_topics
+from ..pipeline.saving import save_pipeline
 from .app import app, say
 from .options import reads_table
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.train import train
 from ..data.options import ReadOptions
-from ..workflows.train import train
 from .app import app, say
 from .options import Dev, Lang, MultiLabel, Unlabelled, reads_table
 from .run_options import Config, Embeddings, GpuId, Overrides, RunSeed, Steps, parse_overrides

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import TMNError
-from . import ngrams, topic_models
+from .baselines import ngrams, topic_models
+from .baselines.fasttext import fit_fasttext
+from .baselines.minilm import fit_minilm
+from .baselines.neural import Network, TopicsThenSVM
+from .baselines.pipelines import fit_spacy_bow
 from .classifier import Classifier
-from .fasttext import fit_fasttext
-from .minilm import fit_minilm
-from .neural import Network, TopicsThenSVM
-from .pipelines import fit_spacy_bow
 from .task import Task
 
 REFERENCE = "tmn"

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
-from ..data.corpus import Corpus
-from ..data.languages import blank_pipeline
+from ..data.corpus.folder import Corpus
+from ..data.corpus.languages import blank_pipeline
 from ..errors import TMNError
 from ..pipeline.targets import is_labelled
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .decisions import Calibration
+from ..runtime.decisions import Calibration
 from .predictions import Predictions
 from .scores import abstention_scores, calibration_error, confusion_cells, label_scores
 

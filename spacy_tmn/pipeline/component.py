@@ -16,21 +16,21 @@ from spacy.vocab import Vocab
 from thinc.api import Optimizer, set_dropout_rate
 
 from ..errors import TMNError
-from ..evaluation.decisions import Calibration, probabilities
-from ..ml.census import Census
-from ..ml.fitting import fit_lexicon, start_network
-from ..ml.growing import grow
-from ..ml.model import Outputs, TMNModel, get_shim
-from ..ml.storage import REMEDY, Files, read_file
-from ..ml.vocabulary import VocabularyRules, stop_words_of, usual_min_texts
+from ..model.forward import Outputs, TMNModel, get_shim
+from ..runtime.decisions import Calibration, probabilities
+from ..runtime.files import REMEDY, Files, read_file
+from ..runtime.state import STATE_FILE, State
+from ..vocab.corpus import Census
+from ..vocab.fitting import fit_lexicon
+from ..vocab.vocabulary import VocabularyRules, stop_words_of, usual_min_texts
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
-from .initialization import settle_labels, survey, vector_source
+from .initialize import settle_labels, start_network, survey, vector_source
 from .loading import find_component, load_pipeline
-from .rehearsal import Rehearsal, plan_rehearsal
-from .state import STATE_FILE, State
+from .objective import Teacher, TrainingSettings
+from .replay import Rehearsal, plan_rehearsal
 from .targets import LabelCounts
-from .teaching import Teacher, TrainingSettings
+from .warm_start import grow
 
 _TOK2VEC_FILE = "tok2vec.bin"
 _FEW_EXAMPLES = 10

@@ -10,8 +10,8 @@ from spacy.tokens import Doc
 
 from ..display.explanation import explanation_tables
 from ..display.html import STYLE, explanation_html
-from ..ml.model import TMNModel, get_shim, read_context, to_host
-from ..ml.texts import to_device
+from ..model.features import to_device
+from ..model.forward import TMNModel, get_shim, read_context, to_host
 from ..nn.attribution import is_additive, share_out
 
 

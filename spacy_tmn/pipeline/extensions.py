@@ -13,7 +13,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
-from ..ml.model import Outputs
+from ..model.forward import Outputs
 
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""

@@ -7,10 +7,10 @@ from spacy.language import Language
 from thinc.api import Model
 
 from ..errors import warn
-from ..ml import architectures  # noqa: F401 (registers them)
+from ..model import architectures  # noqa: F401 (registers them)
 from . import scorer as _scorer  # noqa: F401 (registers it)
 from .component import TopicMemoryCategorizer
-from .teaching import ClassWeights, TrainingSettings
+from .objective import ClassWeights, TrainingSettings
 
 _DEFAULTS = {
     "model": {

@@ -8,8 +8,8 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
-from ..evaluation.decisions import probabilities
-from ..ml.vectors import Floats
+from ..runtime.decisions import probabilities
+from ..vocab.vectors import Floats
 
 
 def is_labelled(cats: Mapping[str, float], *, multi_label: bool) -> bool:

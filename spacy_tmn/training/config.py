@@ -9,11 +9,11 @@ from confection import Config, ConfigValidationError
 from spacy.language import DEFAULT_CONFIG, Language
 from spacy.util import load_config
 
-from ..data.corpus import Corpus
-from ..data.languages import tokenizer_config
+from ..data.corpus.folder import Corpus
+from ..data.corpus.languages import tokenizer_config
 from ..errors import TMNError
 from ..pipeline.loading import FACTORIES
-from .scaling import scale_to_data, set_steps
+from .schedule import scale_to_data, set_steps
 
 
 def shipped_configs() -> dict[str, Path]:

@@ -16,8 +16,8 @@ import spacy
 from typer.testing import CliRunner
 
 from spacy_tmn import TMNError, TMNWarning, predict
+from spacy_tmn.batch import annotate as predict_rows
 from spacy_tmn.cli import app
-from spacy_tmn.workflows import predict_rows
 from tests.conftest import write_jsonl
 
 OURS = [f"predicted_{name}" for name in ("labels", "confidence", "topic", "topic_name", "cats")]

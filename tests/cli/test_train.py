@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.cli import app
-from spacy_tmn.data.corpus import Corpus
+from spacy_tmn.data.corpus.folder import Corpus
 from tests.conftest import ROOT, SAMPLE, write_jsonl
 from tests.helpers import accuracy, make_examples
 

@@ -6,11 +6,11 @@ import spacy
 from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNError
-from spacy_tmn.compare import words
+from spacy_tmn.compare.baselines import words
 from spacy_tmn.compare.summary import paired_test
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
 from spacy_tmn.evaluation.scores import micro_f1
-from spacy_tmn.pipeline.state import State
+from spacy_tmn.runtime.state import State
 from spacy_tmn.training.config import read_config, shipped_configs
 from tests.compare.conftest import converted
 

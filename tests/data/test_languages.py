@@ -4,7 +4,7 @@ import pickle
 import pytest
 import spacy
 
-from spacy_tmn.data.languages import blank_pipeline, tokenizer_config, warn_if_unsegmented
+from spacy_tmn.data.corpus.languages import blank_pipeline, tokenizer_config, warn_if_unsegmented
 from spacy_tmn.errors import TMNError, TMNWarning
 
 

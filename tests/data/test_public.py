@@ -6,14 +6,14 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from spacy_tmn.data import download
-from spacy_tmn.data.download import RemoteFile, remote_files
-from spacy_tmn.data.public import PUBLIC_SETS
-from spacy_tmn.data.rows import read_rows
-from spacy_tmn.data.splits import paper_split
+from spacy_tmn.api.convert import convert
+from spacy_tmn.api.fetch import fetch
+from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.corpus.splits import paper_split
+from spacy_tmn.data.datasets import download
+from spacy_tmn.data.datasets.download import RemoteFile, remote_files
+from spacy_tmn.data.datasets.public import PUBLIC_SETS
 from spacy_tmn.errors import TMNError
-from spacy_tmn.workflows.convert import convert
-from spacy_tmn.workflows.fetch import fetch
 
 FILE = "tagmynews/tagmynews.tsv"
 CONTENT = "".join(f"title {n}\tNone\t{'ab'[n % 2]}\n" for n in range(25)).encode()

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from spacy_tmn.data.corpus.rows import match_labels, read_rows
 from spacy_tmn.data.hashtags import HashtagRecipe
-from spacy_tmn.data.rows import match_labels, read_rows
 from spacy_tmn.errors import TMNError, TMNWarning
 
 

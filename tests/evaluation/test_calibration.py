@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature, fit_thresholds
-from spacy_tmn.evaluation.decisions import probabilities
 from spacy_tmn.evaluation.scores import abstention_scores, micro_f1, one_hot
+from spacy_tmn.runtime.decisions import probabilities
 
 
 def simulate(n_texts, *, multi_label=False, seed=0):

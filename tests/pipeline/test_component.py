@@ -11,7 +11,7 @@ from spacy.tokens import Doc, DocBin
 
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.evaluation.collapse import diversity
-from spacy_tmn.evaluation.decisions import Calibration
+from spacy_tmn.runtime.decisions import Calibration
 from tests.helpers import accuracy, assert_same, fit, make_examples, outputs
 
 TEXT = "I was charged twice, please refund my card"

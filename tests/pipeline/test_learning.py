@@ -5,7 +5,7 @@ import torch
 from thinc.api import Adam
 
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.ml.model import get_shim
+from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline.targets import cross_entropy
 from tests.helpers import accuracy, assert_same, fit, make_examples, part
 

@@ -9,7 +9,7 @@ import safetensors.numpy
 import spacy
 
 from spacy_tmn import TMNError
-from spacy_tmn.pipeline.state import FORMAT_VERSION
+from spacy_tmn.runtime.state import FORMAT_VERSION
 from tests.helpers import assert_same, outputs
 
 SAVED = Path(__file__).parent.parent / "saved"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from spacy.tokenizer import Tokenizer
 
-from spacy_tmn.evaluation.decisions import Calibration
-from spacy_tmn.pipeline.state import FORMAT_VERSION
+from spacy_tmn.runtime.decisions import Calibration
+from spacy_tmn.runtime.state import FORMAT_VERSION
 from tests.conftest import SAMPLE
 from tests.helpers import fit, outputs, part
 

@@ -7,7 +7,7 @@ import spacy
 from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNWarning
-from spacy_tmn.ml.model import get_shim
+from spacy_tmn.model.forward import get_shim
 from tests.conftest import ROOT, run_module
 from tests.helpers import accuracy, assert_same
 

@@ -6,7 +6,7 @@ import torch
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.ml.embeddings import ENGLISH_EMBEDDINGS, load_embeddings
+from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS, load_embeddings
 from tests.conftest import write_jsonl
 from tests.helpers import accuracy, assert_same
 

@@ -1,0 +1,49 @@
+"""From a pipeline and a labelled file to one page about them."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from spacy.language import Language
+
+from ..atomic import atomic_file, check_output
+from ..batch.classify import classify_file
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..pipeline.loading import find_component, load_pipeline
+from ..report.page import render_page
+from .evaluate import score_predictions
+from .explain import explain
+
+
+def write_report(
+    model: str | Path | Language,
+    file: str | Path,
+    output: str | Path = "report.html",
+    *,
+    reference: str | Path | None = None,
+    texts: Sequence[str] = (),
+    title: str | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> Path:
+    """Write an HTML report that works offline, and return its path. It quotes texts of `file`.
+
+    Args:
+        reference: The texts to measure topic coherence on, by default those of `file`.
+        texts: Texts to explain, besides those that the report picks.
+    """
+    check_output(output, file, reference)
+    nlp = load_pipeline(model)
+    # Opened first, so that a bad path fails before the work is done.
+    with atomic_file(Path(output)) as path:
+        predictions = classify_file(nlp, file, options)
+        page = render_page(
+            predictions,
+            metrics=score_predictions(nlp, predictions, reference, options),
+            topics=find_component(nlp).get_topics(),
+            explain=partial(explain, nlp),
+            texts=[texts] if isinstance(texts, str) else texts,
+            title=title or "Text classification report",
+            source="standard input" if str(file) == "-" else Path(file).name,
+        )
+        path.write_text(page, "utf-8")
+    return Path(output)

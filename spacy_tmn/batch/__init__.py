@@ -1,0 +1,1 @@
+"""Predicting files: inputs, outputs, the process pool and Ray."""

@@ -1,0 +1,88 @@
+"""What `predict` reads: a file, standard input or a folder, in batches of bounded size."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from ..data.corpus.folder import Corpus
+from ..data.options import ReadOptions
+from ..data.readers.table import open_table
+from ..errors import TMNError, warn
+
+_SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt", ".spacy")
+_BATCH_CHARS = 500_000
+"""Long texts close a batch early, so that its Docs stay small."""
+
+
+@dataclass
+class Batch:
+    """Rows that follow each other in one file, with that file's columns and notes."""
+
+    columns: list[str]
+    notes: list[str]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    n_cut: int = 0
+    """How many of the texts were too long to be read to their end."""
+
+
+def list_files(source: str | Path) -> list[str]:
+    """The source itself, or the tables anywhere under a folder, in the order of their paths."""
+    folder = Path(source)
+    if str(source) == "-" or not folder.is_dir() or Corpus.is_corpus(folder):
+        return [str(source)]
+    files: list[str] = []
+    others: list[str] = []
+    for path in sorted(folder.rglob("*")):
+        # Spark and its kin keep their own records under names such as _SUCCESS.
+        is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        if not is_hidden and not path.is_dir():
+            is_table = path.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+            (files if is_table else others).append(str(path))
+    endings = ", ".join(_SUFFIXES)
+    if not files:
+        raise TMNError(f"The folder {folder} has no file that ends in {endings}. Name a file.")
+    if others:
+        warn(f"Left out {len(others)} file(s), such as {others[0]}, that do not end in {endings}.")
+    return files
+
+
+def protect_input(source: str | Path, files: list[str], output: Path | None) -> None:
+    """Refuse an output that is an input under any name, a shell's `<` and `>>` included."""
+    is_folder = str(source) != "-" and Path(source).is_dir()
+    if output and is_folder and output.resolve().is_relative_to(Path(source).resolve()):
+        raise TMNError(
+            f"{output} lies in the input folder, where the next run would read it. "
+            "Give --output a place outside."
+        )
+    written = _identify(output or sys.stdout)
+    if written and any(_identify(sys.stdin if f == "-" else Path(f)) == written for f in files):
+        raise TMNError(f"{output or 'Standard output'} is also the input. Write to another file.")
+
+
+def _identify(file: Path | IO[str]) -> tuple[int, int] | None:
+    """What tells one regular file from all others. None for anything else."""
+    try:
+        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def read_batches(file: str, options: ReadOptions, size: int, max_length: int) -> Iterator[Batch]:
+    """At least one batch, so that a table without rows still passes on its columns."""
+    with open_table(file, options, labelled=False) as table:
+        batch, n_chars = Batch(table.columns, table.notes), 0
+        for record in table.unchecked():
+            batch.rows.append(record.fields)
+            batch.texts.append(record.text[:max_length])
+            batch.n_cut += len(record.text) > max_length
+            n_chars += len(record.text)
+            if len(batch.rows) >= size or n_chars >= _BATCH_CHARS:
+                yield batch
+                batch, n_chars = Batch(table.columns, table.notes), 0
+        yield batch

@@ -1,0 +1,1 @@
+"""The systems that TMN is compared with."""

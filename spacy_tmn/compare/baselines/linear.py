@@ -1,0 +1,112 @@
+"""Linear classifiers over any features, with their regularisation chosen on dev."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..classifier import Classifier, Scores
+from ..task import Bools, Task
+
+Features = Callable[[Sequence[str]], Any]
+"""From texts to a matrix with a row for each, dense or sparse."""
+Weights = tuple[NDArray[Any], NDArray[Any]]
+"""A (features, labels) matrix, and each label's bias."""
+_CERTAIN = 1e3
+"""The bias of a label that no training text has, negated, or that all have."""
+
+
+@dataclass
+class Linear(Classifier):
+    features: Features
+    weights: Weights
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        return self.apply(self.features(texts))
+
+    def apply(self, matrix: Any) -> Scores:
+        return matrix @ self.weights[0] + self.weights[1]
+
+
+def linear_candidates(
+    task: Task,
+    features: Features,
+    fit: Callable[[Task, Any, float], Weights],
+    grid: Sequence[float],
+    *,
+    train: Any = None,
+    **choices: Any,
+) -> Iterator[tuple[Linear, Scores]]:
+    """A classifier for each C in `grid`. Pass the `train` matrix if it is at hand."""
+    train = features(task.train.texts) if train is None else train
+    dev = features(task.dev.texts)
+    for c in grid:
+        model = Linear(features, fit(task, train, c))
+        model.choices = choices | {"C": c}
+        yield model, model.apply(dev)
+
+
+def svm(task: Task, matrix: Any, c: float) -> Weights:
+    return _one_vs_rest(task, matrix, lambda gold: _fit(_svc(task, c), matrix, gold))
+
+
+def scaled_svm(task: Task, matrix: NDArray[Any], c: float) -> Weights:
+    """An SVM on standardised features, so that one grid suits mixtures and vectors alike."""
+    mean, spread = matrix.mean(0), matrix.std(0).clip(min=1e-6)
+    weights, bias = svm(task, (matrix - mean) / spread, c)
+    weights /= spread[:, None]
+    return weights, bias - mean @ weights
+
+
+def nb_svm(task: Task, matrix: Any, c: float) -> Weights:
+    """An SVM on features scaled by naive Bayes' log-count ratios (Wang and Manning, 2012)."""
+
+    def fit_label(gold: Bools) -> Weights:
+        inside, outside = (1 + matrix.T @ rows.astype(float) for rows in (gold, ~gold))
+        ratios = np.log(inside / inside.sum()) - np.log(outside / outside.sum())
+        weights, bias = _fit(_svc(task, c), matrix.multiply(ratios).tocsr(), gold)
+        return weights * ratios[:, None], bias
+
+    return _one_vs_rest(task, matrix, fit_label)
+
+
+def logistic(task: Task, matrix: Any, c: float) -> Weights:
+    from sklearn.linear_model import LogisticRegression
+
+    model, gold = LogisticRegression(C=c, max_iter=300), task.train.gold
+    seen = gold.any(0)
+    if task.corpus.multi_label or seen.sum() <= 2:
+        return _one_vs_rest(task, matrix, lambda column: _fit(model, matrix, column))
+    weights, bias = _constant(matrix, gold)
+    weights[:, seen], bias[seen] = _fit(model, matrix, gold.argmax(1))
+    return weights, bias
+
+
+def _one_vs_rest(task: Task, matrix: Any, fit_label: Callable[[Bools], Weights]) -> Weights:
+    gold = task.train.gold
+    weights, bias = _constant(matrix, gold)
+    for label in np.flatnonzero(gold.any(0) & ~gold.all(0)):
+        weights[:, [label]], bias[[label]] = fit_label(gold[:, label])
+    return weights, bias
+
+
+def _constant(matrix: Any, gold: Bools) -> Weights:
+    return np.zeros((matrix.shape[1], gold.shape[1])), np.where(gold.all(0), _CERTAIN, -_CERTAIN)
+
+
+def _svc(task: Task, c: float) -> Any:
+    from sklearn.svm import LinearSVC
+
+    return LinearSVC(C=c, tol=1e-3, random_state=task.seed)
+
+
+def _fit(model: Any, matrix: Any, targets: NDArray[Any]) -> Weights:
+    from sklearn.exceptions import ConvergenceWarning
+
+    # A setting that does not converge loses on dev, and needs no warning.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(matrix, targets)
+    return model.coef_.T, model.intercept_

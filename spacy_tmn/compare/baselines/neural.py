@@ -1,0 +1,119 @@
+"""The systems that are configs of our one network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from confection import Config
+from spacy.language import Language
+from spacy.util import registry
+
+from ...atomic import scratch_dir
+from ...pipeline.loading import find_component, load_pipeline
+from ...training.config import component_name, make_config
+from ..classifier import Classifier, Scores
+from ..task import Task
+from .pipelines import Pipeline
+from .topic_models import N_TOP_WORDS, Dense, fit_svm
+
+_COMPONENT = "components.textcat_tmn"
+
+
+class Decisions(Pipeline):
+    """With several labels a text, a pipeline is judged by its own calibrated thresholds."""
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        chosen = (doc._.predicted_labels for doc in self.nlp.pipe(texts))
+        return np.array([[label in row for label in self.labels] for row in chosen])
+
+
+@dataclass(frozen=True)
+class Network:
+    """A shipped config, with some of its component's settings changed."""
+
+    config: str
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    separate: bool = False
+    """Train the topics first, for half as many steps again, and then hold them fixed."""
+
+    def but(self, changes: Mapping[str, Any]) -> "Network":
+        return replace(self, changes={**self.changes, **changes})
+
+    def __call__(self, task: Task) -> Classifier:
+        nlp = self.train(task)
+        model = (Decisions if task.corpus.multi_label else Pipeline)(nlp, task.corpus.labels)
+        if nlp.get_pipe_config(find_component(nlp).name)["topic_weight"]:
+            model.topics = _top_words(nlp)
+        return model
+
+    def train(self, task: Task) -> Language:
+        with scratch_dir(task.scratch / "pipeline") as folder:
+            path = task.train_pipeline(
+                task.corpus.folder,
+                folder,
+                config=self.config,
+                overrides=self.overrides(task),
+                embeddings=task.embeddings,
+                steps=None if self.separate else task.steps,
+                seed=task.seed,
+                gpu_id=task.gpu_id,
+            )
+            return load_pipeline(path)
+
+    def overrides(self, task: Task) -> dict[str, Any]:
+        overrides = {f"{_COMPONENT}.{key}": value for key, value in self.changes.items()}
+        if self.separate:
+            steps = self.count_steps(task)
+            overrides[f"{_COMPONENT}.model.joint"] = False
+            overrides[f"{_COMPONENT}.topic_steps"] = steps // 2
+            overrides["training.max_steps"] = steps + steps // 2
+        return overrides
+
+    def count_steps(self, task: Task) -> int:
+        return make_config(self.config, task.corpus, steps=task.steps)["training"]["max_steps"]
+
+    def settings(self, task: Task) -> dict[str, Any]:
+        """The config with all defaults filled in.
+
+        So a changed default makes a saved result stale, and two ways to write
+        the same network share one.
+        """
+        steps = None if self.separate else task.steps
+        config = make_config(self.config, task.corpus, steps=steps, overrides=self.overrides(task))
+        config = config.interpolate()
+        name = component_name(config)
+        block = config["components"][name]
+        defaults = Language.get_factory_meta(block["factory"]).default_config
+        filled = Config(defaults).merge(block)
+        filled["model"] = registry.fill({"model": filled["model"]})["model"]
+        given = config["initialize"]["components"][name]
+        initialize = {key: value for key, value in given.items() if value not in (None, False)}
+        return {"component": filled, "training": config["training"], "initialize": initialize}
+
+
+class TopicsThenSVM(Network):
+    """An SVM on the mixtures of a neural topic model that has seen no label."""
+
+    def __call__(self, task: Task) -> Classifier:
+        nlp = self.train(task)
+
+        def mixtures(texts: Sequence[str]) -> Scores:
+            return np.array([doc._.topics for doc in nlp.pipe(texts)])
+
+        return fit_svm(task, Dense(mixtures, _top_words(nlp)))
+
+    def overrides(self, task: Task) -> dict[str, Any]:
+        steps = self.count_steps(task)
+        return super().overrides(task) | {
+            f"{_COMPONENT}.topic_steps": steps,
+            f"{_COMPONENT}.model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},
+            f"{_COMPONENT}.model.encoder": {"@architectures": "spacy_tmn.CNN.v1", "n_filters": 1},
+            # The classifier is never trained, so it must not choose the step. A tie takes the last.
+            "training.score_weights": {"cats_accuracy": 0.0, "cats_micro_f": 0.0},
+            "training.eval_frequency": steps,
+        }
+
+
+def _top_words(nlp: Language) -> list[list[str]]:
+    return [topic["words"] for topic in find_component(nlp).get_topics(N_TOP_WORDS)]

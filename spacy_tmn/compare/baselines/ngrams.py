@@ -1,0 +1,99 @@
+"""The baselines that only count: majority vote, SVMs on n-grams, and naive Bayes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..classifier import Classifier, Scores, choose
+from ..task import Bools, Task
+from . import linear, words
+
+
+@dataclass
+class Majority(Classifier):
+    labels: Bools
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        return np.tile(self.labels, (len(texts), 1))
+
+
+@dataclass
+class LabelSets(Classifier):
+    """Each set of labels seen in training is one class."""
+
+    features: linear.Features
+    model: Any
+    sets: Bools
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        return self.sets[self.model.predict(self.features(texts))]
+
+
+def fit_majority(task: Task) -> Classifier:
+    sets, counts = np.unique(task.train.gold, axis=0, return_counts=True)
+    return Majority(sets[counts.argmax()])
+
+
+def fit_svm_bow(task: Task) -> Classifier:
+    return _tune(task, linear.svm, (0.1, 0.03, 0.3, 1.0), longest=1, tfidf=False)
+
+
+def fit_svm_tfidf(task: Task) -> Classifier:
+    return _tune(task, linear.svm, (1.0, 0.3, 3.0, 10.0), longest=2, tfidf=True)
+
+
+def fit_nb_svm(task: Task) -> Classifier:
+    return _tune(task, linear.nb_svm, (0.03, 0.01, 0.1), longest=2, tfidf=False)
+
+
+def fit_naive_bayes(task: Task) -> Classifier:
+    from sklearn.naive_bayes import MultinomialNB
+
+    sets, classes = np.unique(task.train.gold, axis=0, return_inverse=True)
+
+    def candidates() -> Iterator[tuple[Classifier, Scores]]:
+        for longest in (1, 2):
+            for unit, features, train in _ngrams(task, longest, tfidf=True):
+                dev = features(task.dev.texts)
+                for alpha in (0.1, 0.003, 0.01, 0.03, 0.3):
+                    bayes = MultinomialNB(alpha=alpha).fit(train, classes)
+                    model = LabelSets(features, bayes, sets)
+                    model.choices = {"unit": unit, "ngrams": longest, "alpha": alpha}
+                    yield model, sets[bayes.predict(dev)]
+
+    return choose(task, candidates())
+
+
+def _tune(
+    task: Task,
+    fit: Callable[[Task, Any, float], linear.Weights],
+    grid: Sequence[float],
+    *,
+    longest: int,
+    tfidf: bool,
+) -> Classifier:
+    def candidates() -> Iterator[tuple[Classifier, Scores]]:
+        for unit, features, train in _ngrams(task, longest, tfidf=tfidf):
+            yield from linear.linear_candidates(task, features, fit, grid, train=train, unit=unit)
+
+    return choose(task, candidates())
+
+
+def _ngrams(task: Task, longest: int, *, tfidf: bool) -> Iterator[tuple[str, linear.Features, Any]]:
+    """For each unit worth trying: its name, its features, and those of the training texts."""
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+    make = (
+        partial(TfidfVectorizer, sublinear_tf=True)
+        if tfidf
+        else partial(CountVectorizer, binary=True, dtype=np.float64)
+    )
+    for unit in words.units(task.corpus.lang):
+        tokenizer = partial(words.split, lang=task.corpus.lang, unit=unit)
+        vectorizer = make(
+            tokenizer=tokenizer, token_pattern=None, lowercase=False, ngram_range=(1, longest)
+        )
+        yield unit, vectorizer.transform, vectorizer.fit_transform(task.train.texts)

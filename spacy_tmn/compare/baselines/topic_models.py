@@ -1,0 +1,129 @@
+"""SVMs on dense features: the mixtures of LDA and BTM, and weighted word vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import import_extra
+from ...pipeline.initialize import vector_source
+from ...vocab.corpus import Census
+from ...vocab.fitting import fit_lexicon
+from ...vocab.vectors import unit
+from ...vocab.vocabulary import VocabularyRules, choose_vocabulary
+from ..classifier import Classifier, choose
+from ..task import Task
+from .linear import Features, linear_candidates, scaled_svm
+
+N_TOP_WORDS = 10
+_N_TOPICS = 50
+_MOST_BITERMS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Dense:
+    """Features, and the topics behind them if there are any."""
+
+    features: Features
+    topics: list[list[str]] | None = None
+
+
+def fit_svm_lda(task: Task) -> Classifier:
+    return fit_svm(task, task.shared(_lda))
+
+
+def fit_svm_btm(task: Task) -> Classifier:
+    return fit_svm(task, _btm(task))
+
+
+def fit_svm_vectors(task: Task) -> Classifier:
+    return fit_svm(task, task.shared(_vectors))
+
+
+def fit_svm_lda_vectors(task: Task) -> Classifier:
+    lda, vectors = task.shared(_lda), task.shared(_vectors)
+
+    def both(texts: Sequence[str]) -> NDArray[Any]:
+        return np.hstack([lda.features(texts), vectors.features(texts)])
+
+    return fit_svm(task, Dense(both, lda.topics))
+
+
+def fit_svm(task: Task, dense: Dense) -> Classifier:
+    model = choose(task, linear_candidates(task, dense.features, scaled_svm, (0.01, 0.001, 0.1)))
+    model.topics = dense.topics
+    return model
+
+
+def _lda(task: Task) -> Dense:
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    counter, counts = _count_topic_words(task)
+    model = LatentDirichletAllocation(
+        _N_TOPICS, doc_topic_prior=0.1, topic_word_prior=0.1, max_iter=15, random_state=task.seed
+    ).fit(counts)
+    return Dense(
+        lambda texts: model.transform(counter.transform(_tokenize(task, texts))),
+        _top_words(model.components_, counter.vocabulary),
+    )
+
+
+def _btm(task: Task) -> Dense:
+    bitermplus = import_extra("bitermplus", "compare")
+    counter, counts = _count_topic_words(task)
+    ids = counter.vocabulary_
+
+    def encode(texts: list[list[str]]) -> list[NDArray[np.int32]]:
+        return [np.array([ids[w] for w in text if w in ids], dtype=np.int32) for text in texts]
+
+    biterms = bitermplus.get_biterms(encode(_training_words(task)), as_array=True)
+    # Paragraphs have millions of pairs of words. A sample of them keeps the cost bounded.
+    share, random = _MOST_BITERMS / sum(map(len, biterms)), np.random.default_rng(task.seed)
+    biterms = [pairs[random.random(len(pairs)) < share] for pairs in biterms]
+    model = bitermplus.BTM(counts, np.array(counter.vocabulary), T=_N_TOPICS, seed=task.seed)
+    model.fit(biterms, iterations=200, verbose=False)
+    return Dense(
+        lambda texts: model.transform(encode(_tokenize(task, texts)), verbose=False),
+        _top_words(np.asarray(model.matrix_topics_words_), counter.vocabulary),
+    )
+
+
+def _vectors(task: Task) -> Dense:
+    """The TF-IDF weighted sum of the vectors that TMN would be given."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    source = vector_source(task.embeddings or "auto", task.nlp.vocab)
+    lexicon = fit_lexicon(Census.take(task.all_docs), _rules(task), source)
+    tfidf = TfidfVectorizer(analyzer=list, vocabulary=lexicon.words).fit(_training_words(task))
+    table = lexicon.embed(lexicon.words)
+    return Dense(lambda texts: unit(tfidf.transform(_tokenize(task, texts)) @ table))
+
+
+def _count_topic_words(task: Task) -> tuple[Any, Any]:
+    """TMN's own topic words, so that coherence compares models and not vocabularies."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    _, topic_words = choose_vocabulary(Census.take(task.all_docs), _rules(task))
+    counter = CountVectorizer(analyzer=list, vocabulary=topic_words)
+    return counter, counter.fit_transform(_training_words(task))
+
+
+def _rules(task: Task) -> VocabularyRules:
+    stop_words = task.nlp.Defaults.stop_words
+    return VocabularyRules(
+        stop_words, min_texts=3, max_words=100_000, max_topic_words=20_000, phrases=False
+    )
+
+
+def _training_words(task: Task) -> list[list[str]]:
+    return [[token.lower_ for token in doc] for doc in task.all_docs]
+
+
+def _tokenize(task: Task, texts: Sequence[str]) -> list[list[str]]:
+    return [[token.lower_ for token in doc] for doc in task.nlp.pipe(texts)]
+
+
+def _top_words(weights: NDArray[Any], vocabulary: list[str]) -> list[list[str]]:
+    return [[vocabulary[word] for word in row] for row in np.argsort(-weights)[:, :N_TOP_WORDS]]

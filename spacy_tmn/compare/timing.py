@@ -1,0 +1,120 @@
+"""Timing systems side by side, so that a busy machine slows them all alike."""
+
+import ctypes
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..pipeline.loading import load_pipeline
+from .baselines.pipelines import Pipeline
+from .classifier import Classifier
+from .systems import REFERENCE, SYSTEMS
+from .task import Task
+
+NAMES = ("tokenizer", "spacy-bow", "svm-tfidf", "fasttext", "minilm", REFERENCE)
+_FEW_TEXTS = 200
+"""For MiniLM, which is about a hundred times slower than the others."""
+_N_CALLS = 100
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A system on disk."""
+
+    load: Callable[[], Classifier]
+    folder: Path
+    most_texts: int | None = None
+
+
+def prepare(name: str, task: Task, model: Path) -> Entrant:
+    """Train and save a peer. Ours is the `model` as it stands."""
+    if name == REFERENCE:
+        return Entrant(lambda: Pipeline(load_pipeline(model), []), model)
+    folder = task.scratch / name
+    folder.mkdir()
+    if name == "tokenizer":
+        return Entrant(Pipeline(task.nlp, []).save(folder), folder)
+    if name == "minilm":
+        return Entrant(SYSTEMS[name].fit(task.cut(_FEW_TEXTS)).save(folder), folder, _FEW_TEXTS)
+    return Entrant(SYSTEMS[name].fit(task).save(folder), folder)
+
+
+def race(
+    entrants: dict[str, Entrant], texts: Sequence[str], *, batch_size: int, repeats: int
+) -> dict[str, dict[str, Any]]:
+    """Time each system once a round, and take the medians of the rounds."""
+    with _one_thread():
+        rounds = [
+            {name: _turn(entrant, texts, batch_size) for name, entrant in entrants.items()}
+            for _ in range(repeats)
+        ]
+    rows = {}
+    for name, entrant in entrants.items():
+        row = {key: median(turns[name][key] for turns in rounds) for key in rounds[0][name]}
+        for kind in ("new", "repeated") if REFERENCE in entrants else ():
+            key = f"{kind}_texts_per_second"
+            # Within a round, since the machine's speed drifts between them.
+            row[f"{kind}_vs_tmn"] = median(t[name][key] / t[REFERENCE][key] for t in rounds)
+        files = [path for path in entrant.folder.rglob("*") if path.is_file()]
+        row["disk_mb"] = sum(path.stat().st_size for path in files) / 1e6
+        rows[name] = row | {"n_texts": len(texts[: entrant.most_texts])}
+    return rows
+
+
+def _turn(entrant: Entrant, texts: Sequence[str], batch_size: int) -> dict[str, float]:
+    """Load afresh, so that the first pass finds every cache empty."""
+    texts = texts[: entrant.most_texts]
+    batches = [texts[start : start + batch_size] for start in range(0, len(texts), batch_size)]
+    before = _resident_mb()
+    start = time.perf_counter()
+    model = entrant.load()
+    figures = {"load_seconds": time.perf_counter() - start}
+
+    def seconds(batches: Sequence[Sequence[str]]) -> float:
+        start = time.perf_counter()
+        for batch in batches:
+            model.run(batch)
+        return time.perf_counter() - start
+
+    for kind in ("new", "repeated"):
+        gc.collect()  # Or one system would pay for another's garbage.
+        figures[f"{kind}_texts_per_second"] = len(texts) / seconds(batches)
+    figures["call_ms"] = 1000 * median(seconds([[text]]) for text in texts[:_N_CALLS])
+    if before is not None and (after := _resident_mb()) is not None:
+        figures["memory_mb"] = max(0.0, after - before)
+    return figures
+
+
+def _resident_mb() -> float | None:
+    """The memory in use. Only Linux with glibc can first hand back what has been freed."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    if trim is None:
+        return None
+    gc.collect()
+    trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    n_threads, setting = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM")
+    torch.set_num_threads(1)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(n_threads)
+        del os.environ["TOKENIZERS_PARALLELISM"]
+        if setting is not None:
+            os.environ["TOKENIZERS_PARALLELISM"] = setting

@@ -1,0 +1,1 @@
+"""From rows to labels, splits and DocBins."""

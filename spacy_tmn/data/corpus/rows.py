@@ -1,0 +1,188 @@
+"""From a table's records to labelled rows, with an account of those left out."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy
+
+from ...errors import TMNError, warn
+from ..hashtags import HashtagRecipe
+from ..options import DEFAULT_OPTIONS, ReadOptions
+from ..readers.cells import cell_text
+from ..readers.table import Record, Table, open_table
+from .labels import Annotation, label_key, match_labels, parse_labels
+from .store import Indices, Row, RowStore
+from .summary import Summary
+
+__all__ = ["Dataset", "Part", "Row", "RowReader", "match_labels", "open_reader", "read_rows"]
+
+MAX_LABELS = 10_000
+Entry = tuple[int, str, Annotation]  # A row's line, text and labels.
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A file's rows that have text, in order."""
+
+    rows: list[Row]
+    labels: list[str]
+    multi_label: bool
+    summary: Summary
+
+    def respelled(self, known: Iterable[str]) -> "Dataset":
+        """The same rows, with labels spelled as a model's are where only case or spaces differ."""
+        names = match_labels(self.labels, known)
+        rows = [Row(r.text, {names[label]: p for label, p in r.cats.items()}) for r in self.rows]
+        return replace(self, rows=rows, labels=sorted(names.values()))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where one file's rows lie in a store."""
+
+    indices: Indices
+    summary: Summary
+    columns: list[str]
+
+    def no_labels(self) -> TMNError:
+        if not len(self.indices):
+            return TMNError(
+                f"{self.summary.name}: there is no row with text. Check the file, or name the "
+                "column that holds the text with --text-column."
+            )
+        columns = ", ".join(f"'{column}'" for column in self.columns)
+        return TMNError(
+            f"{self.summary.name}: no row has a label. The columns are {columns}. Add a column "
+            "'label', name another with --label-column, or take labels from --hashtags."
+        )
+
+
+class RowReader:
+    """Reads files into one store, so that they agree on their labels."""
+
+    def __init__(self, store: RowStore, *, several_hashtags: bool) -> None:
+        self.store = store
+        self._several_hashtags = several_hashtags
+        self._hashtags: set[str] | None = None
+
+    def read(
+        self,
+        source: str | Path,
+        options: ReadOptions,
+        *,
+        labelled: bool = True,
+        guess_labels: bool = True,
+    ) -> Part:
+        from_column = labelled and options.hashtags is None
+        with open_table(source, options, labelled=from_column, guess_labels=guess_labels) as table:
+            summary = Summary(table.name, table.notes)
+            entries = _entries(table, options, summary, labelled)
+            if options.hashtags is not None:
+                entries = self._from_hashtags(entries, options.hashtags, summary, labelled)
+            return self.add(entries, summary, table.columns)
+
+    def add(self, entries: Iterable[Entry], summary: Summary, columns: list[str]) -> Part:
+        start, merged_before = len(self.store), self.store.spellings.merged()
+        for line, text, annotation in entries:
+            self.store.add(text, annotation)
+            if len(self.store.spellings) > MAX_LABELS:
+                raise TMNError(
+                    f"{summary.name}, line {line}: there are over {MAX_LABELS:,} different "
+                    "labels. Name the right column with --label-column, or split cells that "
+                    "hold several labels with --label-separator."
+                )
+        merged = self.store.spellings.merged()
+        summary.merged = {old: new for old, new in merged.items() if old not in merged_before}
+        return Part(numpy.arange(start, len(self.store)), summary, columns)
+
+    def _from_hashtags(
+        self, entries: Iterable[Entry], recipe: HashtagRecipe, summary: Summary, labelled: bool
+    ) -> Iterator[Entry]:
+        """The first file chooses the tags. That takes two passes, and a pipe allows only one."""
+        with tempfile.TemporaryFile("w+") as spool:
+            spool.writelines(json.dumps([line, text]) + "\n" for line, text, _ in entries)
+            if self._hashtags is None:
+                spool.seek(0)
+                self._hashtags = recipe.choose(text for _, text in map(json.loads, spool))
+                summary.notes.append(f"labels: the {len(self._hashtags)} most frequent hashtags")
+            spool.seek(0)
+            for line, text in map(json.loads, spool):
+                text, tags = recipe.extract(text, self._hashtags)
+                if not text:
+                    summary.skip("nothing but hashtags", line)
+                elif labelled and len(tags) > 1 and not self._several_hashtags:
+                    summary.skip("several of the hashtags", line)
+                else:
+                    yield line, text, tags if labelled and tags else None
+
+
+@contextmanager
+def open_reader(*, several_hashtags: bool = False) -> Iterator[RowReader]:
+    with tempfile.TemporaryFile() as file:
+        yield RowReader(RowStore(file), several_hashtags=several_hashtags)
+
+
+def read_rows(
+    source: str | Path, options: ReadOptions = DEFAULT_OPTIONS, *, require_labels: bool = True
+) -> Dataset:
+    """Read a whole file into memory. `open_table` streams one.
+
+    A file that lists only true labels gets 0.0 for the others; `cats` stay as they are.
+    """
+    with open_reader() as reader:
+        part, store = reader.read(source, options, guess_labels=require_labels), reader.store
+        multi_label = store.n_several > 0
+        store.summarize(part.summary, part.indices, multi_label)
+        if require_labels and not part.summary.n_labelled:
+            raise part.no_labels()
+        if options.label_separator is None:
+            warn_of_unsplit_labels(store.labels, part.summary.name)
+        rows = list(store.rows(part.indices, multi_label))
+        return Dataset(rows, store.labels, multi_label, part.summary)
+
+
+def warn_of_unsplit_labels(labels: list[str], name: str) -> None:
+    """Warn if a label is made of other labels, as "a;b" is of "a" and "b"."""
+    keys = set(map(label_key, labels))
+    for label in labels:
+        for separator in ",;|":
+            parts = [label_key(part) for part in label.split(separator)]
+            if len(parts) > 1 and (keys.issuperset(parts) or label.startswith(("['", '["'))):
+                warn(
+                    f"{name}: '{label}' was read as one label. If it is several, "
+                    f"use --label-separator '{separator}'."
+                )
+                return
+
+
+def _entries(
+    table: Table, options: ReadOptions, summary: Summary, labelled: bool
+) -> Iterator[Entry]:
+    for record in table:
+        if reason := _reason_to_skip(record, labelled):
+            summary.skip(reason, record.line)
+            continue
+        try:
+            annotation = parse_labels(record.label, options.label_separator)
+        except ValueError as error:
+            raise table.error(str(error), record.line) from None
+        yield record.line, record.text, annotation
+
+
+def _reason_to_skip(record: Record, labelled: bool) -> str | None:
+    fields = record.fields
+    if not record.text:
+        return "no text" if any(cell_text(cell).strip() for cell in fields.values()) else "blank"
+    if len(fields) > 1 and all(
+        isinstance(cell, str) and (cell.strip() == name or not cell.strip())
+        for name, cell in fields.items()
+    ):
+        return "repeated header"
+    is_prodigy = "accept" in fields or "label" in fields
+    if labelled and is_prodigy and fields.get("answer") in ("reject", "ignore"):
+        return f"answered '{fields['answer']}' in Prodigy"
+    return None

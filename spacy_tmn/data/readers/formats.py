@@ -1,0 +1,98 @@
+"""One reader for each format, and the choice between them.
+
+Content counts for more than a file's name, which may be wrong, and which a pipe lacks.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from ...errors import TMNError
+from ..options import Format, ReadOptions
+from .base import RawTable, peek
+from .delimited import read_delimited, sniff
+from .docbin import read_docbin
+from .excel import read_excel
+from .json_rows import read_json, read_jsonl
+from .lines import FASTTEXT_LABEL, TMN_SEPARATOR, read_fasttext, read_plain, read_tmn
+from .parquet import read_parquet
+from .source import Source
+
+_SIGNATURES: dict[bytes, Format] = {b"PK\x03\x04": "excel", b"PAR1": "parquet", b"x\x9c": "spacy"}
+_LINE_READERS = {"fasttext": read_fasttext, "tmn": read_tmn, "lines": read_plain}
+_NAMES = {"fasttext": "fastText", "tmn": "text######label", "lines": "one text a line"}
+
+
+def read_raw(source: Source, options: ReadOptions, *, labelled: bool) -> RawTable:
+    signed = (name for start, name in _SIGNATURES.items() if source.head.startswith(start))
+    format = options.format or next(signed, "spacy" if source.suffix == ".spacy" else None)
+    if format == "excel":
+        return read_excel(source, options)
+    if format == "parquet":
+        return read_parquet(source)
+    if format == "spacy":
+        return read_docbin(source)
+    if source.head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise source.error(
+            "this is an old (.xls) or password-protected workbook. Save it as .xlsx or CSV."
+        )
+    return _read_text(source, format, options, labelled)
+
+
+def _read_text(
+    source: Source, format: Format | None, options: ReadOptions, labelled: bool
+) -> RawTable:
+    pieces: Iterator[str] = source.text(options.encoding)
+    if format is None:
+        if source.head.startswith((b"%PDF-", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")):
+            raise _not_text(source)
+        first, pieces = peek(pieces, 1)
+        format = _detect(source, "".join(first), options, labelled)
+    if format == "json":
+        source.notes.append("format: JSON")
+        return read_json(source, pieces)
+    lines = source.lines(pieces)
+    if format == "jsonl":
+        source.notes.append("format: JSON Lines")
+        return read_jsonl(source, lines)
+    if format in _LINE_READERS:
+        source.notes.append(f"format: {_NAMES[format]}")
+        return _LINE_READERS[format](lines)
+    return read_delimited(source, lines, options)
+
+
+def _detect(source: Source, head: str, options: ReadOptions, labelled: bool) -> Format:
+    if head.count("\x00") > max(len(head) / 500, 2):
+        raise _not_text(source)
+    sample = [line for line in peek(source.lines(iter([head])))[0] if line.strip()]
+    start = head.lstrip("\ufeff \t\r\n")
+    if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\{\s*"|\[\s*\{', start):
+        return "jsonl" if _is_jsonl(sample, source.suffix) else "json"
+    if 2 * sum(bool(FASTTEXT_LABEL.search(line)) for line in sample) > len(sample):
+        return "fasttext"
+    if 2 * sum(TMN_SEPARATOR in line for line in sample) > len(sample):
+        return "tmn"
+    if source.suffix in (".csv", ".tsv") or options.header is not None:
+        return "csv"
+    dialect = sniff(sample, options)
+    # Plain lines can all have a comma, so that alone makes a table only if one is expected.
+    is_expected = labelled or bool(options.text_columns) or dialect.delimiter == "\t"
+    if dialect.n_names > 1 or (dialect.share > 0.8 and (is_expected or dialect.n_names)):
+        return "csv"
+    if start.startswith("__label__"):
+        return "fasttext"
+    return "csv" if sample and sample[0].strip().casefold() == "text" else "lines"
+
+
+def _is_jsonl(sample: list[str], suffix: str) -> bool:
+    if len(sample) < 2:
+        return False
+    try:
+        json.loads(sample[0])
+    except (ValueError, RecursionError):
+        return suffix in (".jsonl", ".ndjson") and sample[0].strip() not in ("{", "[")
+    return True
+
+
+def _not_text(source: Source) -> TMNError:
+    return source.error("this is not a table or a text file. Save it as CSV, Excel or JSONL.")

@@ -1,1 +1,0 @@
-"""The Thinc layer: architectures, the shim, vocabulary and embeddings."""

@@ -1,0 +1,1 @@
+"""The Thinc model: architectures, the forward pass and the shim."""

@@ -1,0 +1,130 @@
+"""The bridge that lets Thinc update, move and save the PyTorch network."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import srsly
+import torch
+from thinc.api import Optimizer, Shim, get_torch_default_device
+
+from ..errors import TMNError
+from ..nn.network import Recipe, TopicMemoryNetwork
+from ..nn.optimizer import NetworkOptimizer
+from ..runtime.files import Files
+from ..vocab.lexicon import Lexicon
+from .features import TextReader
+from .inference import Predictor
+from .storage import load_model, save_model
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Settings that change how the network runs, not what it is."""
+
+    mixed_precision: bool
+    learn_rate_scale: float
+    use_table: bool
+    table_size: int
+
+
+class NetworkShim(Shim):
+    """Starts empty, and gets its network from `initialize` or from saved files."""
+
+    def __init__(self, recipe: Recipe, options: RunOptions) -> None:
+        super().__init__(None)
+        self.recipe = recipe
+        self.options = options
+        self._lexicon: Lexicon | None = None
+        self._reader: TextReader | None = None
+        self._predictor: Predictor | None = None
+
+    def install(self, network: TopicMemoryNetwork, lexicon: Lexicon) -> None:
+        _keep_forks_from_hanging()
+        self._model = network.to(get_torch_default_device()).eval()
+        self._lexicon = lexicon
+        self._optimizer = self._reader = self._predictor = None
+
+    @property
+    def is_ready(self) -> bool:
+        return self._model is not None
+
+    @property
+    def network(self) -> TopicMemoryNetwork:
+        if self._model is None:
+            raise _not_trained()
+        return self._model
+
+    @property
+    def lexicon(self) -> Lexicon:
+        if self._lexicon is None:
+            raise _not_trained()
+        return self._lexicon
+
+    @property
+    def reader(self) -> TextReader:
+        if self._reader is None:
+            self._reader = TextReader(self.lexicon, self.options.table_size)
+        return self._reader
+
+    @property
+    def predictor(self) -> Predictor:
+        """A new object whenever the weights have changed."""
+        if self._predictor is None:
+            self._predictor = Predictor(self.network, use_table=self.options.use_table)
+        return self._predictor
+
+    def finish_update(self, optimizer: Optimizer) -> None:
+        if self._optimizer is None:
+            self._optimizer = NetworkOptimizer(self.network)
+        self._optimizer.step(
+            learn_rate=optimizer.learn_rate * self.options.learn_rate_scale,
+            betas=(optimizer.b1, optimizer.b2),
+            eps=optimizer.eps,
+            weight_decay=optimizer.L2,
+            grad_clip=optimizer.grad_clip,
+        )
+        self._predictor = None
+
+    def to_device(self, device_type: str, device_id: int) -> None:
+        if self.is_ready:
+            self.network.to("cpu" if device_type == "cpu" else f"cuda:{device_id}")
+            self._optimizer = self._predictor = None
+
+    def to_files(self) -> dict[str, bytes]:
+        return save_model(self.network, self.lexicon) if self.is_ready else {}
+
+    def from_files(self, files: Files) -> None:
+        self.install(*load_model(files, self.recipe))
+
+    def to_bytes(self) -> bytes:
+        return srsly.msgpack_dumps(self.to_files())
+
+    def from_bytes(self, data: bytes) -> "NetworkShim":
+        if files := srsly.msgpack_loads(data):
+            self.from_files(files)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As files, since multiprocessing would move pickled tensors to shared memory.
+        return {"recipe": self.recipe, "options": self.options, "files": self.to_files()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        NetworkShim.__init__(self, state["recipe"], state["options"])
+        if state["files"]:
+            self.from_files(state["files"])
+
+
+def _not_trained() -> TMNError:
+    return TMNError(
+        "The TMN component has not been trained. Call nlp.initialize(get_examples) and "
+        "nlp.update(), run `spacy-tmn train`, or load a trained pipeline with spacy.load()."
+    )
+
+
+@cache
+def _keep_forks_from_hanging() -> None:
+    """A forked child hangs in torch's thread pool, as under `nlp.pipe(n_process=2)`."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))

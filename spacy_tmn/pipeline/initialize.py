@@ -1,0 +1,150 @@
+"""Reading the training data once, and checking what it holds."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from spacy.language import Language
+from spacy.tokens import Doc
+from spacy.training import Example
+from spacy.util import resolve_dot_names
+from spacy.vocab import Vocab
+
+from ..errors import TMNError, warn
+from ..model.features import make_bags
+from ..nn.network import Recipe, Sizes, TopicMemoryNetwork
+from ..nn.topics import EmbeddedTopics
+from ..vocab.corpus import Census
+from ..vocab.fitting import fit_topic_vectors, log_frequencies
+from ..vocab.lexicon import Lexicon
+from ..vocab.vectors import Floats, Ints, Vectors, unit
+from ..vocab.vocabulary import topic_tokens
+from .embeddings import from_vocab, load_embeddings
+from .objective import SYNTHETIC
+from .targets import LabelCounts
+
+MAX_STREAMED_TEXTS = 1_000_000
+"""How much of a streamed corpus, which may have no end, the vocabulary is built from."""
+_SPACY_STREAM_SAMPLE = 100
+_MOST_TEXTS_TO_CLUSTER = 30_000
+
+
+def survey(
+    get_examples: Callable[[], Iterable[Example]], nlp: Language | None, *, multi_label: bool
+) -> tuple[Census, LabelCounts]:
+    """Take the words and the labels in one pass, since each pass reads the corpus anew."""
+
+    def read(examples: Iterable[Example]) -> tuple[Census, LabelCounts]:
+        counts = LabelCounts(multi_label)
+
+        def docs() -> Iterator[Doc]:
+            for example in examples:
+                if not isinstance(example, Example):
+                    raise TypeError(f"get_examples must give Examples, not {type(example)}.")
+                counts.add(example.reference)
+                if SYNTHETIC not in example.reference.user_data:
+                    yield example.predicted
+
+        return Census.take(docs()), counts
+
+    census, counts = read(get_examples())
+    # Of a streamed corpus, spaCy hands over only a sample, which is no vocabulary.
+    streamed = nlp is not None and nlp.config["training"]["max_epochs"] == -1
+    if nlp is not None and streamed and len(census.lengths) == _SPACY_STREAM_SAMPLE:
+        config = nlp.config.interpolate()
+        (corpus,) = resolve_dot_names(config, [config["training"]["train_corpus"]])
+        return read(islice(corpus(nlp), MAX_STREAMED_TEXTS))
+    return census, counts
+
+
+def settle_labels(first: Sequence[str], counts: LabelCounts) -> list[str]:
+    """The labels known beforehand, then the other ones in the data."""
+    labels = list(dict.fromkeys([*first, *sorted(counts.true)]))
+    if not labels:
+        raise TMNError(
+            "The TMN component found no labels. Pass examples whose reference Docs have cats to "
+            "nlp.initialize(), or make a corpus with `spacy-tmn convert`."
+        )
+    if len(labels) < 2 and not counts.multi_label:
+        raise TMNError(
+            f"textcat_tmn needs two labels or more, and found only {labels[0]!r}. Add examples of "
+            "another label, or use textcat_tmn_multilabel for a yes-or-no question."
+        )
+    if counts.multi_label and counts.n_labelled and not counts.has_negatives:
+        warn(
+            "The training data has no negatives: a label that is absent from cats is unknown, so "
+            "the model will learn to give every label to every text. Set the labels that do not "
+            "apply to 0.0, or let `spacy-tmn convert` fill them in from a list of true labels."
+        )
+    return labels
+
+
+def vector_source(
+    embeddings: str | None, vocab: Vocab
+) -> Callable[[Sequence[str]], Vectors] | None:
+    """How to load the frozen vectors, or None if they are to be fitted on the text."""
+    if embeddings is None:
+        return (lambda words: from_vocab(vocab, words, vocab.lang)) if vocab.vectors.size else None
+    if embeddings.lower() == "none":
+        return None
+    return lambda words: load_embeddings(embeddings, lang=vocab.lang, words=words)
+
+
+def start_network(
+    recipe: Recipe,
+    census: Census,
+    lexicon: Lexicon,
+    *,
+    n_labels: int,
+    n_topics: int | None,
+    context_width: int,
+) -> TopicMemoryNetwork:
+    """A new network, with its topics at the k-means centres of the texts."""
+    ids = topic_tokens(census, lexicon.topic_words)
+    vectors = torch.from_numpy(fit_topic_vectors(census, lexicon, ids))
+    if n_topics is None:
+        n_topics = _count_topics(len(census.lengths), len(vectors), n_labels)
+    sizes = Sizes(
+        n_labels=n_labels,
+        n_topics=n_topics,
+        n_words=len(lexicon.words),
+        n_topic_words=len(vectors),
+        n_characters=len(lexicon.characters),
+        vector_width=lexicon.width,
+        topic_vector_width=vectors.shape[1],
+        context_width=context_width,
+    )
+    network = TopicMemoryNetwork(recipe, sizes).cpu()
+    topics = network.topics
+    with torch.no_grad():
+        topics.log_frequency.copy_(torch.from_numpy(log_frequencies(census, ids, len(vectors))))
+        bags = make_bags(*_sample_texts(ids, census.lengths), torch.device("cpu"))
+        if isinstance(topics, EmbeddedTopics):
+            topics.vectors.copy_(vectors)
+            texts = torch.nn.functional.embedding_bag(bags.ids, vectors, bags.offsets)
+            centres = _cluster(unit(texts[bags.lengths > 0].numpy()), n_topics)
+            topics.centres[: len(centres)] = torch.from_numpy(centres)
+        topics.mean_mixture.copy_(topics.mixture(bags).mean(0))
+    return network
+
+
+def _count_topics(n_texts: int, n_topic_words: int, n_labels: int) -> int:
+    """50, or as many as a small corpus has texts and words for."""
+    return max(2, min(50, max(round(0.7 * n_texts**0.5), n_labels), n_topic_words // 10))
+
+
+def _sample_texts(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    chosen = np.random.permutation(len(lengths)) < _MOST_TEXTS_TO_CLUSTER
+    return ids[np.repeat(chosen, lengths)], lengths[chosen]
+
+
+def _cluster(texts: Floats, n_clusters: int) -> Floats:
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    n_clusters = min(n_clusters, len(np.unique(texts.round(4), axis=0)))
+    # With several threads, k-means adds in no fixed order, and a seed would not repeat.
+    with threadpool_limits(1):
+        kmeans = KMeans(n_clusters, n_init=1, max_iter=50, random_state=np.random.randint(2**31))
+        return unit(kmeans.fit(texts).cluster_centers_)

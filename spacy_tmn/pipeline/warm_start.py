@@ -1,0 +1,87 @@
+"""Room in a trained network for the words and labels of new training data."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..errors import TMNError
+from ..nn.network import Recipe, TopicMemoryNetwork
+from ..nn.topics import EmbeddedTopics
+from ..vocab.corpus import Census
+from ..vocab.fitting import fit_topic_vectors, log_frequencies
+from ..vocab.lexicon import Lexicon
+from ..vocab.vectors import Floats, unit
+from ..vocab.vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
+
+_NEW_WORD_DISCOUNT = 1.0
+"""New topic words start e times rarer than they are, and so do not flood the old topics."""
+_BROAD_DATA = 0.8
+"""New texts with less than this share of the old topic words may not move the topics,
+which would all bend to what little those texts are about."""
+
+
+def grow(
+    recipe: Recipe,
+    old: TopicMemoryNetwork,
+    lexicon: Lexicon,
+    census: Census,
+    rules: VocabularyRules,
+    *,
+    n_labels: int,
+) -> tuple[TopicMemoryNetwork, Lexicon]:
+    """Copy the network, with new words and labels after the old. Topics keep their ids."""
+    words, topic_words = choose_vocabulary(census, rules, extending=True)
+    embedded = isinstance(old.topics, EmbeddedTopics)
+    grown = Lexicon(
+        words=_extend(lexicon.words, words, rules.max_words),
+        topic_words=_extend(lexicon.topic_words, topic_words * embedded, rules.max_topic_words),
+        characters=lexicon.characters,
+        vectors=lexicon.vectors,
+        centre=lexicon.centre,
+    )
+    sizes = replace(
+        old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)
+    )
+    network = TopicMemoryNetwork(recipe, sizes).cpu()
+    weights = {name: value.cpu() for name, value in old.state_dict().items()}
+    if _shapes(TopicMemoryNetwork(recipe, old.sizes)) != _shapes(old):
+        raise TMNError(
+            "The model that init_from names has another architecture than this config. Copy the "
+            "model block from its config.cfg, or use `spacy-tmn train --init-from`, which does."
+        )
+    for name, value in network.state_dict().items():
+        value.zero_()[tuple(map(slice, weights[name].shape))] = weights[name]
+    n_old = old.sizes.n_topic_words
+    if isinstance(network.topics, EmbeddedTopics) and sizes.n_topic_words > n_old:
+        vectors, log_frequency = _place_topic_words(
+            census, grown, weights["topics.vectors"].numpy()
+        )
+        network.topics.vectors[n_old:] = torch.from_numpy(vectors)
+        network.topics.log_frequency[n_old:] = torch.from_numpy(log_frequency)
+    covered = len(set(lexicon.topic_words).intersection(census.words)) / n_old
+    if isinstance(network.topics, EmbeddedTopics) and covered < _BROAD_DATA:
+        network.topics.centres.requires_grad_(False)
+        network.topics.word_residual.requires_grad_(False)
+    return network, grown
+
+
+def _extend(old: list[str], new: list[str], limit: int) -> list[str]:
+    return list(dict.fromkeys(old + new))[: max(limit, len(old))]
+
+
+def _shapes(network: TopicMemoryNetwork) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in network.state_dict().items()}
+
+
+def _place_topic_words(census: Census, lexicon: Lexicon, old: Floats) -> tuple[Floats, Floats]:
+    """The new topic words' vectors and log frequencies.
+
+    Vectors fitted on the new texts have other axes, so they are turned until the old
+    words lie as near to their old places as they can (orthogonal Procrustes).
+    """
+    ids = topic_tokens(census, lexicon.topic_words)
+    fitted = fit_topic_vectors(census, lexicon, ids)
+    left, _, right = np.linalg.svd(fitted[: len(old)].T @ old, full_matrices=False)
+    log_frequency = log_frequencies(census, ids, len(fitted))[len(old) :]
+    return unit(fitted[len(old) :] @ left @ right), log_frequency - _NEW_WORD_DISCOUNT

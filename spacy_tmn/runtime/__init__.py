@@ -1,0 +1,1 @@
+"""Decisions and the saved files. NumPy only."""

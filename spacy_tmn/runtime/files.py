@@ -1,0 +1,22 @@
+"""The files of a saved component, as names and bytes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..errors import TMNError
+
+Files = Mapping[str, bytes]
+
+
+REMEDY = "Copy the saved pipeline again, or train it anew."
+
+
+def read_file(files: Files, name: str, parse: Callable[[bytes], Any]) -> Any:
+    if name not in files:
+        raise TMNError(f"The saved component has no file {name}. {REMEDY}")
+    try:
+        return parse(files[name])
+    except Exception as error:  # safetensors raises a plain Exception.
+        raise TMNError(
+            f"The saved file {name} is truncated or damaged ({error}). {REMEDY}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Normalising, counting and choosing words, and their vectors. NumPy only."""

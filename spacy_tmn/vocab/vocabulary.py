@@ -1,0 +1,109 @@
+"""Choosing the words and the topic words from the training texts."""
+
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from spacy.attrs import NORM, ORTH
+from spacy.language import BaseDefaults
+
+from ..errors import TMNError, warn
+from .corpus import Census
+from .lexicon import PhraseIndex
+from .vectors import Ints
+
+_FEWEST_TOPIC_WORDS = 20
+
+
+@dataclass(frozen=True)
+class VocabularyRules:
+    stop_words: Collection[str]
+    min_texts: int
+    max_words: int
+    max_topic_words: int
+    phrases: bool
+
+
+def stop_words_of(language: type[BaseDefaults]) -> set[str]:
+    """With the pieces of contractions that stand for one, such as the "wo" of "won't"."""
+    contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
+    return set(language.stop_words) | {
+        piece[ORTH].lower()
+        for pieces in contractions
+        for piece in pieces
+        if piece.get(NORM) in language.stop_words
+    }
+
+
+def usual_min_texts(n_texts: int) -> int:
+    """3, or one text in 7,000. A step costs more with each topic word, so rare ones stay out."""
+    return max(3, n_texts // 7000)
+
+
+def choose_vocabulary(
+    census: Census, rules: VocabularyRules, *, extending: bool = False
+) -> tuple[list[str], list[str]]:
+    """The words that get a residual, and the topic words, each with the commonest first.
+
+    If they are for `extending` a trained model's, there need not be many.
+    """
+    counts = census.count_texts(census.tokens, len(census.words))
+    ranked = [(census.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
+    candidates = [
+        (word, count) for word, count in ranked if word not in rules.stop_words and _is_word(word)
+    ]
+    topic_words = [word for word, count in candidates if count >= rules.min_texts]
+    if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
+        _complain(len(census.lengths), len(candidates), len(topic_words), rules.min_texts)
+        topic_words = [word for word, _ in candidates]
+    topic_words = topic_words[: min(rules.max_topic_words, rules.max_words)]
+    if rules.phrases:
+        topic_words += _find_phrases(census, topic_words, rules)
+    words = dict.fromkeys([word for word in topic_words if " " not in word])
+    words.update(dict.fromkeys(word for word, _ in ranked))
+    return list(words)[: rules.max_words], topic_words
+
+
+def topic_tokens(census: Census, topic_words: list[str]) -> Ints:
+    """Each token's place in `topic_words`, or -1, with phrases joined."""
+    ids = {word: index for index, word in enumerate(topic_words)}
+    of_word = np.array([ids.get(word, -1) for word in census.words], dtype=np.int64)
+    return PhraseIndex(ids).join(of_word[census.tokens], census.lengths)
+
+
+def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
+    remedy = (
+        "Pass all your training texts to nlp.initialize(), or train with `spacy train`; texts "
+        "without labels count too. Check that the pipeline's language is that of the texts."
+    )
+    if n_texts < 2 or n_words < 2:
+        raise TMNError(
+            f"Too few examples to build a vocabulary: {n_texts} text(s), with {n_words} distinct "
+            f"words that are no stop words. {remedy}"
+        )
+    warn(
+        f"The vocabulary is built from too few examples: of the words in {n_texts} texts, "
+        f"{n_common} occur in {min_texts} or more, so rarer ones are used too and the topics "
+        f"will mean little. {remedy}"
+    )
+
+
+def _is_word(word: str) -> bool:
+    """Letters and their marks. One letter is a word only in a script without case."""
+    if len(word) == 1 and word != word.upper():
+        return False
+    return word[0].isalpha() and all(unicodedata.category(char)[0] in "LM" for char in word)
+
+
+def _find_phrases(census: Census, topic_words: list[str], rules: VocabularyRules) -> list[str]:
+    from gensim.models.phrases import Phrases
+
+    model = Phrases(
+        census, min_count=max(rules.min_texts, 5), threshold=0.5, scoring="npmi", delimiter=" "
+    )
+    known = set(topic_words)
+    scored = model.export_phrases()
+    phrases = [phrase for phrase in scored if known.issuperset(phrase.split(" "))]
+    phrases.sort(key=lambda phrase: (-scored[phrase], phrase))
+    return phrases[: rules.max_topic_words - len(topic_words)]

@@ -1,0 +1,120 @@
+"""Every architecture, through the component."""
+
+import numpy as np
+import pytest
+import spacy
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from thinc.api import Adam
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from spacy_tmn import TMNError
+from spacy_tmn.model.forward import Lesson, get_shim, run_lesson
+from tests.helpers import MODELS, PAPER, accuracy, assert_same, fit, make_examples, part
+
+
+def shim_of(nlp):
+    return get_shim(nlp.get_pipe("textcat_tmn").model)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_learns_reloads_and_ignores_its_batch(name, sample_rows, tmp_path):
+    rows = sample_rows[:200]
+    nlp = fit(rows, epochs=8, config={"model": MODELS[name]})
+    assert accuracy(nlp, rows) > 0.6
+    texts = ["", "refund", " ".join(row["text"] for row in rows[:9]), rows[0]["text"], "the"]
+    nlp.to_disk(tmp_path)
+    assert_same(nlp.pipe(texts), map(spacy.load(tmp_path), texts))
+
+
+@pytest.mark.parametrize("joint", [True, False])
+@pytest.mark.parametrize("model", [{}, PAPER], ids=["default", "paper"])
+def test_labels_reach_the_topic_words_only_in_joint_training(model, joint, sample_rows):
+    config = {"model": model | {"joint": joint, "topic_head": False}, "topic_weight": 0.0}
+    nlp = fit(sample_rows[:200], epochs=0, config=config)
+    network = shim_of(nlp).network
+    before = network.topics.topic_word_weights().detach().clone()
+    nlp.update(make_examples(nlp, sample_rows[:50]), sgd=Adam(0.01, L2=0.0))
+    assert torch.equal(network.topics.topic_word_weights(), before) != joint
+
+
+def test_separate_training_does_topics_first_and_then_leaves_them(sample_rows):
+    nlp = fit(sample_rows[:200], epochs=0, config={"model": {"joint": False}, "topic_steps": 1})
+    network = shim_of(nlp).network
+    moved = []
+    for _ in range(2):
+        before = [network.topics.centres.clone(), network.output.weight.clone()]
+        nlp.update(make_examples(nlp, sample_rows[:50]))
+        after = [network.topics.centres, network.output.weight]
+        moved.append([not torch.equal(*pair) for pair in zip(before, after, strict=True)])
+    assert moved == [[True, False], [False, True]]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
+    """Fake tensors refuse to mix devices, as those on a GPU do."""
+    nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name]})
+    shim = shim_of(nlp)
+    docs = [nlp.make_doc(row["text"]) for row in sample_rows[:6]]
+    texts = shim.reader(docs)
+    lesson = Lesson(docs, np.arange(6), np.arange(3), np.arange(3, 6), 0.3)
+    shim.network.to("meta")
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        logits, guesses, topic_loss = run_lesson(shim, lesson, texts, None, 0.4)
+        (logits.sum() + topic_loss).backward()
+        results = [logits, guesses, topic_loss, *shim.predictor.run(texts)]
+        with pytest.raises(RuntimeError, match="device"):
+            shim.network.output(torch.zeros(1, shim.network.output.in_features))
+    assert {result.device.type for result in results} == {"meta"}
+
+
+@pytest.fixture(scope="module")
+def with_and_without_table(model_dir):
+    plain = {"components": {"textcat_tmn": {"model": {"use_table": False}}}}
+    small = {"components": {"textcat_tmn": {"model": {"table_size": 30}}}}
+    return [spacy.load(model_dir, config=config) for config in (plain, {}, small)]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(data=st.data())
+def test_the_table_equals_the_network(with_and_without_table, data):
+    plain, *tabled = with_and_without_table
+    words = st.sampled_from(shim_of(plain).lexicon.words) | st.text("ab \n😀", max_size=3)
+    texts = data.draw(st.lists(st.lists(words, max_size=25).map(" ".join), min_size=1, max_size=6))
+    assert not shim_of(plain).predictor.use_table
+    for nlp in tabled:
+        assert shim_of(nlp).predictor.use_table
+        assert_same(nlp.pipe(texts), plain.pipe(texts))
+    assert len(shim_of(tabled[1]).reader._page.rows) <= 30
+
+
+@pytest.mark.parametrize("windows", [[1], [4, 2]])
+def test_the_table_equals_the_network_with_other_windows(windows, sample_rows):
+    encoder = part("CNN", windows=windows, n_filters=8)
+    plain, tabled = (
+        fit(sample_rows[:200], config={"model": {"encoder": encoder, "use_table": use_table}})
+        for use_table in (False, True)
+    )
+    assert shim_of(tabled).predictor.use_table
+    for texts in (["", "refund", sample_rows[0]["text"]], ["", ""]):
+        assert_same(tabled.pipe(texts), plain.pipe(texts))
+        assert_same(map(tabled, texts), plain.pipe(texts))
+
+
+def test_the_table_and_the_topic_words_follow_more_training(nlp, sample_rows):
+    text = sample_rows[0]["text"]
+    before = nlp(text)
+    for _ in range(3):
+        nlp.update(make_examples(nlp, sample_rows[:50]), sgd=Adam(0.02))
+    reloaded = spacy.blank("en").from_config(nlp.config).from_bytes(nlp.to_bytes())
+    assert nlp(text).cats != pytest.approx(before.cats, abs=1e-3)
+    assert_same([nlp(text)], [reloaded(text)])
+    assert nlp(text)._.topic_words == reloaded(text)._.topic_words
+
+
+@pytest.mark.parametrize("n_hops", [0, 7])
+def test_hops_are_from_1_to_6(n_hops):
+    config = {"model": {"memory": part("DotMemory", n_hops=n_hops)}}
+    with pytest.raises(TMNError, match="from 1 to 6"):
+        spacy.blank("en").add_pipe("textcat_tmn", config=config)

@@ -1,0 +1,115 @@
+import gzip
+import socket
+
+import numpy as np
+import pytest
+import spacy
+from gensim.models import FastText, KeyedVectors
+from gensim.models.fasttext import save_facebook_model
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from spacy_tmn import TMNError
+from spacy_tmn.model.forward import get_shim
+from spacy_tmn.pipeline import embeddings
+from spacy_tmn.pipeline.embeddings import load_embeddings
+from spacy_tmn.vocab.cooccurrence import fit_vectors
+from tests.conftest import SAMPLE, run_module
+from tests.helpers import assert_same, fit
+
+WORDS = ["Refund", "refund", "Parcel", "unseenword"]
+TABLE = np.arange(12, dtype="float32").reshape(4, 3)
+
+
+def pipeline_with_vectors():
+    nlp = spacy.blank("en")
+    for word, vector in zip(WORDS, TABLE, strict=True):
+        nlp.vocab.set_vector(word, vector)
+    return nlp
+
+
+@pytest.mark.parametrize("form", ["glove", "glove.gz", "word2vec", "word2vec.bin", "spacy"])
+def test_word_tables(form, tmp_path):
+    path = tmp_path / form
+    vectors = KeyedVectors(3)
+    vectors.add_vectors(WORDS, TABLE)
+    if form == "spacy":
+        pipeline_with_vectors().to_disk(path)
+    else:
+        header = "word2vec" in form
+        vectors.save_word2vec_format(str(path), binary="bin" in form, write_header=header)
+    if form.endswith("gz"):
+        assert gzip.decompress(path.read_bytes()).startswith(b"Refund")
+    loaded = load_embeddings(str(path), lang="en", words=["refund"])
+    found = loaded[["refund", "parcel", "unseenword", "other"]]
+    np.testing.assert_array_equal(found, [*TABLE[1:], [0, 0, 0]])
+
+
+def test_a_word_table_keeps_the_training_words_beyond_its_cap(tmp_path, monkeypatch):
+    monkeypatch.setattr(embeddings, "MAX_UNSEEN_WORDS", 1)
+    (tmp_path / "glove.txt").write_text("a 1 1\nb 2 2\nc 3 3\n")
+    loaded = load_embeddings(str(tmp_path / "glove.txt"), lang="en", words=["c"])
+    assert loaded[["a", "b", "c"]][:, 0].tolist() == [1, 0, 3]
+
+
+def test_fasttext_gives_vectors_to_training_words_that_it_does_not_list(tmp_path):
+    model = FastText([["refund", "parcel"]] * 5, vector_size=4, min_count=1, bucket=50, epochs=1)
+    save_facebook_model(model, str(tmp_path / "model.bin"))
+    loaded = load_embeddings(str(tmp_path / "model.bin"), lang="en", words=["refunds"])
+    np.testing.assert_allclose(loaded[["refunds"]][0], model.wv["refunds"], atol=1e-3)
+
+
+def test_a_transformer_folder_covers_unseen_words_and_is_not_needed_later(tmp_path, sample_rows):
+    letters = "abcdefghijklmnopqrstuvwxyz"
+    pieces = ["[UNK]", *letters, *(f"##{letter}" for letter in letters)]
+    tokenizer = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.add_special_tokens(["[UNK]"])
+    table = np.random.default_rng(0).normal(size=(len(pieces), 8)).astype("float16")
+    folder = tmp_path / "transformer"
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    save_file({"bert.embeddings.word_embeddings.weight": table}, folder / "model.safetensors")
+
+    nlp = fit(sample_rows[:200], initialize={"embeddings": str(folder)})
+    vectors = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon.vectors
+    np.testing.assert_allclose(vectors[["ba"]][0], table[[2, 27]].astype(float).mean(0), atol=1e-6)
+    assert nlp("zzyzx")._.predicted_labels
+    assert nlp("☃")._.predicted_labels == []
+    nlp.to_disk(tmp_path / "model")
+    folder.rename(tmp_path / "gone")
+    assert_same([nlp("zzyzx refund")], [spacy.load(tmp_path / "model")("zzyzx refund")])
+
+
+def test_without_config_the_vectors_of_the_pipeline_serve(sample_rows, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
+    assert fit(sample_rows[:200], nlp=pipeline_with_vectors())("unseenword")._.predicted_labels
+    assert fit(sample_rows[:200])("unseenword")._.predicted_labels == []
+
+
+def test_an_unreachable_hub_is_an_error_that_names_none(tmp_path):
+    env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    result = run_module("spacy_tmn", "train", SAMPLE, tmp_path / "out", env=env, check=False)
+    assert result.returncode == 1
+    assert "hub could not be reached" in result.stderr
+    assert "--embeddings none" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not list((tmp_path / "out").glob("*"))
+
+
+def test_what_holds_no_vectors_is_refused(tmp_path):
+    spacy.blank("en").to_disk(tmp_path / "blank")
+    (tmp_path / "notes.txt").write_text("these are no vectors\nat all\n")
+    for path, message in [
+        ("blank", "no word vectors"),
+        ("notes.txt", "Cannot read"),
+        ("", "has no"),
+    ]:
+        with pytest.raises(TMNError, match=message):
+            load_embeddings(str(tmp_path / path), lang="en", words=[])
+
+
+def test_fitted_vectors_bring_together_words_that_share_texts():
+    ids = np.array([0, 1, 2, 3] * 5)
+    vectors = fit_vectors(ids, ids, np.full(10, 2), n_words=5, n_contexts=4, width=2)
+    np.testing.assert_allclose(vectors @ vectors[0], [1, 1, 0, 0, 0], atol=1e-5)
