@@ -10,7 +10,7 @@ from ..atomic import replace_path, scratch_dir
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
-from ..training.distillation import write_lessons
+from ..training.distillation import write_soft_labels
 from ..training.loop import use_gpu
 from .train import DATA, MODEL, check_output_dir, prepare_corpus, train
 
@@ -35,7 +35,7 @@ def distill(
 ) -> Path:
     """Train a student on the teacher's scores, and return `output_dir`/model-best.
 
-    The student has the teacher's language. Its lessons are kept in
+    The student has the teacher's language. Its soft labels are kept in
     `output_dir`/training-data, on which `train` can make another without the teacher.
 
     Args:
@@ -68,8 +68,8 @@ def distill(
         if log:
             n_texts = (corpus.n_labelled + corpus.n_unlabelled) * (1 + augment)
             log(f"The teacher is scoring {n_texts:,} texts")
-        lessons = write_lessons(nlp, corpus, scratch / DATA, n_copies=augment, seed=seed or 0)
-        replace_path(lessons.folder, output_dir / DATA)
+        soft = write_soft_labels(nlp, corpus, scratch / DATA, n_copies=augment, seed=seed or 0)
+        replace_path(soft.folder, output_dir / DATA)
     return train(
         output_dir / DATA,
         output_dir,

@@ -51,10 +51,10 @@ C = TypeVar("C", bound=Classifier)
 def choose(task: Task, candidates: Iterable[tuple[C, Scores]]) -> C:
     """The best of some classifiers, each given with its scores on dev."""
     tried = islice(candidates, None if task.tune else 1)
-    return max(tried, key=lambda candidate: judge(task, *candidate))[0]
+    return max(tried, key=lambda candidate: tune_threshold(task, *candidate))[0]
 
 
-def judge(task: Task, classifier: Classifier, scores: Scores) -> float:
+def tune_threshold(task: Task, classifier: Classifier, scores: Scores) -> float:
     """Fit the threshold if one is needed, and return micro-F1 on dev.
 
     With one label a text, that is the accuracy.

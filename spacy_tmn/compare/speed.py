@@ -15,7 +15,7 @@ from .harness import open_corpus
 from .runner import describe_failure
 from .systems import split_names
 from .task import Task
-from .timing import NAMES, prepare, race
+from .timing import NAMES, prepare, time_systems
 
 
 def measure_speed(
@@ -51,11 +51,11 @@ def measure_speed(
         corpus = open_corpus(source, Path(folder), lang=nlp.lang, options=options, log=log)
         task = Task(corpus, Path(folder), train, tune=False)
         texts = _unseen_texts(task)[:n_texts]
-        entrants, failures = {}, {}
+        saved, failures = {}, {}
         for name in names:
             say(f"{name}: preparing")
             try:
-                entrants[name] = prepare(name, task, nlp.path or Path(model))
+                saved[name] = prepare(name, task, nlp.path or Path(model))
             except Exception as error:  # Whatever one library raises, the others can be timed.
                 failures[name] = describe_failure(error)
         del task, nlp  # Their Docs would slow every garbage collection.
@@ -66,7 +66,7 @@ def measure_speed(
             "n_texts": len(texts),
             "batch_size": batch_size,
             "repeats": repeats,
-            "systems": race(entrants, texts, batch_size=batch_size, repeats=repeats),
+            "systems": time_systems(saved, texts, batch_size=batch_size, repeats=repeats),
             "failures": failures,
         }
     if output:

@@ -28,7 +28,7 @@ _N_CALLS = 100
 
 
 @dataclass(frozen=True)
-class Entrant:
+class SavedSystem:
     """A system on disk."""
 
     load: Callable[[], Classifier]
@@ -36,48 +36,48 @@ class Entrant:
     most_texts: int | None = None
 
 
-def prepare(name: str, task: Task, model: Path) -> Entrant:
+def prepare(name: str, task: Task, model: Path) -> SavedSystem:
     """Train and save a peer. Ours is the `model` as it stands."""
     if name == REFERENCE:
-        return Entrant(lambda: Pipeline(load_pipeline(model), []), model)
+        return SavedSystem(lambda: Pipeline(load_pipeline(model), []), model)
     folder = task.scratch / name
     folder.mkdir()
     if name == "tokenizer":
-        return Entrant(Pipeline(task.nlp, []).save(folder), folder)
+        return SavedSystem(Pipeline(task.nlp, []).save(folder), folder)
     if name == "minilm":
-        return Entrant(SYSTEMS[name].fit(task.cut(_FEW_TEXTS)).save(folder), folder, _FEW_TEXTS)
-    return Entrant(SYSTEMS[name].fit(task).save(folder), folder)
+        return SavedSystem(SYSTEMS[name].fit(task.cut(_FEW_TEXTS)).save(folder), folder, _FEW_TEXTS)
+    return SavedSystem(SYSTEMS[name].fit(task).save(folder), folder)
 
 
-def race(
-    entrants: dict[str, Entrant], texts: Sequence[str], *, batch_size: int, repeats: int
+def time_systems(
+    saved: dict[str, SavedSystem], texts: Sequence[str], *, batch_size: int, repeats: int
 ) -> dict[str, dict[str, Any]]:
     """Time each system once a round, and take the medians of the rounds."""
     with _one_thread():
         rounds = [
-            {name: _turn(entrant, texts, batch_size) for name, entrant in entrants.items()}
+            {name: _turn(system, texts, batch_size) for name, system in saved.items()}
             for _ in range(repeats)
         ]
     rows = {}
-    for name, entrant in entrants.items():
+    for name, system in saved.items():
         row = {key: median(turns[name][key] for turns in rounds) for key in rounds[0][name]}
-        for kind in ("new", "repeated") if REFERENCE in entrants else ():
+        for kind in ("new", "repeated") if REFERENCE in saved else ():
             key = f"{kind}_texts_per_second"
             # Within a round, since the machine's speed drifts between them.
             row[f"{kind}_vs_tmn"] = median(t[name][key] / t[REFERENCE][key] for t in rounds)
-        files = [path for path in entrant.folder.rglob("*") if path.is_file()]
+        files = [path for path in system.folder.rglob("*") if path.is_file()]
         row["disk_mb"] = sum(path.stat().st_size for path in files) / 1e6
-        rows[name] = row | {"n_texts": len(texts[: entrant.most_texts])}
+        rows[name] = row | {"n_texts": len(texts[: system.most_texts])}
     return rows
 
 
-def _turn(entrant: Entrant, texts: Sequence[str], batch_size: int) -> dict[str, float]:
+def _turn(system: SavedSystem, texts: Sequence[str], batch_size: int) -> dict[str, float]:
     """Load afresh, so that the first pass finds every cache empty."""
-    texts = texts[: entrant.most_texts]
+    texts = texts[: system.most_texts]
     batches = [texts[start : start + batch_size] for start in range(0, len(texts), batch_size)]
     before = _resident_mb()
     start = time.perf_counter()
-    model = entrant.load()
+    model = system.load()
     figures = {"load_seconds": time.perf_counter() - start}
 
     def seconds(batches: Sequence[Sequence[str]]) -> float:

@@ -11,7 +11,7 @@ from thinc.api import Model
 from ..errors import TMNError
 from ..nn import embed as embeds
 from ..nn import encoders, memory, topics
-from ..nn.network import Recipe
+from ..nn.network import NetworkSpec
 from .forward import TMNModel, forward
 from .shim import NetworkShim, RunOptions
 
@@ -46,7 +46,7 @@ def build_tmn(
     """A Topic Memory Network. See docs/api.md for the settings."""
     _require_positive(table_size=table_size)
     shim = NetworkShim(
-        Recipe(embed, topics.build, memory, encoder, joint, topic_head),
+        NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
         RunOptions(mixed_precision, learn_rate_scale, use_table, table_size),
     )
     return Model(
@@ -119,7 +119,7 @@ def build_paper_memory(n_hops: int = 5, gamma: float = 0.8) -> Part:
 
 @registry.architectures("spacy_tmn.NoMemory.v1")
 def build_no_memory() -> Part:
-    return partial(memory.Memory)
+    return partial(memory.NoMemory)
 
 
 @registry.architectures("spacy_tmn.TopicFeatures.v1")

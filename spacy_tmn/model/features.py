@@ -30,10 +30,10 @@ def make_bags(topic_ids: Ints, lengths: Ints, device: torch.device) -> Bags:
     return Bags(*(to_device(part, device) for part in parts))
 
 
-class WordPage:
+class WordCache:
     """The words met so far, one row each. Row 0 stands for all that have no vector.
 
-    A row never changes once written, so a batch may read a page while another adds to it.
+    A row never changes once written, so a batch may read a cache while another adds to it.
     """
 
     def __init__(self, lexicon: Lexicon, n_rows: int) -> None:
@@ -55,12 +55,12 @@ class WordPage:
 
 
 @dataclass(frozen=True)
-class Texts:
+class TokenBatch:
     """Texts end to end, without the tokens that have no vector."""
 
-    page: WordPage
+    cache: WordCache
     rows: Ints
-    """Each token's row in `page`."""
+    """Each token's row in `cache`."""
     topic_ids: Ints
     """Each token's topic word, or -1."""
     positions: Ints
@@ -74,11 +74,11 @@ class Texts:
         """How many of each text's tokens the mask holds."""
         return np.bincount(np.arange(len(self)).repeat(self.lengths)[mask], minlength=len(self))
 
-    def keep(self, mask: NDArray[np.bool_]) -> "Texts":
+    def keep(self, mask: NDArray[np.bool_]) -> "TokenBatch":
         """The same texts with only some of their tokens."""
         return self._take(mask, self.count(mask))
 
-    def select(self, texts: Ints) -> "Texts":
+    def select(self, texts: Ints) -> "TokenBatch":
         lengths = self.lengths[texts]
         shifts = (starts_of(self.lengths)[texts] - starts_of(lengths)).repeat(lengths)
         return self._take(np.arange(len(shifts)) + shifts, lengths)
@@ -110,14 +110,14 @@ class Texts:
             rows, places = self.rows, np.arange(len(self.rows))
             context = context.index_select(0, to_device(self.positions, device))
         return Sequences(
-            vectors=to_device(self.page.vectors[rows], device),
-            word_ids=to_device(self.page.word_ids[rows], device),
-            topic_ids=to_device(self.page.topic_ids[rows], device),
+            vectors=to_device(self.cache.vectors[rows], device),
+            word_ids=to_device(self.cache.word_ids[rows], device),
+            topic_ids=to_device(self.cache.topic_ids[rows], device),
             tokens=to_device(self.pad(places + 1), device),
             context=context,
         )
 
-    def _take(self, tokens: NDArray[Any], lengths: Ints) -> "Texts":
+    def _take(self, tokens: NDArray[Any], lengths: Ints) -> "TokenBatch":
         return replace(
             self,
             rows=self.rows[tokens],
@@ -127,47 +127,47 @@ class Texts:
         )
 
 
-class TextReader:
-    """Turns Docs into `Texts`. It remembers `max_words` words, then starts a new page."""
+class Featurizer:
+    """Turns Docs into `TokenBatch`. It remembers `max_words` words, then starts a new cache."""
 
     def __init__(self, lexicon: Lexicon, max_words: int) -> None:
         self.lexicon = lexicon
         self.max_words = max_words
-        self._page = WordPage(lexicon, 1)
+        self._cache = WordCache(lexicon, 1)
         self._lock = threading.Lock()
 
-    def __call__(self, docs: Sequence[Doc]) -> Texts:
+    def __call__(self, docs: Sequence[Doc]) -> TokenBatch:
         # On short texts, this takes half the time of `Doc.to_array`.
         keys = [token.lower for doc in docs for token in doc]
         lengths = np.fromiter(map(len, docs), dtype=np.int64, count=len(docs))
-        page = self._page
+        cache = self._cache
         try:
-            rows = _look_up(page, keys)
+            rows = _look_up(cache, keys)
         except KeyError:
-            page = self._meet(docs, keys)
-            rows = _look_up(page, keys)
-        topic_ids = self.lexicon.join_phrases(page.topic_ids[rows], lengths)
-        texts = Texts(page, rows, topic_ids, np.arange(len(rows)), lengths)
+            cache = self._meet(docs, keys)
+            rows = _look_up(cache, keys)
+        topic_ids = self.lexicon.join_phrases(cache.topic_ids[rows], lengths)
+        texts = TokenBatch(cache, rows, topic_ids, np.arange(len(rows)), lengths)
         return texts if rows.all() else texts.keep(rows > 0)
 
-    def _meet(self, docs: Sequence[Doc], keys: list[int]) -> WordPage:
+    def _meet(self, docs: Sequence[Doc], keys: list[int]) -> WordCache:
         strings = docs[0].vocab.strings
         if any(doc.vocab is not docs[0].vocab for doc in docs):
             strings = StringStore([token.lower_ for doc in docs for token in doc])
         distinct = list(dict.fromkeys(keys))
         with self._lock:
-            page = self._page
-            new = [key for key in distinct if key not in page.rows]
-            if len(page.rows) + len(new) >= page.n_rows:
-                page = WordPage(self.lexicon, max(self.max_words, len(distinct)) + 1)
+            cache = self._cache
+            new = [key for key in distinct if key not in cache.rows]
+            if len(cache.rows) + len(new) >= cache.n_rows:
+                cache = WordCache(self.lexicon, max(self.max_words, len(distinct)) + 1)
                 new = distinct
             if new:
-                page.add(new, strings)
-            # A page that one huge batch needed is not worth its memory afterwards.
-            if page.n_rows <= self.max_words + 1:
-                self._page = page
-        return page
+                cache.add(new, strings)
+            # A cache that one huge batch needed is not worth its memory afterwards.
+            if cache.n_rows <= self.max_words + 1:
+                self._cache = cache
+        return cache
 
 
-def _look_up(page: WordPage, keys: list[int]) -> Ints:
-    return np.fromiter(map(page.rows.__getitem__, keys), dtype=np.int64, count=len(keys))
+def _look_up(cache: WordCache, keys: list[int]) -> Ints:
+    return np.fromiter(map(cache.rows.__getitem__, keys), dtype=np.int64, count=len(keys))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..errors import TMNError
 from ..vocab.vectors import Floats, Ints
-from .features import Texts, to_device
+from .features import TokenBatch, to_device
 from .shim import NetworkShim
 
 
@@ -28,34 +28,34 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainBatch:
     """A training batch, and what to do with which of its Docs."""
 
     docs: Sequence[Doc]
-    modelled: Ints
+    topic_rows: Ints
     """The Docs that the topic model learns from."""
     labelled: Ints
     """The Docs to classify."""
     guessed: Ints
     """Docs to classify twice: as they are, for a target, and then with words left out."""
-    noise: float = 0.0
+    token_dropout: float = 0.0
     """The share of words to leave out."""
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """What came of a `Lesson`."""
+class TrainOutputs:
+    """What came of a `TrainBatch`."""
 
     logits: Floats
     """(heads, Docs, labels): for the labelled Docs, then the guessed ones."""
-    guesses: Floats
+    pseudo_logits: Floats
     """Logits of the guessed Docs as they are, without dropout."""
     topic_loss: float
-    """Summed over the modelled Docs."""
+    """Summed over the topic_rows Docs."""
 
 
 Gradient = tuple[Floats, float]
-"""Of the loss, with respect to an `Attempt`'s logits and to its topic loss."""
+"""Of the loss, with respect to an `TrainOutputs`'s logits and to its topic loss."""
 TMNModel = Model[Any, Any]
 
 
@@ -64,15 +64,15 @@ def get_shim(model: TMNModel) -> NetworkShim:
 
 
 def forward(
-    model: TMNModel, inputs: Sequence[Doc] | Lesson, is_train: bool
-) -> tuple[Outputs | Attempt, Callable[[Gradient], list[Doc]]]:
-    """Give `Outputs` for Docs. In training, give an `Attempt` for a `Lesson`, or for Docs."""
-    if not isinstance(inputs, Lesson):
+    model: TMNModel, inputs: Sequence[Doc] | TrainBatch, is_train: bool
+) -> tuple[Outputs | TrainOutputs, Callable[[Gradient], list[Doc]]]:
+    """Give `Outputs` for Docs. In training, give `TrainOutputs` for a `TrainBatch` or Docs."""
+    if not isinstance(inputs, TrainBatch):
         if not is_train:
             return _predict(model, inputs), lambda gradient: []
         everything = np.arange(len(inputs))
-        inputs = Lesson(inputs, everything, everything, everything[:0])
-    return _attempt(model, inputs)
+        inputs = TrainBatch(inputs, everything, everything, everything[:0])
+    return _begin_update(model, inputs)
 
 
 def read_context(
@@ -116,7 +116,7 @@ def to_host(*tensors: Tensor) -> list[Floats]:
 
 def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
     shim = get_shim(model)
-    texts = shim.reader(docs)
+    texts = shim.featurizer(docs)
     context, _ = read_context(model, docs, is_train=False)
     predictor = shim.predictor
     if predictor.use_table:
@@ -126,15 +126,17 @@ def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
     return Outputs(logits, topics, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0)
 
 
-def _attempt(model: TMNModel, lesson: Lesson) -> tuple[Attempt, Callable[[Gradient], list[Doc]]]:
+def _begin_update(
+    model: TMNModel, batch: TrainBatch
+) -> tuple[TrainOutputs, Callable[[Gradient], list[Doc]]]:
     shim = get_shim(model)
     device = shim.network.device
-    context, send_gradient = read_context(model, lesson.docs, is_train=True)
+    context, send_gradient = read_context(model, batch.docs, is_train=True)
     half = shim.options.mixed_precision and device.type == "cuda"
     # bfloat16 has the range of float32, so gradients need no scaling.
     with torch.autocast("cuda", dtype=torch.bfloat16, enabled=half):
-        logits, guesses, topic_loss = run_lesson(
-            shim, lesson, shim.reader(lesson.docs), context, model.attrs["dropout_rate"]
+        logits, pseudo_logits, topic_loss = run_batch(
+            shim, batch, shim.featurizer(batch.docs), context, model.attrs["dropout_rate"]
         )
 
     def backprop(gradient: Gradient) -> list[Doc]:
@@ -144,34 +146,40 @@ def _attempt(model: TMNModel, lesson: Lesson) -> tuple[Attempt, Callable[[Gradie
         send_gradient()
         return []
 
-    on_host = to_host(logits, guesses, topic_loss)
-    return Attempt(on_host[0], on_host[1], float(on_host[2])), backprop
+    on_host = to_host(logits, pseudo_logits, topic_loss)
+    return TrainOutputs(on_host[0], on_host[1], float(on_host[2])), backprop
 
 
-def run_lesson(
-    shim: NetworkShim, lesson: Lesson, texts: Texts, context: Tensor | None, dropout: float
+def run_batch(
+    shim: NetworkShim, batch: TrainBatch, texts: TokenBatch, context: Tensor | None, dropout: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The parts of an `Attempt`, still on the device."""
+    """The parts of an `TrainOutputs`, still on the device."""
     network = shim.network
     device = network.device
-    guesses = network.output.weight.new_zeros(0, network.sizes.n_labels)
-    logits, topic_loss, weights = guesses[None], guesses.sum(), None
+    pseudo_logits = network.output.weight.new_zeros(0, network.sizes.n_labels)
+    logits, topic_loss, weights = pseudo_logits[None], pseudo_logits.sum(), None
     network.train()
-    if len(lesson.modelled):
+    if len(batch.topic_rows):
         weights = network.topics.topic_word_weights()
-        bags = texts.select(lesson.modelled).bags(device)
+        bags = texts.select(batch.topic_rows).bags(device)
         topic_loss = network.topics.loss(bags, weights).sum().float()
         network.topics.track_mixture(bags)
-    chosen = texts.select(np.concatenate([lesson.labelled, lesson.guessed]))
+    chosen = texts.select(np.concatenate([batch.labelled, batch.guessed]))
     if len(chosen):
         topics = network.topics.describe(weights)
-        if len(lesson.guessed):
-            whole = texts.select(lesson.guessed)
+        if len(batch.guessed):
+            whole = texts.select(batch.guessed)
             with torch.no_grad():
                 network.eval()
-                guesses = network(whole.sequences(device, context), whole.bags(device), topics)[0]
+                pseudo_logits = network(
+                    whole.sequences(device, context), whole.bags(device), topics
+                )[0]
                 network.train()
-            noise = np.where(np.arange(len(chosen)) < len(lesson.labelled), 0.0, lesson.noise)
-            chosen = chosen.keep(np.random.random(len(chosen.rows)) >= noise.repeat(chosen.lengths))
+            token_dropout = np.where(
+                np.arange(len(chosen)) < len(batch.labelled), 0.0, batch.token_dropout
+            )
+            chosen = chosen.keep(
+                np.random.random(len(chosen.rows)) >= token_dropout.repeat(chosen.lengths)
+            )
         logits = network(chosen.sequences(device, context), chosen.bags(device), topics, dropout)
-    return logits, guesses, topic_loss
+    return logits, pseudo_logits, topic_loss

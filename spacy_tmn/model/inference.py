@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..nn.network import TopicMemoryNetwork
 from ..vocab.vectors import Floats
-from .features import Texts, to_device
+from .features import TokenBatch, to_device
 from .word_table import WordTable, can_tabulate
 
 _GROUP_TOKENS = 8192
@@ -25,17 +25,17 @@ class Predictor:
         self._table: WordTable | None = None
         self._lock = threading.Lock()
 
-    def look_up(self, texts: Texts) -> tuple[Floats, Floats]:
+    def look_up(self, texts: TokenBatch) -> tuple[Floats, Floats]:
         """The (texts, labels) logits and (texts, topics) mixtures, from the word table."""
         with self._lock:
-            if self._table is None or self._table.page is not texts.page:
-                self._table = WordTable(self.network, self._topics, texts.page)
+            if self._table is None or self._table.cache is not texts.cache:
+                self._table = WordTable(self.network, self._topics, texts.cache)
             table = self._table
             table.fill(texts.rows)
         return table(texts)
 
     @torch.no_grad()
-    def run(self, texts: Texts, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def run(self, texts: TokenBatch, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The same from the network itself, on its device."""
         network, device = self.network.eval(), self.network.device
         mixture = network.topics.mixture(texts.bags(device))
@@ -43,6 +43,6 @@ class Predictor:
         for group in texts.by_length(_GROUP_TOKENS):
             sequences = texts.select(group).sequences(device, context)
             index = to_device(group, device)
-            reading = network.read(sequences, mixture.index_select(0, index), self._topics)
-            logits.index_copy_(0, index, network.classify(reading, sequences.tokens))
+            recalled = network.read(sequences, mixture.index_select(0, index), self._topics)
+            logits.index_copy_(0, index, network.classify(recalled, sequences.tokens))
         return logits, mixture

@@ -10,11 +10,11 @@ import torch
 from thinc.api import Optimizer, Shim, get_torch_default_device
 
 from ..errors import TMNError
-from ..nn.network import Recipe, TopicMemoryNetwork
+from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.optimizer import NetworkOptimizer
 from ..runtime.files import Files
 from ..vocab.lexicon import Lexicon
-from .features import TextReader
+from .features import Featurizer
 from .inference import Predictor
 from .storage import load_model, save_model
 
@@ -32,19 +32,19 @@ class RunOptions:
 class NetworkShim(Shim):
     """Starts empty, and gets its network from `initialize` or from saved files."""
 
-    def __init__(self, recipe: Recipe, options: RunOptions) -> None:
+    def __init__(self, spec: NetworkSpec, options: RunOptions) -> None:
         super().__init__(None)
-        self.recipe = recipe
+        self.spec = spec
         self.options = options
         self._lexicon: Lexicon | None = None
-        self._reader: TextReader | None = None
+        self._featurizer: Featurizer | None = None
         self._predictor: Predictor | None = None
 
     def install(self, network: TopicMemoryNetwork, lexicon: Lexicon) -> None:
         _keep_forks_from_hanging()
         self._model = network.to(get_torch_default_device()).eval()
         self._lexicon = lexicon
-        self._optimizer = self._reader = self._predictor = None
+        self._optimizer = self._featurizer = self._predictor = None
 
     @property
     def is_ready(self) -> bool:
@@ -63,10 +63,10 @@ class NetworkShim(Shim):
         return self._lexicon
 
     @property
-    def reader(self) -> TextReader:
-        if self._reader is None:
-            self._reader = TextReader(self.lexicon, self.options.table_size)
-        return self._reader
+    def featurizer(self) -> Featurizer:
+        if self._featurizer is None:
+            self._featurizer = Featurizer(self.lexicon, self.options.table_size)
+        return self._featurizer
 
     @property
     def predictor(self) -> Predictor:
@@ -96,7 +96,7 @@ class NetworkShim(Shim):
         return save_model(self.network, self.lexicon) if self.is_ready else {}
 
     def from_files(self, files: Files) -> None:
-        self.install(*load_model(files, self.recipe))
+        self.install(*load_model(files, self.spec))
 
     def to_bytes(self) -> bytes:
         return srsly.msgpack_dumps(self.to_files())
@@ -108,10 +108,10 @@ class NetworkShim(Shim):
 
     def __getstate__(self) -> dict[str, Any]:
         # As files, since multiprocessing would move pickled tensors to shared memory.
-        return {"recipe": self.recipe, "options": self.options, "files": self.to_files()}
+        return {"spec": self.spec, "options": self.options, "files": self.to_files()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        NetworkShim.__init__(self, state["recipe"], state["options"])
+        NetworkShim.__init__(self, state["spec"], state["options"])
         if state["files"]:
             self.from_files(state["files"])
 

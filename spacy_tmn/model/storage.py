@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from ..errors import TMNError
-from ..nn.network import Recipe, Sizes, TopicMemoryNetwork
+from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..runtime.files import REMEDY, Files, read_file
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import VECTOR_KINDS
@@ -33,8 +33,8 @@ def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes
     }
 
 
-def load_model(files: Files, recipe: Recipe) -> tuple[TopicMemoryNetwork, Lexicon]:
-    """Rebuild the network, on the CPU, from the config's `recipe` and the saved sizes."""
+def load_model(files: Files, spec: NetworkSpec) -> tuple[TopicMemoryNetwork, Lexicon]:
+    """Rebuild the network, on the CPU, from the config's `spec` and the saved sizes."""
     description = read_file(files, "lexicon.json", json.loads)
     weights = read_file(files, "weights.safetensors", safetensors.torch.load)
     vectors = read_file(files, "vectors.safetensors", safetensors.numpy.load)
@@ -54,7 +54,7 @@ def load_model(files: Files, recipe: Recipe) -> tuple[TopicMemoryNetwork, Lexico
         raise TMNError(f"The word lists in lexicon.json do not have their saved sizes. {REMEDY}")
     # Loading must not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        network = TopicMemoryNetwork(recipe, sizes)
+        network = TopicMemoryNetwork(spec, sizes)
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from ..nn.encoders import CNN, Convolution
-from ..nn.memory import DotMemory, Memory
+from ..nn.memory import DotMemory, NoMemory
 from ..nn.network import TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics, Topics
 from ..vocab.vectors import Floats, Ints, starts_of
-from .features import Texts, WordPage
+from .features import TokenBatch, WordCache
 
 _GROUP_TOKENS = 1024
 """The outputs for this many tokens stay in the processor's cache."""
@@ -27,7 +27,7 @@ def can_tabulate(network: TopicMemoryNetwork) -> bool:
         network.device.type == "cpu"
         and not network.sizes.context_width
         and isinstance(network.topics, EmbeddedTopics)
-        and type(network.memory) in (DotMemory, Memory)
+        and type(network.memory) in (DotMemory, NoMemory)
         and isinstance(encoder, CNN)
         and encoder.depth == 1
         and encoder.dense is None
@@ -35,16 +35,16 @@ def can_tabulate(network: TopicMemoryNetwork) -> bool:
 
 
 class WordTable:
-    """For each word of a page, its products with the filters and its direct terms of each logit.
+    """For each word of a cache, its products with the filters and its direct terms of each logit.
 
     With these, a text costs a gather, a sum and a max. Row 0 is the padding.
     """
 
     @torch.no_grad()
-    def __init__(self, network: TopicMemoryNetwork, topics: Topics, page: WordPage) -> None:
+    def __init__(self, network: TopicMemoryNetwork, topics: Topics, cache: WordCache) -> None:
         assert isinstance(network.topics, EmbeddedTopics)
-        self.network, self.topics, self.page = network, topics, page
-        self.mixer = _Mixer(network.topics)
+        self.network, self.topics, self.cache = network, topics, cache
+        self.topic_encoder = FoldedTopicEncoder(network.topics)
         output = network.output.weight
         convolutions = [part for part in network.encoder.modules() if isinstance(part, Convolution)]
         n_filters = convolutions[0].linear.out_features
@@ -66,10 +66,10 @@ class WordTable:
         self.from_mixture = self.from_topics.numpy()
         self.bias = network.output.bias.detach().numpy()
         # Zeros take no memory until they are written to.
-        self.filled = np.zeros(page.n_rows, dtype=bool)
-        self.products = np.zeros((page.n_rows, len(self.filters)), np.float32)
+        self.filled = np.zeros(cache.n_rows, dtype=bool)
+        self.products = np.zeros((cache.n_rows, len(self.filters)), np.float32)
         self.blocks = self.products.reshape(-1, n_filters)
-        self.direct = np.zeros((page.n_rows, 2, len(output)), np.float32)
+        self.direct = np.zeros((cache.n_rows, 2, len(output)), np.float32)
 
     def fill(self, rows: Ints) -> None:
         """Work out those of the rows that are new."""
@@ -77,13 +77,13 @@ class WordTable:
         if filled.all():
             return
         rows = np.unique(rows[~filled])
-        page, memory = self.page, self.network.memory
+        cache, memory = self.cache, self.network.memory
         if self.network.training:
             self.network.eval()
         with torch.no_grad():
             vectors, word_ids, topic_ids = (
                 torch.from_numpy(part[rows])
-                for part in (page.vectors, page.word_ids, page.topic_ids)
+                for part in (cache.vectors, cache.word_ids, cache.topic_ids)
             )
             words = self.network.embed(vectors, word_ids)
             if isinstance(memory, DotMemory):
@@ -94,14 +94,14 @@ class WordTable:
             self.products[rows] = (words @ self.filters.T).numpy()
         self.filled[rows] = True
 
-    def __call__(self, texts: Texts) -> tuple[Floats, Floats]:
+    def __call__(self, texts: TokenBatch) -> tuple[Floats, Floats]:
         """The logits and the mixtures of texts whose rows are filled."""
         pooled = np.empty((len(texts), len(self.from_pooled)), np.float32)
         direct = np.empty((len(texts), *self.direct.shape[1:]), np.float32)
         for group, rows in _columns(texts, self.n_extra):
             pooled[group] = np.maximum.reduce(self._convolve(rows), 0, initial=0)
             direct[group] = np.add.reduce(self.direct.take(rows, 0), 0, dtype=np.float64)
-        mixture = self.mixer(texts)
+        mixture = self.topic_encoder(texts)
         lengths = np.maximum(texts.lengths, 1, dtype=np.float32)[:, None]
         logits = pooled @ self.from_pooled
         logits += mixture @ self.from_mixture + self.bias
@@ -127,7 +127,7 @@ def _sum_bags(table: Floats, ids: Ints, starts: Ints) -> Floats:
     return torch.embedding_bag(weights, index, offsets)[0].numpy()
 
 
-def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints]]:
+def _columns(texts: TokenBatch, n_extra: int) -> Iterator[tuple[Ints | slice, Ints]]:
     """Groups of texts, with their rows and `n_extra` of padding, a column each."""
     rows = np.concatenate([texts.rows, np.zeros(n_extra + 1, np.int64)])
     if len(texts) == 1:
@@ -140,7 +140,7 @@ def _columns(texts: Texts, n_extra: int) -> Iterator[tuple[Ints | slice, Ints]]:
         yield group, rows[np.where(steps < lengths, starts[group] + steps, -1)]
 
 
-class _Mixer:
+class FoldedTopicEncoder:
     """`EmbeddedTopics.mixture`, with the products that are linear in a text taken word by word."""
 
     def __init__(self, model: EmbeddedTopics) -> None:
@@ -153,7 +153,7 @@ class _Mixer:
         self.mean_bias = model.mean.bias.detach().numpy()
         self.mean_mixture = model.mean_mixture.numpy()
 
-    def __call__(self, texts: Texts) -> Floats:
+    def __call__(self, texts: TokenBatch) -> Floats:
         sums = self._sum_rows(texts)
         width, n_topics = self.to_mean.shape
         cosines, vectors = sums[:, width : width + n_topics], sums[:, width + n_topics :]
@@ -165,7 +165,7 @@ class _Mixer:
         powers = np.exp(mean - mean.max(1, keepdims=True))
         return np.where(norms > 0, powers / powers.sum(1, keepdims=True), self.mean_mixture)
 
-    def _sum_rows(self, texts: Texts) -> Floats:
+    def _sum_rows(self, texts: TokenBatch) -> Floats:
         ids = texts.topic_ids + 1
         if len(texts) == 1:
             return np.add.reduce(self.rows.take(ids, 0), 0, keepdims=True)

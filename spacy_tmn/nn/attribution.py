@@ -7,12 +7,12 @@ from torch import Tensor
 
 from .batch import Bags, Sequences
 from .encoders import CNN
-from .memory import DotMemory, Memory, TopicFeatures
+from .memory import DotMemory, NoMemory, TopicFeatures
 from .network import TopicMemoryNetwork
 
 
 @dataclass(frozen=True)
-class Shares:
+class Attributions:
     """The parts of one text's score."""
 
     score: Tensor
@@ -26,7 +26,7 @@ class Shares:
 
 
 def is_additive(network: TopicMemoryNetwork) -> bool:
-    """Whether `share_out` leaves no remainder.
+    """Whether `attribute` leaves no remainder.
 
     After these memories, the CNN and the last layer have no bias but the final one.
     Once the max has chosen its windows, the score is thus a plain sum over tokens
@@ -34,30 +34,30 @@ def is_additive(network: TopicMemoryNetwork) -> bool:
     """
     return isinstance(network.encoder, CNN) and type(network.memory) in (
         DotMemory,
-        Memory,
+        NoMemory,
         TopicFeatures,
     )
 
 
-def share_out(
+def attribute(
     network: TopicMemoryNetwork, sequences: Sequences, bags: Bags, direction: Tensor
-) -> Shares:
+) -> Attributions:
     """Share out `direction` · logits, for a batch of one text, as gradient times input."""
     # cuDNN's LSTM has no backward pass outside training.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         mixture = network.topics.mixture(bags)
-        reading = network.read(sequences, mixture, network.topics.describe(), trace=True)
-        score = network.classify(reading, sequences.tokens)[0] @ direction
-        parts = [reading.words, reading.topics]
+        recalled = network.read(sequences, mixture, network.topics.describe(), trace=True)
+        score = network.classify(recalled, sequences.tokens)[0] @ direction
+        parts = [recalled.words, recalled.topics]
         inputs = [part for part in parts if part.requires_grad]
         gradients = iter(torch.autograd.grad(score, inputs, materialize_grads=True))
         words, topics = (
             (part * (next(gradients) if part.requires_grad else 0))[0].detach() for part in parts
         )
-    return Shares(
+    return Attributions(
         score=score.detach(),
         bias=network.output.bias.detach() @ direction,
         tokens=words.sum(-1),
         topics=topics,
-        matches=[match[0].detach() for match in reading.matches],
+        matches=[match[0].detach() for match in recalled.matches],
     )

@@ -1,5 +1,6 @@
 """The topic memory, and the simpler ways of joining topics to words that it is compared with."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import torch
@@ -10,7 +11,7 @@ from .batch import gather
 
 
 @dataclass(frozen=True)
-class Cue:
+class MemoryInput:
     """A batch as it enters the memory."""
 
     words: Tensor
@@ -26,7 +27,7 @@ class Cue:
 
 
 @dataclass(frozen=True)
-class Reading:
+class MemoryOutput:
     """A batch after the memory. All that follows depends on `words` and `topics` alone."""
 
     words: Tensor
@@ -41,17 +42,35 @@ class Reading:
     """The matrix P of each hop, (B, L, K), if asked for."""
 
 
-class Memory(nn.Module):
-    """No memory: the classifier reads the words and ignores the topics."""
+class Memory(nn.Module, ABC):
+    """Joins a batch's words, (N, E), to its topics.
+
+    Args:
+        width: E, the width of a word.
+        n_topics: K.
+        basis_width: The width of a topic in `MemoryInput.basis`.
+
+    Attributes:
+        sequence_width: The width of the rows that the encoder reads.
+        summary_width: The width of what goes straight to the last layer.
+    """
 
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__()
         self.sequence_width = width
         self.summary_width = 0
 
-    def forward(self, cue: Cue, trace: bool = False) -> Reading:
-        sequence = gather(cue.words, cue.tokens)
-        return Reading(sequence, cue.mixture, sequence, cue.mixture[:, :0])
+    @abstractmethod
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        """Read a batch. With `trace`, the output keeps each hop's matrix P."""
+
+
+class NoMemory(Memory):
+    """The classifier reads the words and ignores the topics."""
+
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        sequence = gather(inputs.words, inputs.tokens)
+        return MemoryOutput(sequence, inputs.mixture, sequence, inputs.mixture[:, :0])
 
 
 class TopicFeatures(Memory):
@@ -61,9 +80,9 @@ class TopicFeatures(Memory):
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
         self.summary_width = n_topics
 
-    def forward(self, cue: Cue, trace: bool = False) -> Reading:
-        sequence = gather(cue.words, cue.tokens)
-        return Reading(sequence, cue.mixture, sequence, cue.mixture)
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        sequence = gather(inputs.words, inputs.tokens)
+        return MemoryOutput(sequence, inputs.mixture, sequence, inputs.mixture)
 
 
 class TopicEnrichedWords(Memory):
@@ -74,10 +93,14 @@ class TopicEnrichedWords(Memory):
         self.sequence_width = 2 * width
         self.embed_topics = nn.Linear(basis_width, width)
 
-    def forward(self, cue: Cue, trace: bool = False) -> Reading:
-        sequence = gather(cue.words, cue.tokens)
-        topics = (cue.mixture @ self.embed_topics(cue.basis))[:, None] * (cue.tokens > 0)[..., None]
-        return Reading(sequence, cue.mixture, torch.cat([sequence, topics], -1), cue.mixture[:, :0])
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        sequence = gather(inputs.words, inputs.tokens)
+        topics = (inputs.mixture @ self.embed_topics(inputs.basis))[:, None] * (inputs.tokens > 0)[
+            ..., None
+        ]
+        return MemoryOutput(
+            sequence, inputs.mixture, torch.cat([sequence, topics], -1), inputs.mixture[:, :0]
+        )
 
 
 class HopMemory(Memory):
@@ -113,20 +136,22 @@ class PaperMemory(HopMemory):
         )
         self.match = nn.Linear(2 * width, 1)
 
-    def forward(self, cue: Cue, trace: bool = False) -> Reading:
-        query = sequence = gather(cue.words, cue.tokens)
-        real = (cue.tokens > 0)[..., None]
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        query = sequence = gather(inputs.words, inputs.tokens)
+        real = (inputs.tokens > 0)[..., None]
         of_topic, of_word = self.match.weight[0].chunk(2)
-        matrices = self.matrices(cue.basis)
+        matrices = self.matrices(inputs.basis)
         matches = []
         for hop in range(self.n_hops):
             scores = matrices[hop] @ of_topic + (query @ of_word)[..., None] + self.match.bias
             matches.append(scores.sigmoid() * real)
-            weights = cue.mixture + self.gamma * matches[-1].sum(1)
+            weights = inputs.mixture + self.gamma * matches[-1].sum(1)
             recalled = weights[..., None] * matrices[hop + 1]
             query = query + recalled.mean(1, keepdim=True)
         joined = torch.cat([recalled, sequence], 1)
-        return Reading(sequence, weights, joined, cue.mixture[:, :0], matches if trace else [])
+        return MemoryOutput(
+            sequence, weights, joined, inputs.mixture[:, :0], matches if trace else []
+        )
 
 
 class DotMemory(HopMemory):
@@ -160,11 +185,11 @@ class DotMemory(HopMemory):
             words = words + F.dropout(matches[-1] @ (0.1 * matrices[hop + 1]), 0.1, self.training)
         return words, matches
 
-    def forward(self, cue: Cue, trace: bool = False) -> Reading:
-        matrices = self.matrices(cue.basis)
-        words, matches = self.hop(cue.words, cue.affinity, matrices)
-        sequence = gather(words, cue.tokens)
-        lengths = (cue.tokens > 0).sum(1, keepdim=True).clamp(min=1)
-        weights = cue.mixture + self.gamma * gather(matches[-1], cue.tokens).sum(1) / lengths
-        traced = [gather(match, cue.tokens) for match in matches] if trace else []
-        return Reading(sequence, weights, sequence, weights @ matrices[-1], traced)
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        matrices = self.matrices(inputs.basis)
+        words, matches = self.hop(inputs.words, inputs.affinity, matrices)
+        sequence = gather(words, inputs.tokens)
+        lengths = (inputs.tokens > 0).sum(1, keepdim=True).clamp(min=1)
+        weights = inputs.mixture + self.gamma * gather(matches[-1], inputs.tokens).sum(1) / lengths
+        traced = [gather(match, inputs.tokens) for match in matches] if trace else []
+        return MemoryOutput(sequence, weights, sequence, weights @ matrices[-1], traced)

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 from .batch import Bags, Sequences
 from .embed import VECTOR_SCALE, WordEmbedding
 from .encoders import CNN, LSTM
-from .memory import Cue, Memory, Reading
+from .memory import Memory, MemoryInput, MemoryOutput
 from .topics import TopicModel, Topics
 
 
 @dataclass(frozen=True)
-class Recipe:
+class NetworkSpec:
     """What the config decides: the parts, each still waiting for its sizes."""
 
     embed: Callable[..., WordEmbedding]
@@ -45,28 +45,28 @@ class Sizes:
 class TopicMemoryNetwork(nn.Module):
     """Zeng et al. (2018): words and topics meet in a memory, which an encoder classifies."""
 
-    def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
+    def __init__(self, spec: NetworkSpec, sizes: Sizes) -> None:
         super().__init__()
         self.sizes = sizes
-        self.joint = recipe.joint
-        self.embed = recipe.embed(
+        self.joint = spec.joint
+        self.embed = spec.embed(
             n_words=sizes.n_words,
             n_characters=sizes.n_characters,
             vector_width=sizes.vector_width,
             context_width=sizes.context_width,
         )
-        self.topics = recipe.topics(
+        self.topics = spec.topics(
             n_topics=sizes.n_topics,
             n_words=sizes.n_topic_words,
             vector_width=sizes.topic_vector_width,
         )
-        self.memory = recipe.memory(
+        self.memory = spec.memory(
             width=self.embed.width, n_topics=sizes.n_topics, basis_width=self.topics.basis_width
         )
-        self.encoder = recipe.encoder(input_width=self.memory.sequence_width)
+        self.encoder = spec.encoder(input_width=self.memory.sequence_width)
         n_features = self.encoder.output_width + self.memory.summary_width
         self.output = nn.Linear(n_features, sizes.n_labels)
-        has_head = recipe.topic_head and recipe.joint
+        has_head = spec.topic_head and spec.joint
         self.topic_head = nn.Linear(sizes.n_topics, sizes.n_labels) if has_head else None
 
     @property
@@ -74,7 +74,7 @@ class TopicMemoryNetwork(nn.Module):
         return self.output.weight.device
 
     @torch.no_grad()
-    def expect_odds(self, prior: list[float]) -> None:
+    def init_bias_from_prior(self, prior: list[float]) -> None:
         """Start sigmoid outputs at each label's share.
 
         From 0.5, the first steps would spend the filters on pushing every label down.
@@ -86,22 +86,22 @@ class TopicMemoryNetwork(nn.Module):
 
     def read(
         self, sequences: Sequences, mixture: Tensor, topics: Topics, *, trace: bool = False
-    ) -> Reading:
+    ) -> MemoryOutput:
         """Embed the words and take them through the memory."""
-        cue = Cue(
+        inputs = MemoryInput(
             words=self.embed(sequences.vectors, sequences.word_ids, sequences.context),
             affinity=topics.affinity(sequences.topic_ids),
             tokens=self.embed.drop_words(sequences.tokens),
             mixture=mixture if self.joint else mixture.detach(),
             basis=topics.basis if self.joint else topics.basis.detach(),
         )
-        return self.memory(cue, trace)
+        return self.memory(inputs, trace)
 
-    def classify(self, reading: Reading, tokens: Tensor, dropout: float = 0.0) -> Tensor:
+    def classify(self, recalled: MemoryOutput, tokens: Tensor, dropout: float = 0.0) -> Tensor:
         """The (B, labels) logits."""
-        n_extra_rows = reading.sequence.shape[1] - tokens.shape[1]
+        n_extra_rows = recalled.sequence.shape[1] - tokens.shape[1]
         lengths = (tokens > 0).sum(1).clamp(min=1) + n_extra_rows
-        features = torch.cat([self.encoder(reading.sequence, lengths), reading.summary], -1)
+        features = torch.cat([self.encoder(recalled.sequence, lengths), recalled.summary], -1)
         return self.output(F.dropout(features, dropout, self.training)).float()
 
     def forward(

@@ -20,17 +20,17 @@ from ..model.forward import Outputs, TMNModel, get_shim
 from ..runtime.decisions import Calibration, probabilities
 from ..runtime.files import REMEDY, Files, read_file
 from ..runtime.state import STATE_FILE, State
-from ..vocab.corpus import Census
+from ..vocab.corpus import TokenizedCorpus
 from ..vocab.fitting import fit_lexicon
 from ..vocab.vocabulary import VocabularyRules, stop_words_of, usual_min_texts
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
-from .initialize import settle_labels, start_network, survey, vector_source
+from .initialize import init_network, scan_examples, settle_labels, vector_source
 from .loading import find_component, load_pipeline
-from .objective import Teacher, TrainingSettings
-from .replay import Rehearsal, plan_rehearsal
+from .objective import JointObjective, TrainingSettings
+from .replay import ReplayBuffer, make_replay_buffer
 from .targets import LabelCounts
-from .warm_start import grow
+from .warm_start import resize_network
 
 _TOK2VEC_FILE = "tok2vec.bin"
 _FEW_EXAMPLES = 10
@@ -64,8 +64,8 @@ class TopicMemoryCategorizer(TrainablePipe):
 
     def _reset(self, state: State) -> None:
         self._state = state
-        self._teacher: Teacher | None = None
-        self._rehearsal = Rehearsal([], 0.0)
+        self._objective: JointObjective | None = None
+        self._replay = ReplayBuffer([], 0.0)
         self._notes: list[TopicNote] | None = None
 
     @property
@@ -214,17 +214,17 @@ class TopicMemoryCategorizer(TrainablePipe):
         losses.setdefault(f"{self.name}_topics", 0.0)
         if not any(len(example.predicted) for example in examples):
             return losses
-        if self._teacher is None:
+        if self._objective is None:
             state = self._state
-            self._teacher = Teacher(
+            self._objective = JointObjective(
                 self._settings, state.labels, state.prior, multi_label=state.multi_label
             )
-        examples += self._rehearsal.draw(len(examples))
-        lesson = self._teacher.plan(examples, self._state.steps, joint=joint)
+        examples += self._replay.draw(len(examples))
+        batch = self._objective.plan(examples, self._state.steps, joint=joint)
         set_dropout_rate(self.model, drop)
-        attempt, backprop = self.model.begin_update(lesson)
-        loss, gradient = self._teacher.mark(examples, lesson, attempt)
-        if not math.isfinite(loss + attempt.topic_loss):
+        outputs, backprop = self.model.begin_update(batch)
+        loss, gradient = self._objective.mark(examples, batch, outputs)
+        if not math.isfinite(loss + outputs.topic_loss):
             raise TMNError(
                 f"The loss of '{self.name}' turned NaN or infinite at step {self._state.steps}. "
                 "Lower [training.optimizer] learn_rate, and check the vectors for NaN."
@@ -233,7 +233,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         if sgd not in (None, False):
             self.finish_update(sgd)
         losses[self.name] += loss
-        losses[f"{self.name}_topics"] += attempt.topic_loss
+        losses[f"{self.name}_topics"] += outputs.topic_loss
         return losses
 
     def finish_update(self, sgd: Optimizer) -> None:
@@ -256,9 +256,9 @@ class TopicMemoryCategorizer(TrainablePipe):
         phrases: bool = False,
     ) -> None:
         """Build the vocabulary and the network. See docs/api.md for the settings."""
-        census, counts = survey(get_examples, nlp, multi_label=self.multi_label)
+        corpus, counts = scan_examples(get_examples, nlp, multi_label=self.multi_label)
         defaults = (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults
-        min_texts = min_texts or usual_min_texts(len(census.lengths))
+        min_texts = min_texts or usual_min_texts(len(corpus.lengths))
         stop_words = stop_words_of(defaults)
         rules = VocabularyRules(stop_words, min_texts, max_words, max_topic_words, phrases)
         context_width = 0
@@ -267,14 +267,14 @@ class TopicMemoryCategorizer(TrainablePipe):
             context_width = tok2vec.get_dim("nO")
         if init_from is not None:
             old = find_component(load_pipeline(init_from), self.name)
-            self._resume(old, census, counts, rules, labels or [])
+            self._resume(old, corpus, counts, rules, labels or [])
             return
         all_labels = settle_labels([*self.labels, *(labels or [])], counts)
-        lexicon = fit_lexicon(census, rules, vector_source(embeddings, self.vocab))
+        lexicon = fit_lexicon(corpus, rules, vector_source(embeddings, self.vocab))
         shim = get_shim(self.model)
-        network = start_network(
-            shim.recipe,
-            census,
+        network = init_network(
+            shim.spec,
+            corpus,
             lexicon,
             n_labels=len(all_labels),
             n_topics=self.model.attrs["n_topics"],
@@ -282,14 +282,14 @@ class TopicMemoryCategorizer(TrainablePipe):
         )
         prior = counts.prior(all_labels)
         if self.multi_label:
-            network.expect_odds(prior)
+            network.init_bias_from_prior(prior)
         shim.install(network, lexicon)
         self._reset(State(self.multi_label, all_labels, prior))
 
     def _resume(
         self,
         old: "TopicMemoryCategorizer",
-        census: Census,
+        corpus: TokenizedCorpus,
         counts: LabelCounts,
         rules: VocabularyRules,
         labels: Sequence[str],
@@ -302,20 +302,20 @@ class TopicMemoryCategorizer(TrainablePipe):
         all_labels = settle_labels([*old.labels, *self.labels, *labels], counts)
         shim, source = get_shim(self.model), get_shim(old.model)
         shim.install(
-            *grow(
-                shim.recipe, source.network, source.lexicon, census, rules, n_labels=len(all_labels)
+            *resize_network(
+                shim.spec, source.network, source.lexicon, corpus, rules, n_labels=len(all_labels)
             )
         )
-        thin = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
-        rehearsal = Rehearsal([], 0.0)
+        rare_labels = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
+        replay = ReplayBuffer([], 0.0)
         # A listener's batch is fixed by the component upstream, so nothing can be added to it.
-        if thin and not self.model.layers and len(census.lengths):
-            rehearsal = plan_rehearsal(old, census, thin, all_labels)
-        for example in rehearsal.draw(counts.n_labelled):
+        if rare_labels and not self.model.layers and len(corpus.lengths):
+            replay = make_replay_buffer(old, corpus, rare_labels, all_labels)
+        for example in replay.draw(counts.n_labelled):
             counts.add(example.reference)
         names = dict(old._state.topic_names)
         self._reset(State(self.multi_label, all_labels, counts.prior(all_labels), 0, names))
-        self._rehearsal = rehearsal
+        self._replay = replay
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
         return srsly.msgpack_dumps(self._to_files())

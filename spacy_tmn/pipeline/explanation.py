@@ -12,7 +12,7 @@ from ..display.explanation import explanation_tables
 from ..display.html import STYLE, explanation_html
 from ..model.features import to_device
 from ..model.forward import TMNModel, get_shim, read_context, to_host
-from ..nn.attribution import is_additive, share_out
+from ..nn.attribution import attribute, is_additive
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ def explain(
     direction = np.eye(1, len(labels), column, dtype=np.float32)[0]
     if not multi_label:
         direction -= 1 / len(labels)
-    texts = shim.reader([doc])
+    texts = shim.featurizer([doc])
     token_shares, hops = np.zeros(len(doc)), np.zeros((0, len(doc), len(theta)))
     if len(texts.rows):
         with torch.no_grad():
             context, _ = read_context(model, [doc], is_train=False)
-        shares = share_out(
+        shares = attribute(
             network,
             texts.sequences(network.device, context),
             texts.bags(network.device),

@@ -13,9 +13,9 @@ from spacy.vocab import Vocab
 
 from ..errors import TMNError, warn
 from ..model.features import make_bags
-from ..nn.network import Recipe, Sizes, TopicMemoryNetwork
+from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
-from ..vocab.corpus import Census
+from ..vocab.corpus import TokenizedCorpus
 from ..vocab.fitting import fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Floats, Ints, Vectors, unit
@@ -30,12 +30,12 @@ _SPACY_STREAM_SAMPLE = 100
 _MOST_TEXTS_TO_CLUSTER = 30_000
 
 
-def survey(
+def scan_examples(
     get_examples: Callable[[], Iterable[Example]], nlp: Language | None, *, multi_label: bool
-) -> tuple[Census, LabelCounts]:
+) -> tuple[TokenizedCorpus, LabelCounts]:
     """Take the words and the labels in one pass, since each pass reads the corpus anew."""
 
-    def read(examples: Iterable[Example]) -> tuple[Census, LabelCounts]:
+    def read(examples: Iterable[Example]) -> tuple[TokenizedCorpus, LabelCounts]:
         counts = LabelCounts(multi_label)
 
         def docs() -> Iterator[Doc]:
@@ -46,16 +46,16 @@ def survey(
                 if SYNTHETIC not in example.reference.user_data:
                     yield example.predicted
 
-        return Census.take(docs()), counts
+        return TokenizedCorpus.from_docs(docs()), counts
 
-    census, counts = read(get_examples())
+    corpus, counts = read(get_examples())
     # Of a streamed corpus, spaCy hands over only a sample, which is no vocabulary.
     streamed = nlp is not None and nlp.config["training"]["max_epochs"] == -1
-    if nlp is not None and streamed and len(census.lengths) == _SPACY_STREAM_SAMPLE:
+    if nlp is not None and streamed and len(corpus.lengths) == _SPACY_STREAM_SAMPLE:
         config = nlp.config.interpolate()
         (corpus,) = resolve_dot_names(config, [config["training"]["train_corpus"]])
         return read(islice(corpus(nlp), MAX_STREAMED_TEXTS))
-    return census, counts
+    return corpus, counts
 
 
 def settle_labels(first: Sequence[str], counts: LabelCounts) -> list[str]:
@@ -91,9 +91,9 @@ def vector_source(
     return lambda words: load_embeddings(embeddings, lang=vocab.lang, words=words)
 
 
-def start_network(
-    recipe: Recipe,
-    census: Census,
+def init_network(
+    spec: NetworkSpec,
+    corpus: TokenizedCorpus,
     lexicon: Lexicon,
     *,
     n_labels: int,
@@ -101,10 +101,10 @@ def start_network(
     context_width: int,
 ) -> TopicMemoryNetwork:
     """A new network, with its topics at the k-means centres of the texts."""
-    ids = topic_tokens(census, lexicon.topic_words)
-    vectors = torch.from_numpy(fit_topic_vectors(census, lexicon, ids))
+    ids = topic_tokens(corpus, lexicon.topic_words)
+    vectors = torch.from_numpy(fit_topic_vectors(corpus, lexicon, ids))
     if n_topics is None:
-        n_topics = _count_topics(len(census.lengths), len(vectors), n_labels)
+        n_topics = _count_topics(len(corpus.lengths), len(vectors), n_labels)
     sizes = Sizes(
         n_labels=n_labels,
         n_topics=n_topics,
@@ -115,11 +115,11 @@ def start_network(
         topic_vector_width=vectors.shape[1],
         context_width=context_width,
     )
-    network = TopicMemoryNetwork(recipe, sizes).cpu()
+    network = TopicMemoryNetwork(spec, sizes).cpu()
     topics = network.topics
     with torch.no_grad():
-        topics.log_frequency.copy_(torch.from_numpy(log_frequencies(census, ids, len(vectors))))
-        bags = make_bags(*_sample_texts(ids, census.lengths), torch.device("cpu"))
+        topics.log_frequency.copy_(torch.from_numpy(log_frequencies(corpus, ids, len(vectors))))
+        bags = make_bags(*_sample_texts(ids, corpus.lengths), torch.device("cpu"))
         if isinstance(topics, EmbeddedTopics):
             topics.vectors.copy_(vectors)
             texts = torch.nn.functional.embedding_bag(bags.ids, vectors, bags.offsets)

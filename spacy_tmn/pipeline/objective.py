@@ -1,4 +1,4 @@
-"""What the network learns from each batch: gold labels, its own guesses, and the words."""
+"""What the network learns from each batch: gold labels, pseudo-labels, and the words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from spacy.training import Example
 
 from ..errors import TMNError
-from ..model.forward import Attempt, Gradient, Lesson
+from ..model.forward import Gradient, TrainBatch, TrainOutputs
 from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats
 from .targets import cross_entropy, gold_arrays, is_labelled
@@ -35,8 +35,8 @@ class TrainingSettings:
     self_training_start: int | None
 
 
-class Teacher:
-    """Plans each step's lesson, and marks the network's attempt at it."""
+class JointObjective:
+    """Plans each step's batch, and marks the network's outputs at it."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Teacher:
         self.class_weights = self._weigh_classes(settings.class_weights)
         self.mean_guess = self.prior.copy()
 
-    def plan(self, examples: Sequence[Example], step: int, *, joint: bool) -> Lesson:
+    def plan(self, examples: Sequence[Example], step: int, *, joint: bool) -> TrainBatch:
         settings = self.settings
         gold = [example.reference for example in examples]
         labelled = np.array([is_labelled(doc.cats, multi_label=self.multi_label) for doc in gold])
@@ -65,30 +65,30 @@ class Teacher:
         )
         start = settings.self_training_start
         guessing = start is not None and step >= settings.topic_steps + start
-        return Lesson(
+        return TrainBatch(
             docs=[example.predicted for example in examples],
-            modelled=np.flatnonzero(has_tokens & real & modelling),
+            topic_rows=np.flatnonzero(has_tokens & real & modelling),
             labelled=np.flatnonzero(has_tokens & labelled & classifying),
             guessed=np.flatnonzero(has_tokens & ~labelled & guessing),
-            noise=_GUESS_NOISE,
+            token_dropout=_GUESS_NOISE,
         )
 
     def mark(
-        self, examples: Sequence[Example], lesson: Lesson, attempt: Attempt
+        self, examples: Sequence[Example], batch: TrainBatch, outputs: TrainOutputs
     ) -> tuple[float, Gradient]:
         """The summed classification loss, and the gradient of the joint loss."""
-        gold = [examples[index].reference for index in lesson.labelled]
+        gold = [examples[index].reference for index in batch.labelled]
         targets, weights = gold_arrays(gold, self.labels, multi_label=self.multi_label)
         if self.multi_label:
             weights *= targets * self.class_weights + 1 - targets
         else:
             weights *= (targets @ self.class_weights)[:, None]
-        if len(lesson.guessed):
-            guesses = self._sharpen(attempt.guesses)
+        if len(batch.guessed):
+            guesses = self._sharpen(outputs.pseudo_logits)
             targets = np.concatenate([targets, guesses])
             weights = np.concatenate([weights, np.ones_like(guesses)])
         losses, d_logits = cross_entropy(
-            attempt.logits,
+            outputs.logits,
             targets,
             weights,
             multi_label=self.multi_label,

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from ..errors import TMNError
-from ..nn.network import Recipe, TopicMemoryNetwork
+from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
-from ..vocab.corpus import Census
+from ..vocab.corpus import TokenizedCorpus
 from ..vocab.fitting import fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Floats, unit
@@ -21,17 +21,17 @@ _BROAD_DATA = 0.8
 which would all bend to what little those texts are about."""
 
 
-def grow(
-    recipe: Recipe,
+def resize_network(
+    spec: NetworkSpec,
     old: TopicMemoryNetwork,
     lexicon: Lexicon,
-    census: Census,
+    corpus: TokenizedCorpus,
     rules: VocabularyRules,
     *,
     n_labels: int,
 ) -> tuple[TopicMemoryNetwork, Lexicon]:
     """Copy the network, with new words and labels after the old. Topics keep their ids."""
-    words, topic_words = choose_vocabulary(census, rules, extending=True)
+    words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     embedded = isinstance(old.topics, EmbeddedTopics)
     grown = Lexicon(
         words=_extend(lexicon.words, words, rules.max_words),
@@ -43,9 +43,9 @@ def grow(
     sizes = replace(
         old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)
     )
-    network = TopicMemoryNetwork(recipe, sizes).cpu()
+    network = TopicMemoryNetwork(spec, sizes).cpu()
     weights = {name: value.cpu() for name, value in old.state_dict().items()}
-    if _shapes(TopicMemoryNetwork(recipe, old.sizes)) != _shapes(old):
+    if _shapes(TopicMemoryNetwork(spec, old.sizes)) != _shapes(old):
         raise TMNError(
             "The model that init_from names has another architecture than this config. Copy the "
             "model block from its config.cfg, or use `spacy-tmn train --init-from`, which does."
@@ -55,11 +55,11 @@ def grow(
     n_old = old.sizes.n_topic_words
     if isinstance(network.topics, EmbeddedTopics) and sizes.n_topic_words > n_old:
         vectors, log_frequency = _place_topic_words(
-            census, grown, weights["topics.vectors"].numpy()
+            corpus, grown, weights["topics.vectors"].numpy()
         )
         network.topics.vectors[n_old:] = torch.from_numpy(vectors)
         network.topics.log_frequency[n_old:] = torch.from_numpy(log_frequency)
-    covered = len(set(lexicon.topic_words).intersection(census.words)) / n_old
+    covered = len(set(lexicon.topic_words).intersection(corpus.words)) / n_old
     if isinstance(network.topics, EmbeddedTopics) and covered < _BROAD_DATA:
         network.topics.centres.requires_grad_(False)
         network.topics.word_residual.requires_grad_(False)
@@ -74,14 +74,16 @@ def _shapes(network: TopicMemoryNetwork) -> dict[str, torch.Size]:
     return {name: value.shape for name, value in network.state_dict().items()}
 
 
-def _place_topic_words(census: Census, lexicon: Lexicon, old: Floats) -> tuple[Floats, Floats]:
+def _place_topic_words(
+    corpus: TokenizedCorpus, lexicon: Lexicon, old: Floats
+) -> tuple[Floats, Floats]:
     """The new topic words' vectors and log frequencies.
 
     Vectors fitted on the new texts have other axes, so they are turned until the old
     words lie as near to their old places as they can (orthogonal Procrustes).
     """
-    ids = topic_tokens(census, lexicon.topic_words)
-    fitted = fit_topic_vectors(census, lexicon, ids)
+    ids = topic_tokens(corpus, lexicon.topic_words)
+    fitted = fit_topic_vectors(corpus, lexicon, ids)
     left, _, right = np.linalg.svd(fitted[: len(old)].T @ old, full_matrices=False)
-    log_frequency = log_frequencies(census, ids, len(fitted))[len(old) :]
+    log_frequency = log_frequencies(corpus, ids, len(fitted))[len(old) :]
     return unit(fitted[len(old) :] @ left @ right), log_frequency - _NEW_WORD_DISCOUNT

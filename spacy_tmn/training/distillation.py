@@ -21,7 +21,7 @@ _GOLD_SHARE = 0.5
 """How much of a labelled text's target is its label. The rest is the teacher's scores."""
 
 
-def write_lessons(
+def write_soft_labels(
     teacher: Language, corpus: Corpus, folder: Path, *, n_copies: int, seed: int
 ) -> Corpus:
     """Write a corpus with the same dev, in whose train every text has soft `cats`."""
@@ -33,8 +33,8 @@ def write_lessons(
     ]
     made_up = list(augment(docs, n_copies, random.Random(seed)))
     texts = [doc.text for doc in docs] + made_up
-    lessons = replace(corpus, folder=folder, n_labelled=len(texts), n_unlabelled=0, n_test=0)
-    lessons.train.mkdir(parents=True)
+    soft = replace(corpus, folder=folder, n_labelled=len(texts), n_unlabelled=0, n_test=0)
+    soft.train.mkdir(parents=True)
     n_tokens = 0
     for number, shard in enumerate(minibatch(range(len(texts)), _SHARD_SIZE)):
         # A transformer wastes less on padding if its texts are of like length.
@@ -48,11 +48,11 @@ def write_lessons(
                 doc.user_data[SYNTHETIC] = True
             saved.add(doc)
             n_tokens += len(doc)
-        saved.to_disk(lessons.train / f"{number:06}.spacy")
-    (shutil.copytree if corpus.dev.is_dir() else shutil.copyfile)(corpus.dev, lessons.dev)
-    lessons = replace(lessons, n_tokens=n_tokens)
-    lessons.save()
-    return lessons
+        saved.to_disk(soft.train / f"{number:06}.spacy")
+    (shutil.copytree if corpus.dev.is_dir() else shutil.copyfile)(corpus.dev, soft.dev)
+    soft = replace(soft, n_tokens=n_tokens)
+    soft.save()
+    return soft
 
 
 def _targets(scores: dict[str, float], gold: dict[str, float], corpus: Corpus) -> dict[str, float]:

@@ -12,7 +12,7 @@ from .vectors import Ints, starts_of
 
 
 @dataclass(frozen=True)
-class Census:
+class TokenizedCorpus:
     """The training texts, with each token as an index into `words`."""
 
     words: list[str]
@@ -20,7 +20,7 @@ class Census:
     lengths: Ints
 
     @classmethod
-    def take(cls, docs: Iterable[Doc]) -> "Census":
+    def from_docs(cls, docs: Iterable[Doc]) -> "TokenizedCorpus":
         ids: dict[int, int] = {}
         words: list[str] = []
         tokens, lengths = array("q"), array("q")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .cooccurrence import fit_vectors
-from .corpus import Census
+from .corpus import TokenizedCorpus
 from .lexicon import Lexicon, characters_of, raw_vectors
 from .vectors import Floats, Ints, Vectors, WordVectors, unit
 from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
@@ -15,16 +15,16 @@ _TOPIC_VECTOR_WIDTH = 256
 
 
 def fit_lexicon(
-    census: Census, rules: VocabularyRules, load: Callable[[Sequence[str]], Vectors] | None
+    corpus: TokenizedCorpus, rules: VocabularyRules, load: Callable[[Sequence[str]], Vectors] | None
 ) -> Lexicon:
     """Choose the vocabulary, and `load` its vectors or else fit them on the texts."""
-    words, topic_words = choose_vocabulary(census, rules)
+    words, topic_words = choose_vocabulary(corpus, rules)
     if load is None:
         ids = {word: index for index, word in enumerate(words)}
         table = fit_vectors(
-            np.array([ids.get(word, -1) for word in census.words])[census.tokens],
-            topic_tokens(census, topic_words),
-            census.lengths,
+            np.array([ids.get(word, -1) for word in corpus.words])[corpus.tokens],
+            topic_tokens(corpus, topic_words),
+            corpus.lengths,
             n_words=len(words),
             n_contexts=len(topic_words),
             width=_FITTED_WIDTH,
@@ -44,7 +44,7 @@ def fit_lexicon(
     )
 
 
-def fit_topic_vectors(census: Census, lexicon: Lexicon, ids: Ints) -> Floats:
+def fit_topic_vectors(corpus: TokenizedCorpus, lexicon: Lexicon, ids: Ints) -> Floats:
     """The topic words' vectors X: the main directions of two kinds side by side.
 
     Pretrained vectors know which words mean the same, and vectors fitted on the
@@ -54,7 +54,7 @@ def fit_topic_vectors(census: Census, lexicon: Lexicon, ids: Ints) -> Floats:
     fitted = fit_vectors(
         ids,
         ids,
-        census.lengths,
+        corpus.lengths,
         n_words=n_words,
         n_contexts=n_words,
         width=_FITTED_WIDTH,
@@ -66,6 +66,6 @@ def fit_topic_vectors(census: Census, lexicon: Lexicon, ids: Ints) -> Floats:
     return unit(both @ directions[:, -_TOPIC_VECTOR_WIDTH:])
 
 
-def log_frequencies(census: Census, ids: Ints, n_ids: int) -> Floats:
-    counts = census.count_texts(ids, n_ids).clip(min=1)
+def log_frequencies(corpus: TokenizedCorpus, ids: Ints, n_ids: int) -> Floats:
+    counts = corpus.count_texts(ids, n_ids).clip(min=1)
     return np.log(counts / counts.sum()).astype(np.float32)

@@ -9,7 +9,7 @@ from spacy.attrs import NORM, ORTH
 from spacy.language import BaseDefaults
 
 from ..errors import TMNError, warn
-from .corpus import Census
+from .corpus import TokenizedCorpus
 from .lexicon import PhraseIndex
 from .vectors import Ints
 
@@ -42,34 +42,34 @@ def usual_min_texts(n_texts: int) -> int:
 
 
 def choose_vocabulary(
-    census: Census, rules: VocabularyRules, *, extending: bool = False
+    corpus: TokenizedCorpus, rules: VocabularyRules, *, extending: bool = False
 ) -> tuple[list[str], list[str]]:
     """The words that get a residual, and the topic words, each with the commonest first.
 
     If they are for `extending` a trained model's, there need not be many.
     """
-    counts = census.count_texts(census.tokens, len(census.words))
-    ranked = [(census.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
+    counts = corpus.count_texts(corpus.tokens, len(corpus.words))
+    ranked = [(corpus.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
     candidates = [
         (word, count) for word, count in ranked if word not in rules.stop_words and _is_word(word)
     ]
     topic_words = [word for word, count in candidates if count >= rules.min_texts]
     if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
-        _complain(len(census.lengths), len(candidates), len(topic_words), rules.min_texts)
+        _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)
         topic_words = [word for word, _ in candidates]
     topic_words = topic_words[: min(rules.max_topic_words, rules.max_words)]
     if rules.phrases:
-        topic_words += _find_phrases(census, topic_words, rules)
+        topic_words += _find_phrases(corpus, topic_words, rules)
     words = dict.fromkeys([word for word in topic_words if " " not in word])
     words.update(dict.fromkeys(word for word, _ in ranked))
     return list(words)[: rules.max_words], topic_words
 
 
-def topic_tokens(census: Census, topic_words: list[str]) -> Ints:
+def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
     """Each token's place in `topic_words`, or -1, with phrases joined."""
     ids = {word: index for index, word in enumerate(topic_words)}
-    of_word = np.array([ids.get(word, -1) for word in census.words], dtype=np.int64)
-    return PhraseIndex(ids).join(of_word[census.tokens], census.lengths)
+    of_word = np.array([ids.get(word, -1) for word in corpus.words], dtype=np.int64)
+    return PhraseIndex(ids).join(of_word[corpus.tokens], corpus.lengths)
 
 
 def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
@@ -96,11 +96,13 @@ def _is_word(word: str) -> bool:
     return word[0].isalpha() and all(unicodedata.category(char)[0] in "LM" for char in word)
 
 
-def _find_phrases(census: Census, topic_words: list[str], rules: VocabularyRules) -> list[str]:
+def _find_phrases(
+    corpus: TokenizedCorpus, topic_words: list[str], rules: VocabularyRules
+) -> list[str]:
     from gensim.models.phrases import Phrases
 
     model = Phrases(
-        census, min_count=max(rules.min_texts, 5), threshold=0.5, scoring="npmi", delimiter=" "
+        corpus, min_count=max(rules.min_texts, 5), threshold=0.5, scoring="npmi", delimiter=" "
     )
     known = set(topic_words)
     scored = model.export_phrases()

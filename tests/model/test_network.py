@@ -10,7 +10,7 @@ from thinc.api import Adam
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from spacy_tmn import TMNError
-from spacy_tmn.model.forward import Lesson, get_shim, run_lesson
+from spacy_tmn.model.forward import TrainBatch, get_shim, run_batch
 from tests.helpers import MODELS, PAPER, accuracy, assert_same, fit, make_examples, part
 
 
@@ -57,13 +57,13 @@ def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
     nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name]})
     shim = shim_of(nlp)
     docs = [nlp.make_doc(row["text"]) for row in sample_rows[:6]]
-    texts = shim.reader(docs)
-    lesson = Lesson(docs, np.arange(6), np.arange(3), np.arange(3, 6), 0.3)
+    texts = shim.featurizer(docs)
+    batch = TrainBatch(docs, np.arange(6), np.arange(3), np.arange(3, 6), 0.3)
     shim.network.to("meta")
     with FakeTensorMode(allow_non_fake_inputs=True):
-        logits, guesses, topic_loss = run_lesson(shim, lesson, texts, None, 0.4)
+        logits, pseudo_logits, topic_loss = run_batch(shim, batch, texts, None, 0.4)
         (logits.sum() + topic_loss).backward()
-        results = [logits, guesses, topic_loss, *shim.predictor.run(texts)]
+        results = [logits, pseudo_logits, topic_loss, *shim.predictor.run(texts)]
         with pytest.raises(RuntimeError, match="device"):
             shim.network.output(torch.zeros(1, shim.network.output.in_features))
     assert {result.device.type for result in results} == {"meta"}
@@ -86,7 +86,7 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     for nlp in tabled:
         assert shim_of(nlp).predictor.use_table
         assert_same(nlp.pipe(texts), plain.pipe(texts))
-    assert len(shim_of(tabled[1]).reader._page.rows) <= 30
+    assert len(shim_of(tabled[1]).featurizer._cache.rows) <= 30
 
 
 @pytest.mark.parametrize("windows", [[1], [4, 2]])

@@ -10,7 +10,7 @@ from spacy_tmn.nn import topics as topics_module
 from spacy_tmn.nn.batch import Bags
 from spacy_tmn.nn.embed import WordEmbedding
 from spacy_tmn.nn.encoders import CNN
-from spacy_tmn.nn.memory import Cue, DotMemory, PaperMemory
+from spacy_tmn.nn.memory import DotMemory, MemoryInput, PaperMemory
 from spacy_tmn.nn.topics import EmbeddedTopics, PaperTopics, gaussian_kl, sample
 
 
@@ -35,8 +35,10 @@ def one_bag(*ids):
 
 def recall(memory, words, tokens, mixture, affinity=0.0):
     affinity = tensor(affinity).expand(len(words), len(mixture))
-    cue = Cue(tensor(words), affinity, tensor([tokens]), tensor([mixture]), torch.eye(len(mixture)))
-    return memory(cue, trace=True)
+    inputs = MemoryInput(
+        tensor(words), affinity, tensor([tokens]), tensor([mixture]), torch.eye(len(mixture))
+    )
+    return memory(inputs, trace=True)
 
 
 def close(actual, expected):

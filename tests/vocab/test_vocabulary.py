@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spacy_tmn.model.forward import get_shim
-from spacy_tmn.vocab.corpus import Census
+from spacy_tmn.vocab.corpus import TokenizedCorpus
 from spacy_tmn.vocab.lexicon import PhraseIndex
 from spacy_tmn.vocab.vocabulary import VocabularyRules, choose_vocabulary
 from tests.helpers import assert_same, fit
@@ -12,9 +12,9 @@ from tests.helpers import assert_same, fit
 
 def test_topic_words_are_real_words_of_any_script_in_enough_texts():
     texts = ["The Refund 42 x a1 股 हिन्दी"] * 3 + ["rare rare rare"]
-    census = Census.take(spacy.blank("en").pipe(texts))
+    corpus = TokenizedCorpus.from_docs(spacy.blank("en").pipe(texts))
     rules = VocabularyRules({"the"}, 3, 100, 100, False)
-    words, topic_words = choose_vocabulary(census, rules, extending=True)
+    words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     assert topic_words == ["refund", "股", "हिन्दी"]
     assert set(words) == {*topic_words, "the", "42", "x", "a1", "rare"}
 

@@ -14,7 +14,7 @@ from spacy.util import minibatch
 from thinc.api import Adam, use_ops
 
 from ...data.corpus.languages import blank_pipeline
-from ..classifier import Classifier, Scores, judge
+from ..classifier import Classifier, Scores, tune_threshold
 from ..task import Task
 
 _MOST_EPOCHS = 30
@@ -70,12 +70,12 @@ def fit_spacy_bow(task: Task) -> Classifier:
         shuffle(examples)
         for batch in minibatch(examples, batch_size):
             pipe.update(batch, sgd=optimizer)
-        score = judge(task, classifier, pipe.predict(task.dev.docs))
+        score = tune_threshold(task, classifier, pipe.predict(task.dev.docs))
         if score > best_score:
             best_score, best_epoch, best_weights = score, epoch, pipe.model.to_bytes()
         elif epoch - best_epoch >= _PATIENCE:
             break
     pipe.model.from_bytes(best_weights)
-    judge(task, classifier, pipe.predict(task.dev.docs))
+    tune_threshold(task, classifier, pipe.predict(task.dev.docs))
     classifier.choices = {"epochs": best_epoch}
     return classifier

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...errors import import_extra
 from ...pipeline.initialize import vector_source
-from ...vocab.corpus import Census
+from ...vocab.corpus import TokenizedCorpus
 from ...vocab.fitting import fit_lexicon
 from ...vocab.vectors import unit
 from ...vocab.vocabulary import VocabularyRules, choose_vocabulary
@@ -95,7 +95,7 @@ def _vectors(task: Task) -> Dense:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     source = vector_source(task.embeddings or "auto", task.nlp.vocab)
-    lexicon = fit_lexicon(Census.take(task.all_docs), _rules(task), source)
+    lexicon = fit_lexicon(TokenizedCorpus.from_docs(task.all_docs), _rules(task), source)
     tfidf = TfidfVectorizer(analyzer=list, vocabulary=lexicon.words).fit(_training_words(task))
     table = lexicon.embed(lexicon.words)
     return Dense(lambda texts: unit(tfidf.transform(_tokenize(task, texts)) @ table))
@@ -105,7 +105,7 @@ def _count_topic_words(task: Task) -> tuple[Any, Any]:
     """TMN's own topic words, so that coherence compares models and not vocabularies."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    _, topic_words = choose_vocabulary(Census.take(task.all_docs), _rules(task))
+    _, topic_words = choose_vocabulary(TokenizedCorpus.from_docs(task.all_docs), _rules(task))
     counter = CountVectorizer(analyzer=list, vocabulary=topic_words)
     return counter, counter.fit_transform(_training_words(task))
 
