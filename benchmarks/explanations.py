@@ -24,7 +24,8 @@ from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature
 from spacy_tmn.evaluation.predictions import Array
 from spacy_tmn.evaluation.scores import abstention_scores, calibration_error, one_hot
 from spacy_tmn.pipeline.classify import prepare_docs
-from spacy_tmn.pipeline.loading import find_component, load_pipeline
+from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.loading import load_pipeline
 from spacy_tmn.runtime.decisions import probabilities
 
 PRECISION = 0.95

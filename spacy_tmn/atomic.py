@@ -1,12 +1,44 @@
 """Outputs that appear whole or not at all."""
 
+import os
 import shutil
+import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from .errors import TMNError
+
+
+def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
+    """Refuse to write over an input under any name, a shell's `<` and `>>` included.
+
+    Args:
+        output: The file or folder to be replaced, "-" for standard output, or None.
+        inputs: Files or folders, "-" for standard input, or None.
+    """
+    if output is None:
+        return
+    written = _identify(output, sys.stdout)
+    for path in filter(None, inputs):
+        is_inside = "-" not in (str(path), str(output)) and (
+            Path(path).resolve().is_relative_to(Path(output).resolve())
+        )
+        if is_inside or (written and written == _identify(path, sys.stdin)):
+            name = "to standard output" if str(output) == "-" else output
+            raise TMNError(f"Writing {name} would replace the input {path}. Name another output.")
+
+
+def _identify(path: str | Path, stream: IO[str]) -> tuple[int, int] | None:
+    """What tells one regular file from all others. "-" stands for the `stream`."""
+    try:
+        status = os.fstat(stream.fileno()) if str(path) == "-" else Path(path).stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 @contextmanager
@@ -61,9 +93,3 @@ def scratch_dir(beside: Path) -> Iterator[Path]:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
-    """Refuse to write a result over a file that it is made from."""
-    if output and any(Path(output).resolve() == Path(file).resolve() for file in inputs if file):
-        raise TMNError(f"Writing {output} would replace the input. Name another output file.")

@@ -12,7 +12,8 @@ from ..errors import TMNError, warn
 from ..evaluation.calibration import fit_min_confidence, fit_temperature, fit_thresholds
 from ..evaluation.predictions import Predictions
 from ..evaluation.scores import abstention_scores
-from ..pipeline.loading import find_component, load_pipeline
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_pipeline
 from ..pipeline.saving import save_pipeline
 from ..runtime.decisions import Calibration, probabilities
 

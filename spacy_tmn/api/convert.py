@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy
 from spacy.language import Language
 
-from ..atomic import replace_path, scratch_dir
+from ..atomic import check_output, replace_path, scratch_dir
 from ..data.corpus.checks import check_labels, decide_multi_label, warn_of_untrained_labels
 from ..data.corpus.folder import DESCRIPTION, Corpus, write_docs
 from ..data.corpus.languages import blank_pipeline, warn_if_unsegmented
@@ -22,7 +22,6 @@ from ..errors import TMNError, warn
 from .fetch import fetch, list_names
 
 _SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
-_ELSEWHERE = "Choose another output folder."
 
 
 def convert(
@@ -114,13 +113,11 @@ def _check_request(
     if output_dir.exists() and not output_dir.is_dir():
         raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
     if Corpus.is_corpus(output_dir) and not _is_description(output_dir / DESCRIPTION):
-        raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. {_ELSEWHERE}")
+        raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. Name another folder.")
     if list(map(str, inputs)).count("-") > 1:
         raise TMNError("Only one input can be standard input. Save the others as files.")
-    outputs = [output_dir.resolve() / name for name in (*_SPLITS, DESCRIPTION)]
-    for path in filter(None, inputs):
-        if any(Path(path).resolve().is_relative_to(output) for output in outputs):
-            raise TMNError(f"The output would replace {path}. {_ELSEWHERE}")
+    for name in (*_SPLITS, DESCRIPTION):
+        check_output(output_dir / name, *inputs)
 
 
 def _is_description(path: Path) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from spacy.language import Language
 
-from ..atomic import replace_path, scratch_dir
+from ..atomic import check_output, replace_path, scratch_dir
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
@@ -50,9 +50,8 @@ def distill(
         raise TMNError(f"--augment must be 0 or more, not {augment}.")
     use_gpu(gpu_id)
     nlp = load_pipeline(teacher)
-    for path, output in [(nlp.path, MODEL), (source, DATA)]:
-        if path is not None and Path(path).resolve() == (output_dir / output).resolve():
-            raise TMNError(f"The student would replace {path}. Choose another output folder.")
+    check_output(output_dir / MODEL, nlp.path)
+    check_output(output_dir / DATA, source)
     with scratch_dir(output_dir / DATA) as scratch:
         corpus = prepare_corpus(
             source,

@@ -17,7 +17,8 @@ from ..evaluation.coherence import topic_quality
 from ..evaluation.collapse import describe_problem
 from ..evaluation.metrics import measure
 from ..evaluation.predictions import Predictions
-from ..pipeline.loading import find_component, load_pipeline
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_pipeline
 
 _MAX_REFERENCE_TEXTS = 25_000
 """gensim counts in pure Python, so a larger reference is sampled."""

@@ -1,7 +1,6 @@
 """From a pipeline and a labelled file to one page about them."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from spacy.language import Language
@@ -9,10 +8,9 @@ from spacy.language import Language
 from ..atomic import atomic_file, check_output
 from ..batch.classify import classify_file
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..pipeline.loading import find_component, load_pipeline
+from ..pipeline.loading import load_pipeline
 from ..report.page import render_page
 from .evaluate import score_predictions
-from .explain import explain
 
 
 def write_report(
@@ -37,10 +35,9 @@ def write_report(
     with atomic_file(Path(output)) as path:
         predictions = classify_file(nlp, file, options)
         page = render_page(
+            nlp,
             predictions,
             metrics=score_predictions(nlp, predictions, reference, options),
-            topics=find_component(nlp).get_topics(),
-            explain=partial(explain, nlp),
             texts=[texts] if isinstance(texts, str) else texts,
             title=title or "Text classification report",
             source="standard input" if str(file) == "-" else Path(file).name,

@@ -15,7 +15,8 @@ from ..errors import TMNError, warn
 from ..evaluation.collapse import describe_problem
 from ..evaluation.topics import leading_labels, profile_topics
 from ..pipeline.classify import classify_texts
-from ..pipeline.loading import find_component, load_pipeline
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_pipeline
 from ..pipeline.saving import save_pipeline
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from spacy.language import Language
 
-from ..atomic import replace_path, scratch_dir
+from ..atomic import check_output, replace_path, scratch_dir
 from ..data.corpus.folder import Corpus
 from ..data.datasets.public import PUBLIC_SETS
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-from ..pipeline.loading import FACTORIES, find_component, load_pipeline
+from ..pipeline.component import find_component
+from ..pipeline.loading import FACTORIES, load_pipeline
 from ..training.config import component_name, make_config, read_config
 from ..training.loop import run_training, use_gpu
 from .calibrate import calibrate, check_precision
@@ -119,9 +120,9 @@ def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
     for path, ours in [(model, (model / "meta.json").is_file()), (data, Corpus.is_corpus(data))]:
         if path.exists() and not ours and (path.is_file() or any(path.iterdir())):
             raise TMNError(f"Training would replace {path}. Move it, or choose another folder.")
-    for source in filter(None, inputs):
-        if Path(source).resolve().parent in (model.resolve(), data.resolve()):
-            raise TMNError(f"Training would replace {source}. Choose another output folder.")
+    # A converted folder is only read, even if it is the one that an earlier run wrote.
+    for path in (model, data):
+        check_output(path, *(file for file in inputs if file and not Corpus.is_corpus(file)))
 
 
 def _inherit(

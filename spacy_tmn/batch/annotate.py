@@ -11,9 +11,8 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..pipeline.component import TopicMemoryCategorizer
+from ..pipeline.component import TopicMemoryCategorizer, find_component
 from ..pipeline.extensions import register_extensions
-from ..pipeline.loading import find_component
 from .inputs import Batch
 
 _NAMES = ("labels", "confidence", "topic", "topic_name", "cats")

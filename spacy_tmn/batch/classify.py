@@ -11,10 +11,10 @@ from ..data.corpus.rows import Dataset, read_rows
 from ..data.corpus.summary import abridge
 from ..data.options import ReadOptions
 from ..errors import TMNError, warn
+from ..evaluation.gold import gold_array, is_labelled
 from ..evaluation.predictions import Array, Predictions
 from ..pipeline.classify import classify_texts
-from ..pipeline.loading import find_component
-from ..pipeline.targets import is_labelled
+from ..pipeline.component import find_component
 
 
 def classify_file(
@@ -59,17 +59,12 @@ def _check_labels(
 
 
 def _gold(data: Dataset, labels: list[str], *, multi_label: bool) -> Array:
-    columns = {label: column for column, label in enumerate(labels)}
-    gold = np.full((len(data.rows), len(labels)), np.nan, dtype=np.float32)
+    # A label that is true of no row and unknown to the model has no column.
+    known = set(labels)
+    rows = [{label: p for label, p in row.cats.items() if label in known} for row in data.rows]
+    gold = gold_array(rows, labels, multi_label=multi_label)
     # A file in which every row settles every label would have named any other that was true.
-    is_complete = all(len(row.cats) in (0, len(data.labels)) for row in data.rows)
-    for values, row in zip(gold, data.rows, strict=True):
-        if not is_labelled(row.cats, multi_label=multi_label):
-            continue
-        if is_complete or not multi_label:
-            values[:] = 0
-        else:
-            values[[columns[label] for label in row.cats if label in columns]] = 0
-        true = row.labels if multi_label else [max(row.cats, key=row.cats.__getitem__)]
-        values[[columns[label] for label in true if label in columns]] = 1
+    if all(len(row.cats) in (0, len(data.labels)) for row in data.rows):
+        labelled = [is_labelled(row.cats, multi_label=multi_label) for row in data.rows]
+        gold[labelled] = np.nan_to_num(gold[labelled])
     return gold

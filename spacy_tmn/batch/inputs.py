@@ -1,13 +1,11 @@
 """What `predict` reads: a file, standard input or a folder, in batches of bounded size."""
 
-import os
-import stat
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from ..atomic import check_output
 from ..data.corpus.folder import Corpus
 from ..data.options import ReadOptions
 from ..data.readers.table import open_table
@@ -52,25 +50,14 @@ def list_files(source: str | Path) -> list[str]:
 
 
 def protect_input(source: str | Path, files: list[str], output: Path | None) -> None:
-    """Refuse an output that is an input under any name, a shell's `<` and `>>` included."""
+    """Refuse an output that is an input, or would be one in the next run."""
     is_folder = str(source) != "-" and Path(source).is_dir()
     if output and is_folder and output.resolve().is_relative_to(Path(source).resolve()):
         raise TMNError(
             f"{output} lies in the input folder, where the next run would read it. "
             "Give --output a place outside."
         )
-    written = _identify(output or sys.stdout)
-    if written and any(_identify(sys.stdin if f == "-" else Path(f)) == written for f in files):
-        raise TMNError(f"{output or 'Standard output'} is also the input. Write to another file.")
-
-
-def _identify(file: Path | IO[str]) -> tuple[int, int] | None:
-    """What tells one regular file from all others. None for anything else."""
-    try:
-        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
-    except OSError:
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+    check_output(output or "-", *files)
 
 
 def read_batches(file: str, options: ReadOptions, size: int, max_length: int) -> Iterator[Batch]:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..evaluation.scores import micro_f1
-from .task import Bools, Task, best_label
+from ..runtime.decisions import top_label
+from .task import Bools, Task
 
 Scores = NDArray[Any]
 """(texts, labels). Booleans are a system's own decisions, and need no threshold."""
@@ -36,7 +37,7 @@ class Classifier(ABC):
     def decide(self, scores: Scores) -> Bools:
         if scores.dtype == bool:
             return scores
-        return best_label(scores) if self.threshold is None else scores >= self.threshold
+        return top_label(scores) if self.threshold is None else scores >= self.threshold
 
     def save(self, folder: Path) -> Callable[[], "Classifier"]:
         """Write the model as its library's users would, and return what loads it again."""

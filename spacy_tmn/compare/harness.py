@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.convert import convert
-from ..api.train import train
-from ..atomic import atomic_file, scratch_dir
+from ..atomic import atomic_file, check_output, scratch_dir
 from ..data.corpus.folder import Corpus
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
@@ -51,15 +50,14 @@ def compare_systems(
     """
     names, output_dir = select(systems), Path(output_dir)
     stem = output_dir / ("comparison-dev" if dev_only else "comparison")
-    if Path(source).resolve() == stem.with_suffix(".json").resolve():
-        raise TMNError(f"The output would replace {source}. Choose another output folder.")
+    check_output(stem.with_suffix(".json"), source)
     use_gpu(gpu_id)
     with scratch_dir(stem) as scratch:
         corpus = open_corpus(
             source, scratch, lang=lang, multi_label=multi_label, options=options, log=log
         )
         vectors = str(embeddings) if embeddings else None
-        task = Task(corpus, scratch, train, seed, steps, vectors, gpu_id)
+        task = Task(corpus, scratch, seed, steps, vectors, gpu_id)
         split = task.dev if dev_only else task.test
         results = Results(output_dir / "results", task, split)
         failures = run_systems(names, task, split, results, log or (lambda message: None))

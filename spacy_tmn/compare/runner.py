@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import TMNError
 from ..evaluation.coherence import topic_quality
+from ..evaluation.scores import accuracy
 from .results import Result, Results
 from .systems import SYSTEMS, System
 from .task import Split, Task
@@ -24,7 +25,7 @@ def run_systems(
             else:
                 say(f"{name}: training")
                 result = _run(SYSTEMS[name], task, split)
-                right = (result.chosen(task.corpus.labels) == split.gold).all(1).mean()
+                right = accuracy(split.targets, result.chosen(task.corpus.labels))
                 say(f"{name}: {right:.1%} right, trained in {result.train_seconds:.0f} s")
         except Exception as error:  # Whatever one library raises, the other systems can run.
             failures[name] = describe_failure(error)

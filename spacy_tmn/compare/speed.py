@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..api.train import train
-from ..atomic import atomic_file
+from ..atomic import atomic_file, check_output
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
@@ -44,12 +43,11 @@ def measure_speed(
         raise TMNError(f"There is no system '{unknown[0]}' to time. Choose from {','.join(NAMES)}.")
     if min(n_texts, batch_size, repeats) < 1:
         raise TMNError("The texts, the batch size and the repeats must each be 1 or more.")
-    if output and Path(output).resolve() == Path(source).resolve():
-        raise TMNError(f"The output would replace {source}. Choose another name.")
+    check_output(output, source)
     nlp = load_pipeline(model)
     with tempfile.TemporaryDirectory() as folder:
         corpus = open_corpus(source, Path(folder), lang=nlp.lang, options=options, log=log)
-        task = Task(corpus, Path(folder), train, tune=False)
+        task = Task(corpus, Path(folder), tune=False)
         texts = _unseen_texts(task)[:n_texts]
         saved, failures = {}, {}
         for name in names:

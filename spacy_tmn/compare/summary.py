@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from ..evaluation.scores import label_scores
+from ..evaluation.scores import exact_matches, label_scores
 from .results import Result
 from .systems import REFERENCE
 from .task import Bools, Split
@@ -15,11 +13,10 @@ def score_results(results: dict[str, Result], split: Split, labels: list[str]) -
     from scipy.stats import binomtest
 
     chosen = {name: result.chosen(labels) for name, result in results.items()}
-    unknown = np.isnan(split.targets)
-    right = {name: ((given == split.gold) | unknown).all(1) for name, given in chosen.items()}
+    right = {name: exact_matches(split.targets, given) for name, given in chosen.items()}
     rows = {}
     for name, result in results.items():
-        interval = binomtest(int(right[name].sum()), len(unknown)).proportion_ci(method="wilson")
+        interval = binomtest(int(right[name].sum()), len(split.docs)).proportion_ci(method="wilson")
         paired = REFERENCE in right and name != REFERENCE
         rows[name] = {
             **label_scores(split.targets, chosen[name], labels),

@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from spacy.language import Language
-from spacy.tokens import Doc, DocBin
+from spacy.tokens import Doc
 
 from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import blank_pipeline
+from ..data.readers.docbin import read_docs
 from ..errors import TMNError
-from ..pipeline.targets import is_labelled
+from ..evaluation.gold import gold_array, is_labelled
 
 Bools = NDArray[np.bool_]
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class Split:
     """Labelled texts."""
 
     docs: list[Doc]
-    targets: NDArray[np.float64]
+    targets: NDArray[np.float32]
     """(texts, labels): 1, 0, or NaN where a text's cats leave a label out."""
 
     @cached_property
@@ -56,8 +57,6 @@ class Task:
     corpus: Corpus
     scratch: Path
     """A folder for the systems' files, which the caller removes."""
-    train_pipeline: Callable[..., Path]
-    """`spacy_tmn.train`, which lies in a higher layer."""
     seed: int = 0
     steps: int | None = None
     embeddings: str | None = None
@@ -132,14 +131,7 @@ class Task:
         return self._shared[name][0]
 
     def _read(self, path: Path) -> list[Doc]:
-        shards = sorted(path.glob("*.spacy")) if path.is_dir() else [path]
-        try:
-            bins = [DocBin().from_disk(shard) for shard in shards]
-        except (OSError, ValueError) as error:
-            raise TMNError(
-                f"Cannot read {path}: {error} Make the folder again with `spacy-tmn convert`."
-            ) from error
-        return [doc for docs in bins for doc in docs.get_docs(self.nlp.vocab)]
+        return list(read_docs(path, self.nlp.vocab))
 
     def _split(self, docs: Sequence[Doc], name: str) -> Split:
         corpus = self.corpus
@@ -149,14 +141,8 @@ class Task:
             if name == "test":
                 remedy += " To score on dev instead, use --dev-only."
             raise TMNError(f"The {name} split has no labelled text. {remedy}")
-        absent = np.nan if corpus.multi_label else 0.0
-        cats = np.array([[doc.cats.get(label, absent) for label in corpus.labels] for doc in docs])
-        true = cats >= 0.5 if corpus.multi_label else best_label(cats)
-        return Split(docs, np.where(np.isnan(cats), np.nan, true))
-
-
-def best_label(scores: NDArray[Any]) -> Bools:
-    return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
+        cats = [doc.cats for doc in docs]
+        return Split(docs, gold_array(cats, corpus.labels, multi_label=corpus.multi_label))
 
 
 def fingerprint(value: Any) -> str:

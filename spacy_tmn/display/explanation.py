@@ -1,12 +1,12 @@
 """An explanation in the terminal, and what its HTML form shares with that."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from rich.console import Group
 from rich.text import Text
 
+from ..runtime.attribution import Attribution
 from .terminal import make_table, plain
 
 _N_PARTS = 6
@@ -17,17 +17,13 @@ _METHODS = {
 }
 
 
-Explained = Mapping[str, Any]
-"""The fields of a `spacy_tmn.Explanation`, whose class lies in a layer above this one."""
-
-
-def summary(why: Explained) -> str:
+def summary(why: Attribution) -> str:
     """The sum that makes the score, and how far it can be trusted."""
-    words, topics = sum(why["token_shares"]), sum(why["topic_shares"])
-    estimate = f"The shares are estimates ({why['method']}), and need not add up."
+    words, topics = sum(why.token_shares), sum(why.topic_shares)
+    estimate = f"The shares are estimates ({why.method}), and need not add up."
     return (
-        f"Score {why['logit']:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
-        f"bias {why['bias']:+.2f}. {_METHODS.get(why['method'], estimate)}"
+        f"Score {why.logit:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
+        f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
     )
 
 
@@ -42,25 +38,25 @@ def strongest(shares: Sequence[float], n: int) -> list[int]:
     return np.argsort(-np.abs(shares), kind="stable")[:n].tolist()
 
 
-def explanation_tables(why: Explained) -> Group:
-    heading = plain(f"{why['label']} {why['probability']:.1%}", "bold")
+def explanation_tables(why: Attribution) -> Group:
+    heading = plain(f"{why.label} {why.probability:.1%}", "bold")
     text = Text()
     for token, space, strength in zip(
-        why["tokens"], why["spaces"], strengths(why["token_shares"]), strict=True
+        why.tokens, why.spaces, strengths(why.token_shares), strict=True
     ):
         text.append(plain(token, _shade(strength))).append(" " * space)
     parts = [heading, text, plain(summary(why), "dim")]
-    if why["method"] == "prior":
+    if why.method == "prior":
         return Group(*parts)
     words = make_table("Word", "Share", numbers=["Share"])
-    for place in strongest(why["token_shares"], _N_PARTS):
-        words.add_row(plain(why["tokens"][place]), f"{why['token_shares'][place]:+.2f}")
+    for place in strongest(why.token_shares, _N_PARTS):
+        words.add_row(plain(why.tokens[place]), f"{why.token_shares[place]:+.2f}")
     topics = make_table("Topic", "Weight", "Share", numbers=["Weight", "Share"])
-    for topic in strongest(why["topic_shares"], _N_PARTS):
+    for topic in strongest(why.topic_shares, _N_PARTS):
         topics.add_row(
-            plain(f"{topic} {why['topic_names'][topic]}"),
-            f"{why['theta'][topic]:.0%}",
-            f"{why['topic_shares'][topic]:+.2f}",
+            plain(f"{topic} {why.topic_names[topic]}"),
+            f"{why.theta[topic]:.0%}",
+            f"{why.topic_shares[topic]:+.2f}",
         )
     return Group(*parts, "", words, "", topics)
 

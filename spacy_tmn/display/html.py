@@ -4,7 +4,8 @@ from html import escape
 
 import numpy as np
 
-from .explanation import Explained, strengths, strongest, summary
+from ..runtime.attribution import Attribution
+from .explanation import strengths, strongest, summary
 from .terminal import printable, shorten
 
 _MAX_TOKENS = 200
@@ -31,19 +32,19 @@ STYLE = """
 """
 
 
-def explanation_html(why: Explained) -> str:
+def explanation_html(why: Attribution) -> str:
     # The last two classes keep a notebook from reading "$5 or $6" as mathematics.
     return (
         '<div class="tmn tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{_text(why['label'])}</b> {why['probability']:.1%}</p>"
+        f"<p><b>{_text(why.label)}</b> {why.probability:.1%}</p>"
         f"{highlighted_text(why)}{heat_map(why)}</div>"
     )
 
 
-def highlighted_text(why: Explained) -> str:
+def highlighted_text(why: Attribution) -> str:
     """The text, with blue words speaking for the label and orange ones against it."""
-    shares = why["token_shares"]
-    tokens = zip(why["tokens"], why["spaces"], shares, strengths(shares), strict=True)
+    shares = why.token_shares
+    tokens = zip(why.tokens, why.spaces, shares, strengths(shares), strict=True)
     parts = []
     for token, space, share, strength in list(tokens)[:_MAX_TOKENS]:
         part = _text(token)
@@ -54,22 +55,24 @@ def highlighted_text(why: Explained) -> str:
     return f'<span class="tmn-text" dir="auto">{"".join(parts)}{more}</span>'
 
 
-def heat_map(why: Explained) -> str:
+def heat_map(why: Attribution) -> str:
     """Figure 4 of the paper, θ above P, with the shares along its edges."""
-    if why["method"] == "prior":
+    if why.method == "prior":
         return _caption(summary(why))
-    theta, topics = why["theta"], strongest(why["theta"], _N_TOPICS)
-    places = sorted(strongest(why["token_shares"], _MAX_ROWS))
-    of_topics, of_tokens = (_share_cells(why[key]) for key in ("topic_shares", "token_shares"))
-    matches, legend = _match_cells(why["hops"], places, topics)
-    names = (f'<th title="Topic {k}">{_text(why["topic_names"][k], 24)}</th>' for k in topics)
+    theta, topics = why.theta, strongest(why.theta, _N_TOPICS)
+    places = sorted(strongest(why.token_shares, _MAX_ROWS))
+    of_topics, of_tokens = (
+        _share_cells(getattr(why, key)) for key in ("topic_shares", "token_shares")
+    )
+    matches, legend = _match_cells(why.hops, places, topics)
+    names = (f'<th title="Topic {k}">{_text(why.topic_names[k], 24)}</th>' for k in topics)
     weights = (f"<td {_shade(theta[k])}>{theta[k]:.0%}</td>" for k in topics)
     rows = [
         _row("weight θ", "<td></td>" + "".join(weights), "tmn-total"),
         _row("share", "<td></td>" + "".join(of_topics[k] for k in topics), "tmn-total"),
     ]
     for place, cells in zip(places, matches, strict=True):
-        rows.append(_row(why["tokens"][place], of_tokens[place] + cells))
+        rows.append(_row(why.tokens[place], of_tokens[place] + cells))
     return (
         f'<div class="tmn-scroll"><table><thead><tr><td></td><th>share</th>{"".join(names)}</tr>'
         f"</thead><tbody>{''.join(rows)}</tbody></table></div>{_caption(summary(why) + legend)}"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .predictions import Array, Mask
+from ..runtime.decisions import Mask
+from .predictions import Array
 from .scores import micro_f1, precision_curve
 
 _LOG_TEMPERATURE_SPREAD = 0.3

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .predictions import Array, Mask
+from ..runtime.decisions import Mask
+from .predictions import Array
 
 _N_BINS = 15
 
@@ -34,13 +35,23 @@ def label_scores(gold: Array, chosen: Mask, labels: list[str]) -> dict[str, Any]
         }
         for column in np.flatnonzero(n_true + n_chosen)
     }
-    labelled = ~np.isnan(gold).all(1)
     return {
-        "accuracy": _ratio((true == chosen).all(1)[labelled].sum(), labelled.sum()),
+        "accuracy": accuracy(gold, chosen),
         "macro_f1": _ratio(sum(row["f1"] for row in per_label.values()), len(per_label)),
         "micro_f1": micro_f1(gold, chosen),
         "per_label": per_label,
     }
+
+
+def exact_matches(gold: Array, chosen: Mask) -> Mask:
+    """For each labelled text, whether all its known labels are right."""
+    unknown = np.isnan(gold)
+    return np.asarray(((chosen == (gold == 1)) | unknown).all(1))[~unknown.all(1)]
+
+
+def accuracy(gold: Array, chosen: Mask) -> float:
+    right = exact_matches(gold, chosen)
+    return _ratio(right.sum(), len(right))
 
 
 def micro_f1(gold: Array, chosen: Mask) -> float:

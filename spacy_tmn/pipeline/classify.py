@@ -1,16 +1,18 @@
 """Running a pipeline over texts, keeping arrays and not Docs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
+from ..errors import TMNError
 from ..evaluation.predictions import Predictions
 from ..model.forward import Outputs
-from .loading import find_component
+from .component import find_component
+from .explanation import Explanation
 
 
 def prepare_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
@@ -27,17 +29,26 @@ def classify_texts(nlp: Language, texts: Sequence[str]) -> Predictions:
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Outputs))
     )
     probs = tmn.get_probabilities(outputs)
-    best, given = (
-        calibration.decide(probs, multi_label=tmn.multi_label, threshold=tmn.cfg["threshold"])
-        for calibration in (replace(tmn.calibration, min_confidence=0.0), tmn.calibration)
-    )
+    threshold = tmn.cfg["threshold"]
     return Predictions(
         texts=list(texts),
         labels=tmn.label_data,
         multi_label=tmn.multi_label,
         probs=probs,
         gold=np.full(probs.shape, np.nan, dtype=np.float32),
-        best=best,
-        given=given & outputs.has_words[:, None],
+        best=tmn.state.best_labels(probs, threshold),
+        given=tmn.state.decide(probs, outputs.has_words, threshold),
         **vars(outputs),
     )
+
+
+def explain_text(nlp: Language, text: str, label: str | None = None) -> Explanation:
+    """Explain a label of a text, by default the best."""
+    tmn = find_component(nlp)
+    if len(text) > nlp.max_length:
+        raise TMNError(f"The text has over {nlp.max_length:,} characters. Give a part of it.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise TMNError("The text is not valid Unicode. Convert it to UTF-8.") from None
+    return tmn.explain(next(prepare_docs(nlp, [text])), label)

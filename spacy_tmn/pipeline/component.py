@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import spacy
@@ -17,24 +17,19 @@ from thinc.api import Optimizer, set_dropout_rate
 
 from ..errors import TMNError
 from ..model.forward import Outputs, TMNModel, get_shim
-from ..runtime.decisions import Calibration, probabilities
-from ..runtime.files import REMEDY, Files, read_file
-from ..runtime.state import STATE_FILE, State
-from ..vocab.corpus import TokenizedCorpus
-from ..vocab.fitting import fit_lexicon
-from ..vocab.vocabulary import VocabularyRules, stop_words_of, usual_min_texts
+from ..runtime.decisions import Calibration
+from ..runtime.files import read_file, read_folder, write_folder
+from ..runtime.state import State
+from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS, VocabularyRules
+from .embeddings import vector_source
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
-from .initialize import init_network, scan_examples, settle_labels, vector_source
-from .loading import find_component, load_pipeline
+from .initialize import init_model, scan_examples
+from .loading import FACTORIES, load_pipeline
 from .objective import JointObjective, TrainingSettings
-from .replay import ReplayBuffer, make_replay_buffer
-from .targets import LabelCounts
-from .warm_start import resize_network
-
-_TOK2VEC_FILE = "tok2vec.bin"
-_FEW_EXAMPLES = 10
-"""With fewer examples than this in new data, an old label is rehearsed."""
+from .replay import NO_REPLAY, ReplayBuffer
+from .serialize import from_files, to_files
+from .warm_start import SavedModel, warm_start
 
 
 class TopicMemoryCategorizer(TrainablePipe):
@@ -62,45 +57,45 @@ class TopicMemoryCategorizer(TrainablePipe):
         self._settings = settings
         self._reset(State(multi_label))
 
-    def _reset(self, state: State) -> None:
-        self._state = state
+    def _reset(self, state: State, replay: ReplayBuffer = NO_REPLAY) -> None:
+        self.state = state
         self._objective: JointObjective | None = None
-        self._replay = ReplayBuffer([], 0.0)
+        self._replay = replay
         self._notes: list[TopicNote] | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(self._state.labels)
+        return tuple(self.state.labels)
 
     @property
     def label_data(self) -> list[str]:
-        return list(self._state.labels)
+        return list(self.state.labels)
 
     @property
     def multi_label(self) -> bool:
-        return self._state.multi_label
+        return self.state.multi_label
 
     @property
     def calibration(self) -> Calibration:
         """Saved with the component. More training clears it."""
-        return self._state.calibration
+        return self.state.calibration
 
     @calibration.setter
     def calibration(self, calibration: Calibration) -> None:
-        self._state.calibration = calibration
+        self.state.calibration = calibration
 
     def add_label(self, label: str) -> int:
         """Add a label before initialisation. Returns 0 if it was there already."""
         if not isinstance(label, str):
             raise TMNError(f"A label must be a string, not {label!r}.")
-        if label in self._state.labels:
+        if label in self.state.labels:
             return 0
         if get_shim(self.model).is_ready:
             raise TMNError(
                 f"Cannot add the label {label!r} to an initialised component. To go on training "
                 "with new labels, use init_from under [initialize], or --init-from."
             )
-        self._state.labels.append(label)
+        self.state.labels.append(label)
         return 1
 
     def predict(self, docs: Iterable[Doc]) -> Outputs:
@@ -109,18 +104,12 @@ class TopicMemoryCategorizer(TrainablePipe):
 
     def get_probabilities(self, outputs: Outputs) -> np.ndarray:
         """The (texts, labels) values of `doc.cats`."""
-        logits = outputs.logits / self.calibration.temperature
-        probs = probabilities(logits, multi_label=self.multi_label)
-        probs[~outputs.has_words] = self._state.prior
-        return probs
+        return self.state.get_probabilities(outputs.logits, outputs.has_words)
 
     def set_annotations(self, docs: Iterable[Doc], scores: Outputs) -> None:
-        labels, prefix = self._state.labels, self.extension_prefix
+        labels, prefix = self.state.labels, self.extension_prefix
         probs = self.get_probabilities(scores)
-        chosen = self.calibration.decide(
-            probs, multi_label=self.multi_label, threshold=self.cfg["threshold"]
-        )
-        chosen &= scores.has_words[:, None]
+        chosen = self.state.decide(probs, scores.has_words, self.cfg["threshold"])
         key, records = record_key(prefix), make_records(scores, chosen, labels, self._topic_notes())
         values = iter(probs.ravel().tolist())
         for doc, record in zip(docs, records, strict=True):
@@ -139,7 +128,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         topics = []
         for topic, ids in enumerate(ranked):
             words = [shim.lexicon.topic_words[word] for word in ids]
-            name = self._state.topic_names.get(topic, " ".join(words[:2]))
+            name = self.state.topic_names.get(topic, " ".join(words[:2]))
             topics.append({"topic": topic, "name": name, "words": words[:n_words]})
         return topics
 
@@ -156,8 +145,8 @@ class TopicMemoryCategorizer(TrainablePipe):
                     f"Cannot name topic {topic!r} {name!r}: the ids are whole numbers from 0 to "
                     f"{n_topics - 1}, and names are strings."
                 )
-        merged = self._state.topic_names | {int(topic): name for topic, name in names.items()}
-        self._state.topic_names = {topic: name for topic, name in merged.items() if name}
+        merged = self.state.topic_names | {int(topic): name for topic, name in names.items()}
+        self.state.topic_names = {topic: name for topic, name in merged.items() if name}
         self._notes = None
 
     def _topic_notes(self) -> list[TopicNote]:
@@ -215,18 +204,18 @@ class TopicMemoryCategorizer(TrainablePipe):
         if not any(len(example.predicted) for example in examples):
             return losses
         if self._objective is None:
-            state = self._state
+            state = self.state
             self._objective = JointObjective(
                 self._settings, state.labels, state.prior, multi_label=state.multi_label
             )
         examples += self._replay.draw(len(examples))
-        batch = self._objective.plan(examples, self._state.steps, joint=joint)
+        batch = self._objective.plan(examples, self.state.steps, joint=joint)
         set_dropout_rate(self.model, drop)
         outputs, backprop = self.model.begin_update(batch)
         loss, gradient = self._objective.mark(examples, batch, outputs)
         if not math.isfinite(loss + outputs.topic_loss):
             raise TMNError(
-                f"The loss of '{self.name}' turned NaN or infinite at step {self._state.steps}. "
+                f"The loss of '{self.name}' turned NaN or infinite at step {self.state.steps}. "
                 "Lower [training.optimizer] learn_rate, and check the vectors for NaN."
             )
         backprop(gradient)
@@ -238,8 +227,8 @@ class TopicMemoryCategorizer(TrainablePipe):
 
     def finish_update(self, sgd: Optimizer) -> None:
         self.model.finish_update(sgd)
-        self._state.steps += 1
-        self._state.calibration = Calibration()
+        self.state.steps += 1
+        self.state.calibration = Calibration()
         self._notes = None
 
     def initialize(
@@ -251,108 +240,59 @@ class TopicMemoryCategorizer(TrainablePipe):
         embeddings: str | None = None,
         init_from: str | Path | None = None,
         min_texts: int | None = None,
-        max_words: int = 100_000,
-        max_topic_words: int = 20_000,
+        max_words: int = MAX_WORDS,
+        max_topic_words: int = MAX_TOPIC_WORDS,
         phrases: bool = False,
     ) -> None:
         """Build the vocabulary and the network. See docs/api.md for the settings."""
-        corpus, counts = scan_examples(get_examples, nlp, multi_label=self.multi_label)
-        defaults = (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults
-        min_texts = min_texts or usual_min_texts(len(corpus.lengths))
-        stop_words = stop_words_of(defaults)
-        rules = VocabularyRules(stop_words, min_texts, max_words, max_topic_words, phrases)
-        context_width = 0
+        data = scan_examples(get_examples, nlp, multi_label=self.multi_label)
+        rules = VocabularyRules.for_corpus(
+            data.corpus,
+            (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults,
+            min_texts=min_texts,
+            max_words=max_words,
+            max_topic_words=max_topic_words,
+            phrases=phrases,
+        )
+        known = [*self.labels, *(labels or [])]
         for tok2vec in self.model.layers:
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])
-            context_width = tok2vec.get_dim("nO")
-        if init_from is not None:
+        if init_from is None:
+            vectors = vector_source(embeddings, self.vocab)
+            self._reset(init_model(self.model, data, rules, known, vectors))
+        else:
             old = find_component(load_pipeline(init_from), self.name)
-            self._resume(old, corpus, counts, rules, labels or [])
-            return
-        all_labels = settle_labels([*self.labels, *(labels or [])], counts)
-        lexicon = fit_lexicon(corpus, rules, vector_source(embeddings, self.vocab))
-        shim = get_shim(self.model)
-        network = init_network(
-            shim.spec,
-            corpus,
-            lexicon,
-            n_labels=len(all_labels),
-            n_topics=self.model.attrs["n_topics"],
-            context_width=context_width,
-        )
-        prior = counts.prior(all_labels)
-        if self.multi_label:
-            network.init_bias_from_prior(prior)
-        shim.install(network, lexicon)
-        self._reset(State(self.multi_label, all_labels, prior))
-
-    def _resume(
-        self,
-        old: "TopicMemoryCategorizer",
-        corpus: TokenizedCorpus,
-        counts: LabelCounts,
-        rules: VocabularyRules,
-        labels: Sequence[str],
-    ) -> None:
-        if old.multi_label != self.multi_label:
-            raise TMNError(
-                "init_from cannot turn a model for one label a text into one for several, or back. "
-                "Use the saved model's kind of component, or train from the start."
-            )
-        all_labels = settle_labels([*old.labels, *self.labels, *labels], counts)
-        shim, source = get_shim(self.model), get_shim(old.model)
-        shim.install(
-            *resize_network(
-                shim.spec, source.network, source.lexicon, corpus, rules, n_labels=len(all_labels)
-            )
-        )
-        rare_labels = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
-        replay = ReplayBuffer([], 0.0)
-        # A listener's batch is fixed by the component upstream, so nothing can be added to it.
-        if rare_labels and not self.model.layers and len(corpus.lengths):
-            replay = make_replay_buffer(old, corpus, rare_labels, all_labels)
-        for example in replay.draw(counts.n_labelled):
-            counts.add(example.reference)
-        names = dict(old._state.topic_names)
-        self._reset(State(self.multi_label, all_labels, counts.prior(all_labels), 0, names))
-        self._replay = replay
+            saved = SavedModel(old.model, old.state, old.vocab)
+            self._reset(*warm_start(self.model, saved, data, rules, known))
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
-        return srsly.msgpack_dumps(self._to_files())
+        return srsly.msgpack_dumps(to_files(self.model, self.state))
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "TopicMemoryCategorizer":
-        return self._from_files(read_file({"bytes": data}, "bytes", srsly.msgpack_loads))
+        files = read_file({"bytes": data}, "bytes", srsly.msgpack_loads)
+        self._reset(from_files(self.model, files, multi_label=self.multi_label))
+        return self
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        Path(path).mkdir(parents=True, exist_ok=True)
-        for name, data in self._to_files().items():
-            (Path(path) / name).write_bytes(data)
+        write_folder(Path(path), to_files(self.model, self.state))
 
     def from_disk(
         self, path: str | Path, *, exclude: Iterable[str] = ()
     ) -> "TopicMemoryCategorizer":
+        files = read_folder(Path(path))
         try:
-            files = {file.name: file.read_bytes() for file in Path(path).glob("*.*")}
-            return self._from_files(files)
+            self._reset(from_files(self.model, files, multi_label=self.multi_label))
         except TMNError as error:
             raise TMNError(f"Cannot load {path}. {error}") from error
-
-    def _to_files(self) -> dict[str, bytes]:
-        files = {STATE_FILE: self._state.to_json(), **get_shim(self.model).to_files()}
-        if self.model.layers:
-            files[_TOK2VEC_FILE] = self.model.layers[0].to_bytes()
-        return files
-
-    def _from_files(self, files: Files) -> "TopicMemoryCategorizer":
-        state = State.from_files(files)
-        if state.multi_label != self.multi_label:
-            raise TMNError("It was saved by the other of textcat_tmn and textcat_tmn_multilabel.")
-        if state.prior:
-            shim = get_shim(self.model)
-            shim.from_files(files)
-            if not len(state.labels) == len(state.prior) == shim.network.sizes.n_labels:
-                raise TMNError(f"The labels in {STATE_FILE} do not fit the weights. {REMEDY}")
-            for tok2vec in self.model.layers:
-                read_file(files, _TOK2VEC_FILE, tok2vec.from_bytes)
-        self._reset(state)
         return self
+
+
+def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategorizer:
+    """The pipeline's TMN component: the one called `name` if there is one, else the first."""
+    found = [key for key in nlp.pipe_names if nlp.get_pipe_meta(key).factory in FACTORIES]
+    if not found:
+        raise TMNError(
+            f"The pipeline has no TMN component, only {nlp.pipe_names}. Give one made by "
+            "`spacy-tmn train`, such as OUTDIR/model-best."
+        )
+    return cast(TopicMemoryCategorizer, nlp.get_pipe(name if name in found else found[0]))

@@ -13,7 +13,7 @@ from spacy.vocab import Vocab
 from thinc.api import to_numpy
 
 from ..errors import TMNError
-from ..vocab.vectors import PieceVectors, Vectors, WordVectors
+from ..vocab.vectors import LoadVectors, PieceVectors, Vectors, WordVectors
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDINGS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -140,3 +140,12 @@ def _cut_down(
         if key == word if word in rows else word in wanted or len(rows) < MAX_UNSEEN_WORDS:
             rows[word] = row
     return WordVectors.from_words(list(rows), table[list(rows.values())])
+
+
+def vector_source(embeddings: str | None, vocab: Vocab) -> LoadVectors | None:
+    """How to load the frozen vectors, or None if they are to be fitted on the text."""
+    if embeddings is None:
+        return (lambda words: from_vocab(vocab, words, vocab.lang)) if vocab.vectors.size else None
+    if embeddings.lower() == "none":
+        return None
+    return lambda words: load_embeddings(embeddings, lang=vocab.lang, words=words)

@@ -1,7 +1,6 @@
 """Why a text got its score for a label."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,52 +12,18 @@ from ..display.html import STYLE, explanation_html
 from ..model.features import to_device
 from ..model.forward import TMNModel, get_shim, read_context, to_host
 from ..nn.attribution import attribute, is_additive
+from ..runtime.attribution import Attribution
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """A label's `logit`, shared out among the tokens and the topics.
-
-    The logit is that of `doc.cats`, so after calibration. With one label a text it
-    is less the mean over labels, since only differences count.
-
-    It shows itself in a notebook, and in a terminal through `rich.print`.
-    """
-
-    text: str
-    tokens: list[str] = field(repr=False)
-    spaces: list[bool] = field(repr=False)
-    """Whether a space follows each token."""
-    label: str
-    probability: float
-    logit: float
-    bias: float
-    """The part that is the same for every text."""
-    token_shares: list[float] = field(repr=False)
-    topic_shares: list[float] = field(repr=False)
-    topic_names: list[str] = field(repr=False)
-    theta: list[float] = field(repr=False)
-    """The topic mixture."""
-    hops: list[list[list[float]]] = field(repr=False)
-    """The matrix P of each hop: one row a token, one column a topic."""
-    method: str
-    """"exact": the bias and the shares add up to the logit. "exact, in context": they do,
-    but a transformer has mixed other words into each token. "gradient x input": an
-    estimate, which need not add up. "prior": no token has a vector."""
-
-    def top_tokens(self, n: int = 5) -> list[tuple[str, float]]:
-        """The tokens that speak most for the label."""
-        pairs = zip(self.tokens, self.token_shares, strict=True)
-        return sorted(pairs, key=lambda pair: -pair[1])[:n]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+class Explanation(Attribution):
+    """An `Attribution` that shows itself in a notebook, and through `rich.print`."""
 
     def _repr_html_(self) -> str:
-        return f"<style>{STYLE}</style>{explanation_html(vars(self))}"
+        return f"<style>{STYLE}</style>{explanation_html(self)}"
 
     def __rich__(self) -> RenderableType:
-        return explanation_tables(vars(self))
+        return explanation_tables(self)
 
 
 def explain(

@@ -1,6 +1,7 @@
-"""Reading the training data once, and checking what it holds."""
+"""A new model from the training data: its labels, its lexicon and its first weights."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -9,18 +10,18 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import resolve_dot_names
-from spacy.vocab import Vocab
 
 from ..errors import TMNError, warn
 from ..model.features import make_bags
+from ..model.forward import TMNModel, get_shim
 from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
+from ..runtime.state import State
 from ..vocab.corpus import TokenizedCorpus
-from ..vocab.fitting import fit_topic_vectors, log_frequencies
+from ..vocab.fitting import fit_lexicon, fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, Ints, Vectors, unit
-from ..vocab.vocabulary import topic_tokens
-from .embeddings import from_vocab, load_embeddings
+from ..vocab.vectors import Floats, Ints, LoadVectors, unit
+from ..vocab.vocabulary import VocabularyRules, topic_tokens
 from .objective import SYNTHETIC
 from .targets import LabelCounts
 
@@ -30,12 +31,20 @@ _SPACY_STREAM_SAMPLE = 100
 _MOST_TEXTS_TO_CLUSTER = 30_000
 
 
+@dataclass(frozen=True)
+class TrainingData:
+    """What one pass over the training examples has found."""
+
+    corpus: TokenizedCorpus
+    counts: LabelCounts
+
+
 def scan_examples(
     get_examples: Callable[[], Iterable[Example]], nlp: Language | None, *, multi_label: bool
-) -> tuple[TokenizedCorpus, LabelCounts]:
+) -> TrainingData:
     """Take the words and the labels in one pass, since each pass reads the corpus anew."""
 
-    def read(examples: Iterable[Example]) -> tuple[TokenizedCorpus, LabelCounts]:
+    def read(examples: Iterable[Example]) -> TrainingData:
         counts = LabelCounts(multi_label)
 
         def docs() -> Iterator[Doc]:
@@ -46,16 +55,47 @@ def scan_examples(
                 if SYNTHETIC not in example.reference.user_data:
                     yield example.predicted
 
-        return TokenizedCorpus.from_docs(docs()), counts
+        return TrainingData(TokenizedCorpus.from_docs(docs()), counts)
 
-    corpus, counts = read(get_examples())
+    data = read(get_examples())
     # Of a streamed corpus, spaCy hands over only a sample, which is no vocabulary.
     streamed = nlp is not None and nlp.config["training"]["max_epochs"] == -1
-    if nlp is not None and streamed and len(corpus.lengths) == _SPACY_STREAM_SAMPLE:
+    if nlp is not None and streamed and len(data.corpus.lengths) == _SPACY_STREAM_SAMPLE:
         config = nlp.config.interpolate()
         (corpus,) = resolve_dot_names(config, [config["training"]["train_corpus"]])
         return read(islice(corpus(nlp), MAX_STREAMED_TEXTS))
-    return corpus, counts
+    return data
+
+
+def init_model(
+    model: TMNModel,
+    data: TrainingData,
+    rules: VocabularyRules,
+    labels: Sequence[str],
+    vectors: LoadVectors | None,
+) -> State:
+    """Give the `model` a lexicon and an untrained network, and return its state.
+
+    Args:
+        rules: Which words to keep.
+        labels: The labels known beforehand, which come first.
+        vectors: Loads the frozen vectors. Without it, they are fitted on the texts.
+    """
+    labels, shim = settle_labels(labels, data.counts), get_shim(model)
+    lexicon = fit_lexicon(data.corpus, rules, vectors)
+    network = init_network(
+        shim.spec,
+        data.corpus,
+        lexicon,
+        n_labels=len(labels),
+        n_topics=model.attrs["n_topics"],
+        context_width=model.layers[0].get_dim("nO") if model.layers else 0,
+    )
+    prior = data.counts.prior(labels)
+    if data.counts.multi_label:
+        network.init_bias_from_prior(prior)
+    shim.install(network, lexicon)
+    return State(data.counts.multi_label, labels, prior)
 
 
 def settle_labels(first: Sequence[str], counts: LabelCounts) -> list[str]:
@@ -78,17 +118,6 @@ def settle_labels(first: Sequence[str], counts: LabelCounts) -> list[str]:
             "apply to 0.0, or let `spacy-tmn convert` fill them in from a list of true labels."
         )
     return labels
-
-
-def vector_source(
-    embeddings: str | None, vocab: Vocab
-) -> Callable[[Sequence[str]], Vectors] | None:
-    """How to load the frozen vectors, or None if they are to be fitted on the text."""
-    if embeddings is None:
-        return (lambda words: from_vocab(vocab, words, vocab.lang)) if vocab.vectors.size else None
-    if embeddings.lower() == "none":
-        return None
-    return lambda words: load_embeddings(embeddings, lang=vocab.lang, words=words)
 
 
 def init_network(

@@ -1,28 +1,13 @@
-"""Opening a saved pipeline, and finding our component in it."""
+"""Opening a saved pipeline."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import spacy
 from spacy.language import Language
 
 from ..errors import TMNError
 
-if TYPE_CHECKING:
-    from .component import TopicMemoryCategorizer
-
 FACTORIES = ("textcat_tmn", "textcat_tmn_multilabel")
-
-
-def find_component(nlp: Language, name: str | None = None) -> "TopicMemoryCategorizer":
-    """The pipeline's TMN component: the one called `name` if there is one, else the first."""
-    found = [key for key in nlp.pipe_names if nlp.get_pipe_meta(key).factory in FACTORIES]
-    if not found:
-        raise TMNError(
-            f"The pipeline has no TMN component, only {nlp.pipe_names}. Give one made by "
-            "`spacy-tmn train`, such as OUTDIR/model-best."
-        )
-    return cast("TopicMemoryCategorizer", nlp.get_pipe(name if name in found else found[0]))
 
 
 def load_pipeline(model: str | Path | Language) -> Language:

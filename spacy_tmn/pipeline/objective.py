@@ -8,10 +8,11 @@ import numpy as np
 from spacy.training import Example
 
 from ..errors import TMNError
+from ..evaluation.gold import is_labelled
 from ..model.forward import Gradient, TrainBatch, TrainOutputs
 from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats
-from .targets import cross_entropy, gold_arrays, is_labelled
+from .targets import cross_entropy, gold_targets
 
 SYNTHETIC = "spacy_tmn.synthetic"
 """Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
@@ -78,7 +79,8 @@ class JointObjective:
     ) -> tuple[float, Gradient]:
         """The summed classification loss, and the gradient of the joint loss."""
         gold = [examples[index].reference for index in batch.labelled]
-        targets, weights = gold_arrays(gold, self.labels, multi_label=self.multi_label)
+        targets = gold_targets(gold, self.labels, multi_label=self.multi_label)
+        targets, weights = np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
         if self.multi_label:
             weights *= targets * self.class_weights + 1 - targets
         else:

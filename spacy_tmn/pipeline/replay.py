@@ -6,19 +6,18 @@ A saved pipeline holds no training text, but its topic model can write some.
 import random
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from spacy.tokens import Doc
 from spacy.training import Example
+from spacy.vocab import Vocab
 
-from ..model.forward import get_shim
+from ..model.forward import TMNModel, get_shim
+from ..runtime.state import State
 from ..vocab.corpus import TokenizedCorpus
 from ..vocab.vectors import starts_of
+from ..vocab.vocabulary import VocabularyRules
 from .objective import SYNTHETIC
-
-if TYPE_CHECKING:
-    from .component import TopicMemoryCategorizer
 
 _N_TEXTS = 10_000
 _LONGEST = 30
@@ -37,37 +36,55 @@ class ReplayBuffer:
         return random.sample(self.examples, min(round(self.rate * n_real), len(self.examples)))
 
 
+NO_REPLAY = ReplayBuffer([], 0.0)
+
+
 def make_replay_buffer(
-    old: "TopicMemoryCategorizer",
+    model: TMNModel,
+    state: State,
+    vocab: Vocab,
     corpus: TokenizedCorpus,
+    rules: VocabularyRules,
+    *,
     rare_labels: Collection[str],
     labels: Collection[str],
 ) -> ReplayBuffer:
-    """Texts that the `old` model gives a `rare_labels` label, with its scores as their cats."""
+    """Made-up texts that a trained model gives one of the `rare_labels`, with its soft labels.
+
+    Args:
+        model, state, vocab: Of the trained model.
+        corpus: The new training texts, whose style the made-up ones copy.
+        rules: Which words of those texts are content words.
+        labels: The old labels and the new.
+    """
+    docs = [Doc(vocab, words=words) for words in _write_texts(model, corpus, rules)]
+    outputs = model.predict(docs)
+    probs = state.get_probabilities(outputs.logits, outputs.has_words)
     examples = []
-    for doc in old.pipe(_write_texts(old, corpus)):
-        best = max(doc.cats, key=doc.cats.__getitem__)
-        if best in rare_labels:
-            doc.cats = dict.fromkeys(labels, 0.0) | doc.cats
+    for doc, row in zip(docs, probs, strict=True):
+        if state.labels[row.argmax()] in rare_labels:
+            scores = dict(zip(state.labels, row.tolist(), strict=True))
+            doc.cats = dict.fromkeys(labels, 0.0) | scores
             doc.user_data = {SYNTHETIC: True}
             examples.append(Example(doc, doc))
-    return ReplayBuffer(
-        examples, min(_MOST_FOR_EACH, len(rare_labels) / max(1, len(labels) - len(rare_labels)))
-    )
+    n_others = max(1, len(labels) - len(rare_labels))
+    return ReplayBuffer(examples, min(_MOST_FOR_EACH, len(rare_labels) / n_others))
 
 
-def _write_texts(old: "TopicMemoryCategorizer", corpus: TokenizedCorpus) -> list[Doc]:
+def _write_texts(
+    model: TMNModel, corpus: TokenizedCorpus, rules: VocabularyRules
+) -> list[list[str]]:
     """New texts with their content words replaced by those of one old topic each.
 
     Only the topic, and not the style, then tells the two kinds apart.
     """
-    shim = get_shim(old.model)
+    shim = get_shim(model)
     topics, lexicon = shim.network.topics, shim.lexicon
     with torch.no_grad():
         word_probs = topics.topic_word_weights().softmax(-1).cpu()
     chosen = torch.multinomial(topics.mean_mixture.cpu(), _N_TEXTS, replacement=True)
     drawn = torch.multinomial(word_probs, _N_TEXTS, replacement=True).tolist()
-    is_content = [word.isalpha() and not old.vocab[word].is_stop for word in corpus.words]
+    is_content = [rules.is_content_word(word) for word in corpus.words]
     starts = starts_of(corpus.lengths)
 
     def write(token: int, topic: int) -> str:
@@ -77,9 +94,9 @@ def _write_texts(old: "TopicMemoryCategorizer", corpus: TokenizedCorpus) -> list
             return random.choice(lexicon.words)
         return lexicon.topic_words[random.choice(drawn[topic])]
 
-    docs = []
+    texts = []
     for topic in chosen.tolist():
         text = random.randrange(len(starts))
         tokens = corpus.tokens[starts[text] :][: min(corpus.lengths[text], _LONGEST)]
-        docs.append(Doc(old.vocab, words=" ".join(write(t, topic) for t in tokens).split()))
-    return docs
+        texts.append(" ".join(write(token, topic) for token in tokens).split())
+    return texts

@@ -1,14 +1,18 @@
 """spaCy's `cats_*` scores, over the texts that have labels, and accuracy."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from spacy.scorer import Scorer
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import registry
 
-from .targets import is_labelled
+from ..evaluation.gold import TRUE_FROM, gold_array, is_labelled
+from ..evaluation.scores import accuracy
+from ..runtime.decisions import top_label
 
 
 def score_cats(
@@ -35,25 +39,19 @@ def score_cats(
             return doc.cats
         return {label: doc.cats.get(label, 0.0) - thresholds[label] + 0.5 for label in labels}
 
-    def true_labels(cats: Mapping[str, float], among: Iterable[str]) -> set[str]:
-        if multi_label:
-            return {label for label in among if cats.get(label, 0.0) >= 0.5}
-        return {max(among, key=lambda label: cats.get(label, 0.0))}
-
-    n_right, in_use = 0, set()
-    for eg in scored:
-        cats = eg.reference.cats
-        gold = true_labels(cats, cats)
-        guess = true_labels(get_cats(eg.predicted), cats if multi_label else labels)
-        n_right += gold == guess
-        in_use |= gold | guess
+    names = sorted({*labels, *(label for eg in scored for label in eg.reference.cats)})
+    gold = gold_array([eg.reference.cats for eg in scored], names, multi_label=multi_label)
+    predicted = (get_cats(eg.predicted) for eg in scored)
+    probs = np.array([[cats.get(name, 0.0) for name in names] for cats in predicted])
+    chosen = (probs >= TRUE_FROM if multi_label else top_label(probs)) & ~np.isnan(gold)
+    in_use = list(compress(names, ((gold == 1) | chosen).any(0)))
     # A label that is neither in the data nor predicted would count as an F of 0.
     scores = Scorer.score_cats(
-        scored, "cats", getter=get_cats, labels=sorted(in_use), multi_label=multi_label
+        scored, "cats", getter=get_cats, labels=in_use, multi_label=multi_label
     )
     for key in ("cats_f_per_type", "cats_auc_per_type"):
         scores[key] = dict(sorted(scores[key].items()))
-    return scores | {"cats_accuracy": n_right / len(scored)}
+    return scores | {"cats_accuracy": accuracy(gold, chosen)}
 
 
 @registry.scorers("spacy_tmn.scorer.v1")

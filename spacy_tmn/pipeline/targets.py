@@ -1,27 +1,26 @@
 """Gold `cats` as arrays, and the loss against them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
+from ..evaluation.gold import cats_to_array, is_labelled
 from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats
 
-
-def is_labelled(cats: Mapping[str, float], *, multi_label: bool) -> bool:
-    """With one label a text, `cats` that are all zero name none."""
-    return bool(cats) if multi_label else any(cats.values())
+_MAX_TOTAL = 1.01
+"""Single-label cats may add up to this, which allows for rounding."""
 
 
 def check_cats(doc: Doc, *, multi_label: bool) -> None:
     values = doc.cats.values()
     if not all(isinstance(value, int | float | np.number) and 0 <= value <= 1 for value in values):
         raise TMNError(f"The cats of {doc.text[:60]!r} must be numbers from 0 to 1: {doc.cats}")
-    if not multi_label and sum(values) > 1.01:
+    if not multi_label and sum(values) > _MAX_TOTAL:
         true = [label for label, value in doc.cats.items() if value]
         raise TMNError(
             f"The text {doc.text[:60]!r} has several labels ({true}), and textcat_tmn gives one "
@@ -57,26 +56,21 @@ class LabelCounts:
         return (true / true.sum()).tolist()
 
 
-def gold_arrays(
-    docs: Sequence[Doc], labels: Sequence[str], *, multi_label: bool
-) -> tuple[Floats, Floats]:
-    """The (texts, labels) targets, and 1 where a target is known."""
-    columns = {label: column for column, label in enumerate(labels)}
-    targets = np.full((len(docs), len(labels)), np.nan if multi_label else 0, dtype=np.float32)
-    for row, doc in zip(targets, docs, strict=True):
-        try:
-            row[[columns[label] for label in doc.cats]] = list(doc.cats.values())
-        except KeyError as error:
-            raise TMNError(
-                f"The label {error} is not among the component's ({', '.join(labels)}). To add "
-                "labels to a trained model, use init_from under [initialize], or --init-from."
-            ) from None
-    if not multi_label:
-        totals = targets.sum(1, keepdims=True)
-        for index in np.flatnonzero(~(totals <= 1.01)).tolist():
-            check_cats(docs[index], multi_label=False)
-        targets /= totals
-    return np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
+def gold_targets(docs: Sequence[Doc], labels: Sequence[str], *, multi_label: bool) -> Floats:
+    """The (texts, labels) targets of labelled Docs, with NaN for unknown."""
+    try:
+        targets = cats_to_array([doc.cats for doc in docs], labels, multi_label=multi_label)
+    except KeyError as error:
+        raise TMNError(
+            f"The label {error} is not among the component's ({', '.join(labels)}). To add "
+            "labels to a trained model, use init_from under [initialize], or --init-from."
+        ) from None
+    if multi_label:
+        return targets
+    totals = targets.sum(1, keepdims=True)
+    for index in np.flatnonzero(~(totals <= _MAX_TOTAL)).tolist():
+        check_cats(docs[index], multi_label=False)
+    return targets / totals
 
 
 def cross_entropy(

@@ -1,24 +1,80 @@
-"""Room in a trained network for the words and labels of new training data."""
+"""Going on from a trained model, with room for the words and labels of new training data."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from spacy.vocab import Vocab
 
 from ..errors import TMNError
+from ..model.forward import TMNModel, get_shim
 from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
+from ..runtime.state import State
 from ..vocab.corpus import TokenizedCorpus
 from ..vocab.fitting import fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Floats, unit
 from ..vocab.vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
+from .initialize import TrainingData, settle_labels
+from .replay import NO_REPLAY, ReplayBuffer, make_replay_buffer
 
 _NEW_WORD_DISCOUNT = 1.0
 """New topic words start e times rarer than they are, and so do not flood the old topics."""
 _BROAD_DATA = 0.8
 """New texts with less than this share of the old topic words may not move the topics,
 which would all bend to what little those texts are about."""
+_FEW_EXAMPLES = 10
+"""With fewer examples than this in the new data, an old label is replayed."""
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """The parts of the component that `init_from` names."""
+
+    model: TMNModel
+    state: State
+    vocab: Vocab
+
+
+def warm_start(
+    model: TMNModel,
+    saved: SavedModel,
+    data: TrainingData,
+    rules: VocabularyRules,
+    labels: Sequence[str],
+) -> tuple[State, ReplayBuffer]:
+    """Copy the `saved` weights into the `model`. Returns its state, and examples to replay.
+
+    Args:
+        rules: Which new words to add.
+        labels: Further labels known beforehand, which come after the saved ones.
+    """
+    corpus, counts, old = data.corpus, data.counts, saved.state
+    if old.multi_label != counts.multi_label:
+        raise TMNError(
+            "init_from cannot turn a single-label model into a multi-label one, or back. "
+            "Use the saved model's kind of component, or train from the start."
+        )
+    labels = settle_labels([*old.labels, *labels], counts)
+    shim, source = get_shim(model), get_shim(saved.model)
+    shim.install(
+        *resize_network(
+            shim.spec, source.network, source.lexicon, corpus, rules, n_labels=len(labels)
+        )
+    )
+    rare_labels = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
+    replay = NO_REPLAY
+    # A listener's batch is fixed by the component upstream, so nothing can be added to it.
+    if rare_labels and not model.layers and len(corpus.lengths):
+        replay = make_replay_buffer(
+            saved.model, old, saved.vocab, corpus, rules, rare_labels=rare_labels, labels=labels
+        )
+    for example in replay.draw(counts.n_labelled):
+        counts.add(example.reference)
+    prior = counts.prior(labels)
+    return State(old.multi_label, labels, prior, topic_names=dict(old.topic_names)), replay
 
 
 def resize_network(

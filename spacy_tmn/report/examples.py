@@ -1,16 +1,17 @@
 """Choosing the texts that the report explains."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from spacy.language import Language
 
-from ..evaluation.predictions import Mask, Predictions
+from ..evaluation.predictions import Predictions
 from ..evaluation.topics import distinct
+from ..pipeline.classify import explain_text
 from ..pipeline.explanation import Explanation
-
-Explain = Callable[[str, str | None], Explanation]
+from ..runtime.decisions import Mask
 
 _N_ERRORS = 50
 _N_EXAMPLES = 30
@@ -30,7 +31,7 @@ def wrong_cells(predictions: Predictions) -> Mask:
     return ~np.isnan(predictions.gold) & (predictions.best != (predictions.gold == 1))
 
 
-def confident_errors(predictions: Predictions, explain: Explain) -> list[Mistake]:
+def confident_errors(nlp: Language, predictions: Predictions) -> list[Mistake]:
     """The texts with the most probable labels that the file denies, then those with a miss."""
     labels, best = np.array(predictions.labels, dtype=object), predictions.best
     n_known = predictions.logits.shape[1]
@@ -42,13 +43,13 @@ def confident_errors(predictions: Predictions, explain: Explain) -> list[Mistake
         Mistake(
             true=labels[predictions.gold[row] == 1].tolist(),
             predicted=labels[best[row]].tolist(),
-            why=explain(predictions.texts[row], labels[sureness[row].argmax()]),
+            why=explain_text(nlp, predictions.texts[row], labels[sureness[row].argmax()]),
         )
         for row in islice(_readable(ranked, predictions), _N_ERRORS)
     ]
 
 
-def typical_successes(predictions: Predictions, explain: Explain) -> list[Explanation]:
+def typical_successes(nlp: Language, predictions: Predictions) -> list[Explanation]:
     """For each of the commonest labels, a text that gets it rightly with middling confidence."""
     hits = predictions.best & (predictions.gold == 1)
     examples = []
@@ -56,7 +57,7 @@ def typical_successes(predictions: Predictions, explain: Explain) -> list[Explan
         rows = np.flatnonzero(hits[:, column])
         upper_half = rows[np.argsort(predictions.probs[rows, column])][len(rows) // 2 :]
         for row in islice(_readable(upper_half, predictions), 1):
-            examples.append(explain(predictions.texts[row], predictions.labels[column]))
+            examples.append(explain_text(nlp, predictions.texts[row], predictions.labels[column]))
     return examples
 
 

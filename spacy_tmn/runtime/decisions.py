@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Mask = NDArray[np.bool_]
+
 
 def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.float64]:
     """A sigmoid of each logit, or a softmax of each row."""
@@ -14,6 +16,11 @@ def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.floa
         return np.exp(-np.logaddexp(0.0, -logits))
     powers = np.exp(logits - logits.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
+
+
+def top_label(scores: NDArray[Any]) -> Mask:
+    """True for the highest of each row of (texts, labels) scores."""
+    return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,10 @@ class Calibration:
     precision: float | None = None
     """The precision that `min_confidence` was fitted to reach."""
 
-    def decide(
-        self, probs: NDArray[Any], *, multi_label: bool, threshold: float = 0.5
-    ) -> NDArray[np.bool_]:
+    def decide(self, probs: NDArray[Any], *, multi_label: bool, threshold: float = 0.5) -> Mask:
         """Which of the (texts, labels) apply. `threshold` serves if none were fitted."""
         if multi_label:
             chosen = probs >= np.asarray(self.thresholds or threshold)
         else:
-            chosen = np.arange(probs.shape[1]) == probs.argmax(1)[:, None]
+            chosen = top_label(probs)
         return chosen & (probs >= self.min_confidence)

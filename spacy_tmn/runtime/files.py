@@ -1,6 +1,7 @@
 """The files of a saved component, as names and bytes."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..errors import TMNError
@@ -20,3 +21,13 @@ def read_file(files: Files, name: str, parse: Callable[[bytes], Any]) -> Any:
         raise TMNError(
             f"The saved file {name} is truncated or damaged ({error}). {REMEDY}"
         ) from error
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in folder.glob("*.*")}
+
+
+def write_folder(folder: Path, files: Files) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)

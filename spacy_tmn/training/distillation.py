@@ -7,11 +7,11 @@ from pathlib import Path
 
 from spacy.language import Language
 from spacy.tokens import DocBin
-from spacy.training.corpus import walk_corpus
 from spacy.util import minibatch
 
 from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import blank_pipeline
+from ..data.readers.docbin import read_docs
 from ..errors import TMNError
 from ..pipeline.objective import SYNTHETIC
 from .augmentation import augment
@@ -26,11 +26,7 @@ def write_soft_labels(
 ) -> Corpus:
     """Write a corpus with the same dev, in whose train every text has soft `cats`."""
     nlp = blank_pipeline(corpus.lang)
-    docs = [
-        doc
-        for path in walk_corpus(corpus.train, ".spacy")
-        for doc in DocBin().from_disk(path).get_docs(nlp.vocab)
-    ]
+    docs = list(read_docs(corpus.train, nlp.vocab))
     made_up = list(augment(docs, n_copies, random.Random(seed)))
     texts = [doc.text for doc in docs] + made_up
     soft = replace(corpus, folder=folder, n_labelled=len(texts), n_unlabelled=0, n_test=0)

@@ -1,13 +1,11 @@
 """The lexicon and the topic words' vectors that training starts from."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from .cooccurrence import fit_vectors
 from .corpus import TokenizedCorpus
 from .lexicon import Lexicon, characters_of, raw_vectors
-from .vectors import Floats, Ints, Vectors, WordVectors, unit
+from .vectors import Floats, Ints, LoadVectors, Vectors, WordVectors, unit
 from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
 
 _FITTED_WIDTH = 200
@@ -15,7 +13,7 @@ _TOPIC_VECTOR_WIDTH = 256
 
 
 def fit_lexicon(
-    corpus: TokenizedCorpus, rules: VocabularyRules, load: Callable[[Sequence[str]], Vectors] | None
+    corpus: TokenizedCorpus, rules: VocabularyRules, load: LoadVectors | None
 ) -> Lexicon:
     """Choose the vocabulary, and `load` its vectors or else fit them on the texts."""
     words, topic_words = choose_vocabulary(corpus, rules)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -102,3 +102,7 @@ class PieceVectors(Vectors):
 
 _LONGEST_WORD = 100
 VECTOR_KINDS: dict[str, type[Vectors]] = {"words": WordVectors, "pieces": PieceVectors}
+
+
+LoadVectors = Callable[[Sequence[str]], Vectors]
+"""Loads pretrained vectors, given the training words, which it must not leave out."""

@@ -16,16 +16,52 @@ from .vectors import Ints
 _FEWEST_TOPIC_WORDS = 20
 
 
+MAX_WORDS = 100_000
+MAX_TOPIC_WORDS = 20_000
+_MIN_TEXTS = 3
+_TEXTS_PER_MIN_TEXT = 7000
+"""A step costs more with each topic word, so a large corpus leaves its rare ones out."""
+
+
 @dataclass(frozen=True)
 class VocabularyRules:
+    """Which words a model keeps.
+
+    Attributes:
+        stop_words: Words that are never topic words.
+        min_texts: In how many texts a topic word must occur.
+        max_words: How many of the commonest words get a learned residual.
+        max_topic_words: The size of the topic model's vocabulary, at most.
+        phrases: Whether frequent pairs of topic words become one.
+    """
+
     stop_words: Collection[str]
     min_texts: int
     max_words: int
     max_topic_words: int
     phrases: bool
 
+    @classmethod
+    def for_corpus(
+        cls,
+        corpus: TokenizedCorpus,
+        language: type[BaseDefaults],
+        *,
+        min_texts: int | None = None,
+        max_words: int = MAX_WORDS,
+        max_topic_words: int = MAX_TOPIC_WORDS,
+        phrases: bool = False,
+    ) -> "VocabularyRules":
+        """The rules with the `language`'s stop words, and by default a `min_texts` that suits."""
+        min_texts = min_texts or max(_MIN_TEXTS, len(corpus.lengths) // _TEXTS_PER_MIN_TEXT)
+        return cls(_stop_words_of(language), min_texts, max_words, max_topic_words, phrases)
 
-def stop_words_of(language: type[BaseDefaults]) -> set[str]:
+    def is_content_word(self, word: str) -> bool:
+        """Whether the word can be a topic word, if it is frequent enough."""
+        return word not in self.stop_words and _is_word(word)
+
+
+def _stop_words_of(language: type[BaseDefaults]) -> set[str]:
     """With the pieces of contractions that stand for one, such as the "wo" of "won't"."""
     contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
     return set(language.stop_words) | {
@@ -34,11 +70,6 @@ def stop_words_of(language: type[BaseDefaults]) -> set[str]:
         for piece in pieces
         if piece.get(NORM) in language.stop_words
     }
-
-
-def usual_min_texts(n_texts: int) -> int:
-    """3, or one text in 7,000. A step costs more with each topic word, so rare ones stay out."""
-    return max(3, n_texts // 7000)
 
 
 def choose_vocabulary(
@@ -50,9 +81,7 @@ def choose_vocabulary(
     """
     counts = corpus.count_texts(corpus.tokens, len(corpus.words))
     ranked = [(corpus.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
-    candidates = [
-        (word, count) for word, count in ranked if word not in rules.stop_words and _is_word(word)
-    ]
+    candidates = [(word, count) for word, count in ranked if rules.is_content_word(word)]
     topic_words = [word for word, count in candidates if count >= rules.min_texts]
     if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
         _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)

@@ -5,7 +5,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.pipeline.loading import find_component
+from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.decisions import Calibration
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command

@@ -241,7 +241,7 @@ def test_the_input_is_never_overwritten(nlp, source, tmp_path, monkeypatch):
         patch.setattr(sys, "stdin", stdin)
         patch.setattr(sys, "stdout", stdout)
         for arguments in [(source, "in.jsonl"), (source, "link.jsonl"), ("-", source), (source,)]:
-            with pytest.raises(TMNError, match="is also the input"):
+            with pytest.raises(TMNError, match="would replace the input"):
                 predict(nlp, *arguments)
     with pytest.raises(TMNError, match="lies in the input folder"):
         predict(nlp, tmp_path, "new.jsonl")

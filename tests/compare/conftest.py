@@ -34,4 +34,4 @@ def multi_label_corpus(tmp_path_factory, three_labels):
 
 @pytest.fixture
 def task(corpus, tmp_path):
-    return Task(corpus, tmp_path, spacy_tmn.train, steps=4, embeddings="none")
+    return Task(corpus, tmp_path, steps=4, embeddings="none")

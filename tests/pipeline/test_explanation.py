@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from spacy_tmn.pipeline.loading import find_component
+from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.decisions import Calibration
 
 WORDS = ["parcel", "refund", "Password", "charged", "broken", "the", "my", "zzxq", "?", "\n", "好"]

@@ -9,8 +9,10 @@ from confection import Config
 from spacy.language import Language
 from spacy.util import registry
 
+from ...api.train import train
 from ...atomic import scratch_dir
-from ...pipeline.loading import find_component, load_pipeline
+from ...pipeline.component import find_component
+from ...pipeline.loading import load_pipeline
 from ...training.config import component_name, make_config
 from ..classifier import Classifier, Scores
 from ..task import Task
@@ -49,7 +51,7 @@ class Network:
 
     def train(self, task: Task) -> Language:
         with scratch_dir(task.scratch / "pipeline") as folder:
-            path = task.train_pipeline(
+            path = train(
                 task.corpus.folder,
                 folder,
                 config=self.config,

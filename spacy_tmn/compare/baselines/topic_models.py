@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import import_extra
-from ...pipeline.initialize import vector_source
+from ...pipeline.embeddings import vector_source
 from ...vocab.corpus import TokenizedCorpus
 from ...vocab.fitting import fit_lexicon
 from ...vocab.vectors import unit
@@ -95,7 +95,7 @@ def _vectors(task: Task) -> Dense:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     source = vector_source(task.embeddings or "auto", task.nlp.vocab)
-    lexicon = fit_lexicon(TokenizedCorpus.from_docs(task.all_docs), _rules(task), source)
+    lexicon = fit_lexicon(*_corpus_and_rules(task), source)
     tfidf = TfidfVectorizer(analyzer=list, vocabulary=lexicon.words).fit(_training_words(task))
     table = lexicon.embed(lexicon.words)
     return Dense(lambda texts: unit(tfidf.transform(_tokenize(task, texts)) @ table))
@@ -105,16 +105,14 @@ def _count_topic_words(task: Task) -> tuple[Any, Any]:
     """TMN's own topic words, so that coherence compares models and not vocabularies."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    _, topic_words = choose_vocabulary(TokenizedCorpus.from_docs(task.all_docs), _rules(task))
+    _, topic_words = choose_vocabulary(*_corpus_and_rules(task))
     counter = CountVectorizer(analyzer=list, vocabulary=topic_words)
     return counter, counter.fit_transform(_training_words(task))
 
 
-def _rules(task: Task) -> VocabularyRules:
-    stop_words = task.nlp.Defaults.stop_words
-    return VocabularyRules(
-        stop_words, min_texts=3, max_words=100_000, max_topic_words=20_000, phrases=False
-    )
+def _corpus_and_rules(task: Task) -> tuple[TokenizedCorpus, VocabularyRules]:
+    corpus = TokenizedCorpus.from_docs(task.all_docs)
+    return corpus, VocabularyRules.for_corpus(corpus, task.nlp.Defaults)
 
 
 def _training_words(task: Task) -> list[list[str]]:

@@ -1,46 +1,43 @@
 """spaCy's binary format: one .spacy file, or a folder of them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+
+from spacy.tokens import Doc, DocBin
+from spacy.vocab import Vocab
 
 from .base import RawTable
 from .source import Source, error_at
 
 
+def read_docs(path: Path, vocab: Vocab | None = None) -> Iterator[Doc]:
+    """The Docs of a .spacy file or a folder of them. By default, each file has its own vocab."""
+    shards = sorted(shard for shard in path.rglob("[!.]*.spacy") if shard.is_file())
+    if not shards and not path.is_file():
+        raise error_at(str(path), "there is no .spacy file here. Name a file.")
+    for shard in shards or [path]:
+        yield from _parse(str(shard), shard.read_bytes(), vocab)
+
+
 def read_docbin(source: Source) -> RawTable:
     source.notes.append("format: spaCy DocBin")
-    return _as_table(_read_docs(source))
+    return _as_table(_parse(source.name, source.seekable().read(), None))
 
 
 def read_shards(folder: Path) -> RawTable:
     if (folder / "corpus.json").exists():
-        raise error_at(
-            str(folder),
-            f"this folder holds several splits. Name one, such as {folder / 'test.spacy'}.",
-        )
-    paths = sorted(path for path in folder.rglob("[!.]*.spacy") if path.is_file())
-    if not paths:
-        raise error_at(str(folder), "this is a folder with no .spacy files. Name a file.")
-    return _as_table(row for path in paths for row in _read_shard(path))
+        problem = f"this folder holds several splits. Name one, such as {folder / 'test.spacy'}."
+        raise error_at(str(folder), problem)
+    return _as_table(read_docs(folder))
 
 
-def _as_table(rows: Iterable[dict[str, Any]]) -> RawTable:
+def _as_table(docs: Iterable[Doc]) -> RawTable:
+    rows = ({"text": doc.text, "cats": doc.cats} for doc in docs)
     return RawTable(enumerate(rows, 1), ["text", "cats"])
 
 
-def _read_shard(path: Path) -> Iterator[dict[str, Any]]:
-    with ExitStack() as stack:
-        yield from _read_docs(Source(path, stack))
-
-
-def _read_docs(source: Source) -> Iterator[dict[str, Any]]:
-    from spacy.tokens import DocBin
-    from spacy.vocab import Vocab
-
+def _parse(name: str, data: bytes, vocab: Vocab | None) -> Iterator[Doc]:
     try:
-        for doc in DocBin().from_bytes(source.seekable().read()).get_docs(Vocab()):
-            yield {"text": doc.text, "cats": doc.cats}
+        yield from DocBin().from_bytes(data).get_docs(Vocab() if vocab is None else vocab)
     except (ValueError, KeyError, TypeError) as error:
-        raise source.error("this is not a readable .spacy file. Write it again.") from error
+        raise error_at(name, "this is not a readable .spacy file. Write it again.") from error
