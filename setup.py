@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     packages=[*find_packages(include=["spacy_tmn*"]), "spacy_tmn.configs"],
+    py_modules=["spacy_tmn_factories"],
     package_dir={"spacy_tmn": "spacy_tmn", "spacy_tmn.configs": "configs"},
     package_data={
         "spacy_tmn": ["py.typed"],

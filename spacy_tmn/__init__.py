@@ -3,17 +3,22 @@
 import importlib
 from typing import Any
 
-from .data.corpus import languages  # noqa: F401 (lets a Chinese pipeline be pickled)
+import spacy_tmn_factories  # noqa: F401 (registers them)
+
+from .data.corpus import languages  # noqa: F401 (registers the tokenizer)
 from .errors import TMNError, TMNWarning
-from .pipeline import factories  # noqa: F401 (registers them)
+from .model import architectures  # noqa: F401 (registers them)
+from .pipeline import scorer  # noqa: F401 (registers it)
 from .pipeline.component import TopicMemoryCategorizer
 from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions
 from .training import batcher, logger  # noqa: F401 (registers them)
 
-# spaCy imports this package into every pipeline, so the functions load on first use.
+# Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
+    "HashtagRecipe": "data.hashtags",
     "ReadOptions": "data.options",
+    "TrainOptions": "training.options",
     "calibrate": "api.calibrate",
     "compare_systems": "compare.harness",
     "convert": "api.convert",

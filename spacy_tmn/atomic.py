@@ -1,16 +1,22 @@
 """Outputs that appear whole or not at all."""
 
+import glob
 import os
 import shutil
 import stat
 import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from filelock import FileLock
+
 from .errors import TMNError
+
+_ID_LENGTH = 8
+_LOCK = ".in-use.lock"
 
 
 def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
@@ -68,6 +74,20 @@ def atomic_dir(path: Path) -> Iterator[Path]:
         replace_path(new, path)
 
 
+def copy_other_files(old: Path, new: Path, ours: Collection[str]) -> None:
+    """Before `new` replaces the folder `old`, give it the files that a user has put there.
+
+    Args:
+        ours: Names of files and folders that an earlier run may have written.
+    """
+    for path in old.glob("*"):
+        target = new / path.name
+        if path.is_dir() and target.is_dir() and path.name not in ours:
+            copy_other_files(path, target, ours)
+        elif not target.exists() and path.name not in ours:
+            (shutil.copytree if path.is_dir() else shutil.copy2)(path, target)
+
+
 def replace_path(new: Path, path: Path) -> None:
     """Move a file or folder over another. `new` must lie in a `scratch_dir`."""
     old = new.with_name(f"{new.name}.replaced")
@@ -83,13 +103,21 @@ def replace_path(new: Path, path: Path) -> None:
 
 @contextmanager
 def scratch_dir(beside: Path) -> Iterator[Path]:
-    """Yield a hidden folder on the file system of `beside`, and remove it afterwards."""
-    scratch = beside.parent / f".{beside.name}.{uuid.uuid4().hex[:8]}.tmp"
+    """Yield a hidden folder on the file system of `beside`, and remove it afterwards.
+
+    It is locked while in use, so a later run can tell and remove one that a killed run left.
+    """
+    pattern = f".{glob.escape(beside.name)}.{'[0-9a-f]' * _ID_LENGTH}.tmp"
+    for lock in beside.parent.glob(f"{pattern}/{_LOCK}"):
+        with suppress(OSError), FileLock(lock, blocking=False):  # Timeout is an OSError.
+            shutil.rmtree(lock.parent)
+    scratch = beside.parent / f".{beside.name}.{uuid.uuid4().hex[:_ID_LENGTH]}.tmp"
     try:
         scratch.mkdir(parents=True)
     except OSError as error:
         raise TMNError(f"Cannot write {beside}: {error.strerror}. Choose another place.") from error
     try:
-        yield scratch
+        with FileLock(scratch / _LOCK):
+            yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

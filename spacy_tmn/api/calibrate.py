@@ -8,8 +8,13 @@ from spacy.language import Language
 
 from ..batch.classify import classify_file
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..errors import TMNError, warn
-from ..evaluation.calibration import fit_min_confidence, fit_temperature, fit_thresholds
+from ..errors import warn
+from ..evaluation.calibration import (
+    check_precision,
+    fit_min_confidence,
+    fit_temperature,
+    fit_thresholds,
+)
 from ..evaluation.predictions import Predictions
 from ..evaluation.scores import abstention_scores
 from ..pipeline.component import find_component
@@ -46,11 +51,6 @@ def calibrate(
     if output is not None:
         save_pipeline(nlp, output)
     return nlp
-
-
-def check_precision(precision: float | None) -> None:
-    if precision is not None and not 0 < precision < 1:
-        raise TMNError(f"The precision must lie between 0 and 1, such as 0.95, not {precision:g}.")
 
 
 def _fit(

@@ -9,9 +9,9 @@ from spacy.language import Language
 
 from ..atomic import check_output, replace_path, scratch_dir
 from ..data.corpus.checks import check_labels, decide_multi_label, warn_of_untrained_labels
-from ..data.corpus.folder import DESCRIPTION, Corpus, write_docs
+from ..data.corpus.folder import DESCRIPTION, ENTRIES, SPLITS, Corpus, write_docs
 from ..data.corpus.languages import blank_pipeline, warn_if_unsegmented
-from ..data.corpus.rows import Part, RowReader, open_reader, warn_of_unsplit_labels
+from ..data.corpus.rows import Part, RowReader, open_reader, warn_of_odd_labels
 from ..data.corpus.splits import DEV, TEST, TRAIN, paper_split, shuffled, stratified_split
 from ..data.corpus.store import UNLABELLED, Indices, RowStore
 from ..data.corpus.summary import Summary
@@ -21,7 +21,8 @@ from ..data.readers.table import open_table
 from ..errors import TMNError, warn
 from .fetch import fetch, list_names
 
-_SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
+DEV_SIZE = 0.16
+TEST_SIZE = 0.2
 
 
 def convert(
@@ -33,8 +34,8 @@ def convert(
     lang: str | None = None,
     multi_label: bool | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    dev_size: float = 0.16,
-    test_size: float = 0.2,
+    dev_size: float = DEV_SIZE,
+    test_size: float = TEST_SIZE,
     seed: int = 0,
     min_labels: int = 2,
     data_dir: str | Path | None = None,
@@ -78,8 +79,7 @@ def convert(
             store.summarize(part.summary, part.indices, multi_label)
             say(str(part.summary))
         check_labels(store, main, held_out, multi_label=multi_label, min_labels=min_labels)
-        if options.label_separator is None:
-            warn_of_unsplit_labels(store.labels, main.summary.name)
+        warn_of_odd_labels(store.labels, options, main.summary.name)
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
         if public:
@@ -116,7 +116,7 @@ def _check_request(
         raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. Name another folder.")
     if list(map(str, inputs)).count("-") > 1:
         raise TMNError("Only one input can be standard input. Save the others as files.")
-    for name in (*_SPLITS, DESCRIPTION):
+    for name in ENTRIES:
         check_output(output_dir / name, *inputs)
 
 
@@ -194,7 +194,7 @@ def _write(
     with scratch_dir(output_dir / "corpus" if output_dir.exists() else output_dir) as scratch:
         n_tokens = [
             write_docs(store.rows(rows, multi_label), nlp, scratch / name)
-            for name, rows in zip(_SPLITS, splits, strict=True)
+            for name, rows in zip(SPLITS, splits, strict=True)
         ]
         Corpus(
             folder=scratch,
@@ -210,6 +210,6 @@ def _write(
         output_dir.mkdir(exist_ok=True)
         # The description goes first and comes last, so old and new never pass for one corpus.
         (output_dir / DESCRIPTION).unlink(missing_ok=True)
-        for name in (*_SPLITS, DESCRIPTION):
+        for name in ENTRIES:
             replace_path(scratch / name, output_dir / name)
     return Corpus.open(output_dir)

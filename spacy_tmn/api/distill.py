@@ -1,37 +1,31 @@
 """From any spaCy text classifier to a fast TMN that imitates it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from spacy.language import Language
 
-from ..atomic import check_output, replace_path, scratch_dir
+from ..atomic import check_output, scratch_dir
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
-from ..pipeline.loading import load_pipeline
+from ..pipeline.loading import MODEL, device_of, load_on_device
 from ..training.distillation import write_soft_labels
-from ..training.loop import use_gpu
-from .train import DATA, MODEL, check_output_dir, prepare_corpus, train
+from ..training.options import TrainOptions, takes_train_options
+from ..training.output import DATA, check_output_dir, publish
+from .train import prepare_corpus, settle_options, train_on_corpus
 
 
+@takes_train_options(without=("lang",))
 def distill(
     teacher: str | Path | Language,
     source: str | Path,
     output_dir: str | Path,
     *,
-    dev: str | Path | None = None,
-    unlabelled: str | Path | None = None,
     augment: int = 4,
-    embeddings: str | Path | None = None,
-    multi_label: bool | None = None,
-    config: str | Path = "default",
-    steps: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    seed: int | None = None,
-    gpu_id: int = -1,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
+    train_options: TrainOptions,
 ) -> Path:
     """Train a student on the teacher's scores, and return `output_dir`/model-best.
 
@@ -44,39 +38,22 @@ def distill(
 
     The other arguments are those of `train`.
     """
-    output_dir = Path(output_dir)
-    check_output_dir(output_dir, [source, dev, unlabelled])
+    output_dir, gpu_id = Path(output_dir), train_options.gpu_id
+    check_output_dir(output_dir, [source, train_options.dev, train_options.unlabelled])
     if augment < 0:
         raise TMNError(f"--augment must be 0 or more, not {augment}.")
-    use_gpu(gpu_id)
-    nlp = load_pipeline(teacher)
+    nlp = load_on_device(teacher, gpu_id)
     check_output(output_dir / MODEL, nlp.path)
     check_output(output_dir / DATA, source)
-    with scratch_dir(output_dir / DATA) as scratch:
-        corpus = prepare_corpus(
-            source,
-            scratch / "corpus",
-            dev=dev,
-            unlabelled=unlabelled,
-            lang=nlp.lang,
-            multi_label=multi_label,
-            options=options,
-            seed=seed or 0,
-            log=log,
-        )
+    settings, resumed = settle_options(source, replace(train_options, lang=nlp.lang))
+    with scratch_dir(output_dir / MODEL) as scratch:
+        corpus = prepare_corpus(source, scratch / "corpus", settings, options, log)
         if log:
             n_texts = (corpus.n_labelled + corpus.n_unlabelled) * (1 + augment)
             log(f"The teacher is scoring {n_texts:,} texts")
-        soft = write_soft_labels(nlp, corpus, scratch / DATA, n_copies=augment, seed=seed or 0)
-        replace_path(soft.folder, output_dir / DATA)
-    return train(
-        output_dir / DATA,
-        output_dir,
-        embeddings=embeddings,
-        config=config,
-        steps=steps,
-        overrides=overrides,
-        seed=seed,
-        gpu_id=gpu_id,
-        log=log,
-    )
+        with device_of(teacher, nlp, gpu_id):
+            soft = write_soft_labels(
+                nlp, corpus, scratch / DATA, n_copies=augment, seed=settings.seed or 0
+            )
+        publish(train_on_corpus(soft, scratch, settings, resumed, log), scratch, output_dir)
+    return output_dir / MODEL

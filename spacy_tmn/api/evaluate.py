@@ -17,6 +17,9 @@ from ..evaluation.coherence import topic_quality
 from ..evaluation.collapse import describe_problem
 from ..evaluation.metrics import measure
 from ..evaluation.predictions import Predictions
+from ..model.forward import get_shim
+from ..model.tokens import read_words
+from ..pipeline.classify import make_docs
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 
@@ -64,7 +67,8 @@ def _score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
     topics = [topic["words"] for topic in find_component(nlp).get_topics()]
     if problem := describe_problem(topics):
         warn(problem)
-    tokens = ([token.text for token in nlp.make_doc(text)] for text in texts)
+    normalizer = get_shim(find_component(nlp).model).lexicon.normalizer
+    tokens = read_words(make_docs(nlp, texts), normalizer, nlp.tokenizer)
     return topic_quality(topics, tokens) | {"warning": problem}
 
 

@@ -14,8 +14,6 @@ from ..batch.pool import annotate_in_pool
 from ..batch.ray_data import annotate_on_ray
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-from ..pipeline.loading import load_pipeline
-from ..training.loop import use_gpu
 
 BATCH_SIZE = 1000
 
@@ -56,8 +54,7 @@ def predict(
     output_format = choose_format(path, output_format)
     files = list_files(source)
     protect_input(source, files, path)
-    use_gpu(-1 if ray else gpu_id)
-    annotator = Annotator(load_pipeline(model))
+    annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
     max_length = annotator.nlp.max_length
     batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
     if ray:

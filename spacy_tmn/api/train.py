@@ -1,48 +1,35 @@
 """From a file to a trained, calibrated pipeline."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from spacy.language import Language
 
-from ..atomic import check_output, replace_path, scratch_dir
+from ..atomic import scratch_dir
 from ..data.corpus.folder import Corpus
 from ..data.datasets.public import PUBLIC_SETS
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
+from ..model.device import use_device
 from ..pipeline.component import find_component
-from ..pipeline.loading import FACTORIES, load_pipeline
+from ..pipeline.loading import FACTORIES, MODEL, load_on_device, load_pipeline
 from ..training.config import component_name, make_config, read_config
-from ..training.loop import run_training, use_gpu
-from .calibrate import calibrate, check_precision
+from ..training.loop import run_training
+from ..training.options import TrainOptions, takes_train_options
+from ..training.output import DATA, check_output_dir, publish
+from .calibrate import calibrate
 from .convert import convert
 
-MODEL = "model-best"
-DATA = "training-data"
-_CONFIG = "config.cfg"
 
-
+@takes_train_options()
 def train(
     source: str | Path,
     output_dir: str | Path,
     *,
-    dev: str | Path | None = None,
-    unlabelled: str | Path | None = None,
-    lang: str | None = None,
-    embeddings: str | Path | None = None,
-    multi_label: bool | None = None,
-    config: str | Path = "default",
-    init_from: str | Path | None = None,
-    phrases: bool = False,
-    class_weights: bool = False,
-    precision: float | None = None,
-    steps: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    seed: int | None = None,
-    gpu_id: int = -1,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
+    train_options: TrainOptions,
 ) -> Path:
     """Train through spaCy's loop, and return the path of `output_dir`/model-best.
 
@@ -50,124 +37,96 @@ def train(
 
     Args:
         source: A labelled file, a public data set's name, or a folder made by `convert`.
-        dev: A file to choose and calibrate the model on, in place of 16% of `source`.
-        unlabelled: A file of further texts, for the topics and for self-training.
-        embeddings: See docs/api.md. By default the config's.
-        config: A config file, used as it stands, or the name of a shipped config,
-            whose batch size and steps are scaled to the data.
-        init_from: A saved pipeline to go on from, with its language and architecture.
-        phrases: Let pairs such as "super bowl" be topic words.
-        class_weights: Weigh each label by the inverse of its frequency.
-        precision: Abstain so that this share of the labels given on dev is right.
-        overrides: Config values by dotted key, such as {"training.dropout": 0.3}.
+        output_dir: Where the pipeline, its config and the converted data go.
+        options: How to read the files.
         log: Called with messages. Without it, the training log is not printed either.
+
+    The other keywords are the fields of `TrainOptions`.
     """
     output_dir = Path(output_dir)
-    check_output_dir(output_dir, [source, dev, unlabelled])
-    check_precision(precision)
-    use_gpu(gpu_id)
-    base = read_config(config)
-    old = None if init_from is None else load_pipeline(init_from)
-    if old is not None:
-        lang, multi_label = _inherit(old, lang, multi_label, embeddings)
-    elif Path(config).is_file() and not Corpus.is_corpus(source) and source not in PUBLIC_SETS:
-        lang = lang or base.get("nlp", {}).get("lang")
-    name = component_name(base)
-    if base["components"][name]["factory"] == FACTORIES[1]:
-        multi_label = True
-    initialize = {"embeddings": embeddings, "init_from": init_from}
-    settings: dict[str, Any] = {key: str(value) for key, value in initialize.items() if value}
-    if phrases:
-        settings["phrases"] = True
-    weights = {f"components.{name}.class_weights": "balanced"} if class_weights else {}
-
-    with scratch_dir(output_dir / MODEL) as scratch:
-        corpus = prepare_corpus(
-            source,
-            scratch / DATA,
-            dev=dev,
-            unlabelled=unlabelled,
-            lang=lang,
-            multi_label=multi_label,
-            options=options,
-            seed=seed or 0,
-            min_labels=2 if old is None else 1,
-            log=log,
-        )
-        filled = make_config(
-            config,
-            corpus,
-            seed=seed,
-            steps=steps,
-            initialize=settings,
-            resumed=old,
-            overrides=weights | dict(overrides or {}),
-        )
-        nlp = load_pipeline(run_training(filled, scratch, gpu_id=gpu_id, quiet=log is None))
-        if corpus.n_dev:
-            calibrate(nlp, corpus.dev, precision=precision, log=log)
-        elif precision:
-            warn("There is no dev, so --precision has no effect. Add rows, or give --dev.")
-        _publish(nlp, scratch, output_dir)
+    check_output_dir(output_dir, [source, train_options.dev, train_options.unlabelled])
+    with use_device(train_options.gpu_id), scratch_dir(output_dir / MODEL) as scratch:
+        settings, resumed = settle_options(source, train_options)
+        corpus = prepare_corpus(source, scratch / DATA, settings, options, log)
+        publish(train_on_corpus(corpus, scratch, settings, resumed, log), scratch, output_dir)
     return output_dir / MODEL
 
 
-def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
-    """Refuse to replace what an earlier run did not write."""
-    if output_dir.exists() and not output_dir.is_dir():
-        raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
-    model, data = output_dir / MODEL, output_dir / DATA
-    for path, ours in [(model, (model / "meta.json").is_file()), (data, Corpus.is_corpus(data))]:
-        if path.exists() and not ours and (path.is_file() or any(path.iterdir())):
-            raise TMNError(f"Training would replace {path}. Move it, or choose another folder.")
-    # A converted folder is only read, even if it is the one that an earlier run wrote.
-    for path in (model, data):
-        check_output(path, *(file for file in inputs if file and not Corpus.is_corpus(file)))
-
-
-def _inherit(
-    old: Language, lang: str | None, multi_label: bool | None, embeddings: str | Path | None
-) -> tuple[str | None, bool]:
-    saved = (old.lang, find_component(old).multi_label)
-    if embeddings or lang not in (None, saved[0]) or multi_label not in (None, saved[1]):
+def settle_options(
+    source: str | Path, settings: TrainOptions
+) -> tuple[TrainOptions, Language | None]:
+    """Fill in what the config or the model to go on from decides, and load that model."""
+    config = read_config(settings.config)
+    if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
+        settings = replace(settings, multi_label=True)
+    if settings.init_from is None:
+        has_language = Corpus.is_corpus(source) or source in PUBLIC_SETS
+        if Path(settings.config).is_file() and not has_language:
+            settings = replace(settings, lang=settings.lang or config.get("nlp", {}).get("lang"))
+        return settings, None
+    resumed = load_on_device(settings.init_from, -1)
+    lang, multi_label = resumed.lang, find_component(resumed).multi_label
+    differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
+    if differs or settings.embeddings or settings.keep_case:
         raise TMNError(
-            "With --init-from, the embeddings, the language and whether texts have several labels "
-            "are the saved model's. Leave out --embeddings, --lang and --multi-label."
+            "With --init-from, the embeddings, the language and the kind of labels are the saved "
+            "model's. Leave out --embeddings, --lang, --keep-case and --multi-label."
         )
-    return saved
+    return replace(settings, lang=lang, multi_label=multi_label), resumed
 
 
-def prepare_corpus(source: str | Path, folder: Path, **settings: Any) -> Corpus:
-    """Open a converted folder, or `convert` a file into `folder`, keeping no rows for test."""
+def prepare_corpus(
+    source: str | Path,
+    folder: Path,
+    settings: TrainOptions,
+    options: ReadOptions,
+    log: Callable[[str], None] | None,
+    *,
+    test_size: float = 0.0,
+) -> Corpus:
+    """Open a converted folder, or else `convert` the `source` into `folder`."""
     if not Corpus.is_corpus(source):
-        return convert(source, folder, test_size=0.0, **settings)
+        return convert(
+            source,
+            folder,
+            dev=settings.dev,
+            unlabelled=settings.unlabelled,
+            lang=settings.lang,
+            multi_label=settings.multi_label,
+            options=options,
+            test_size=test_size,
+            seed=settings.seed or 0,
+            min_labels=2 if settings.init_from is None else 1,
+            log=log,
+        )
     corpus = Corpus.open(source)
-    fixed = {
-        "dev": None,
-        "unlabelled": None,
-        "lang": corpus.lang,
-        "multi_label": corpus.multi_label,
-    }
-    if any(settings.get(key) not in (None, value) for key, value in fixed.items()):
+    if (
+        settings.dev
+        or settings.unlabelled
+        or settings.lang not in (None, corpus.lang)
+        or settings.multi_label not in (None, corpus.multi_label)
+    ):
         raise TMNError(
             f"{source} is already converted (language {corpus.lang}, multi-label: "
             f"{corpus.multi_label}). Give --dev, --unlabelled, --lang and --multi-label to "
-            "`spacy-tmn convert`, or train on the original file."
+            "`spacy-tmn convert`, or give the original file."
         )
     return corpus
 
 
-def _publish(nlp: Language, scratch: Path, output_dir: Path) -> None:
-    """Move the run's results into place, the model last."""
-    has_data = (scratch / DATA).exists()
-    if has_data:
-        splits = {split: str(output_dir / DATA / f"{split}.spacy") for split in ("train", "dev")}
-        nlp.config["paths"].update(splits)
-    nlp.to_disk(scratch / "final")
-    if has_data:
-        replace_path(scratch / DATA, output_dir / DATA)
-    copy, previous = output_dir / _CONFIG, output_dir / MODEL / _CONFIG
-    # A config.cfg that is not the previous model's is the user's own.
-    if not copy.exists() or (previous.exists() and copy.read_bytes() == previous.read_bytes()):
-        copy.write_bytes((scratch / "final" / _CONFIG).read_bytes())
-    replace_path(scratch / "final", output_dir / MODEL)
+def train_on_corpus(
+    corpus: Corpus,
+    scratch: Path,
+    settings: TrainOptions,
+    resumed: Language | None = None,
+    log: Callable[[str], None] | None = None,
+) -> Language:
+    """Train in the folder `scratch`, and return the best pipeline, calibrated on dev."""
+    config = make_config(corpus, settings, resumed)
+    with use_device(settings.gpu_id, config):
+        nlp = load_pipeline(run_training(config, scratch, quiet=log is None))
+        if corpus.n_dev:
+            calibrate(nlp, corpus.dev, precision=settings.precision, log=log)
+        elif settings.precision:
+            warn("There is no dev, so --precision has no effect. Add rows, or give --dev.")
+    return nlp

@@ -6,13 +6,17 @@ import json
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ..data.hashtags import HashtagRecipe, tags_of
+from ..pipeline.classify import make_docs
 from ..pipeline.component import TopicMemoryCategorizer, find_component
 from ..pipeline.extensions import register_extensions
+from ..pipeline.loading import device_of, load_on_device
 from .inputs import Batch
 
 _NAMES = ("labels", "confidence", "topic", "topic_name", "cats")
@@ -35,11 +39,20 @@ class Chunk:
 
 
 class Annotator:
-    """Adds a pipeline's predictions to rows, in memory that does not grow with their number."""
+    """Adds a pipeline's predictions to rows, in memory that does not grow with their number.
 
-    def __init__(self, nlp: Language) -> None:
-        find_component(nlp)
-        self.nlp = nlp
+    Args:
+        model: A pipeline, or its name.
+        gpu_id: Where to load and run one that is given by name.
+        hashtags: If given, hashtags that are the model's labels are taken out, as in training.
+    """
+
+    def __init__(
+        self, model: str | Path | Language, gpu_id: int, hashtags: HashtagRecipe | None
+    ) -> None:
+        self.nlp = nlp = load_on_device(model, gpu_id)
+        self._device = (model, nlp, gpu_id)
+        self._hashtags, self._tags = hashtags, tags_of(find_component(nlp).labels)
         # Of components that share a prefix, the last one's extensions are what a Doc holds.
         self._labels = {
             pipe.extension_prefix: pipe.labels
@@ -62,8 +75,13 @@ class Annotator:
         for prefix in self._labels:
             register_extensions(prefix)  # A pipeline that was unpickled has not done so.
         self._n_chars += sum(map(len, batch.texts))
-        with self.nlp.memory_zone() if self._n_chars > _WARM_UP_CHARS else nullcontext():
-            docs = self.nlp.pipe(batch.texts, batch_size=max(len(batch.texts), 1))
+        texts = batch.texts
+        if self._hashtags is not None:
+            texts = [self._hashtags.extract(text, self._tags)[0] for text in texts]
+        zone = self.nlp.memory_zone() if self._n_chars > _WARM_UP_CHARS else nullcontext()
+        # Thinc's device holds for one thread, and Ray calls this in another than the constructor.
+        with device_of(*self._device), zone:
+            docs = self.nlp.pipe(make_docs(self.nlp, texts), batch_size=max(len(batch.texts), 1))
             predictions = [self._describe(doc) for doc in docs]
         columns = self._make_way(dict.fromkeys(batch.columns))
         lines = []

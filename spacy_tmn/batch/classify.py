@@ -8,7 +8,8 @@ import numpy as np
 from spacy.language import Language
 
 from ..data.corpus.rows import Dataset, read_rows
-from ..data.corpus.summary import abridge
+from ..data.corpus.summary import BLANK, abridge
+from ..data.hashtags import tags_of
 from ..data.options import ReadOptions
 from ..errors import TMNError, warn
 from ..evaluation.gold import gold_array, is_labelled
@@ -22,8 +23,16 @@ def classify_file(
 ) -> Predictions:
     """Classify a file's texts. A label of the file that the model lacks is always missed."""
     tmn = find_component(nlp)
-    data = read_rows(file, options, require_labels=require_labels).respelled(tmn.labels)
+    data = read_rows(
+        file,
+        options,
+        require_labels=require_labels,
+        hashtags=tags_of(tmn.labels),
+        several_hashtags=tmn.multi_label,
+    ).respelled(tmn.labels)
     name = data.summary.name
+    if data.summary.skipped.keys() - {BLANK} or (options.hashtags and data.summary.n_unlabelled):
+        warn(data.summary.account_for_rows())
     if not data.rows:
         raise TMNError(f"{name}: there is no row with text. Name its column with --text-column.")
     new = sorted({label for row in data.rows for label in row.labels} - set(tmn.labels))

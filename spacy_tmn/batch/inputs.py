@@ -11,7 +11,10 @@ from ..data.options import ReadOptions
 from ..data.readers.table import open_table
 from ..errors import TMNError, warn
 
-_SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt", ".spacy")
+_SUFFIXES = (
+    *(".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".spacy"),
+    *(".xlsx", ".xls", ".ods"),
+)
 _BATCH_CHARS = 500_000
 """Long texts close a batch early, so that its Docs stay small."""
 

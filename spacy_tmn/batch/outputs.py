@@ -12,6 +12,7 @@ from typing import IO, Any, Literal
 
 from ..atomic import atomic_file
 from ..display.spreadsheet import safe_cell
+from ..display.terminal import printable
 from ..errors import TMNError
 from .annotate import Chunk
 
@@ -46,7 +47,7 @@ def open_output(output: Path | None) -> Iterator[IO[bytes]]:
 
 def write_jsonl(chunks: Iterable[Chunk], file: IO[bytes]) -> None:
     for chunk in chunks:
-        file.write(chunk.jsonl)
+        file.write(printable(chunk.jsonl.decode()).encode() if file.isatty() else chunk.jsonl)
         file.flush()
 
 
@@ -58,21 +59,24 @@ def write_csv(
 ) -> None:
     """The last row may bring a new column, so the rows wait on disk for their header."""
     columns: dict[str, None] = {}
+    on_terminal = file.isatty()
     with tempfile.TemporaryFile() as spool:
         for chunk in chunks:
             columns |= dict.fromkeys(chunk.columns)
             spool.write(chunk.jsonl)
         spool.seek(0)
-        file.write(_csv_line([*columns, *ours]))
+        file.write(_csv_line([*columns, *ours], on_terminal))
         for row in map(json.loads, spool):
             added = (row[key] if label is None else row[key][label] for key, label in ours.values())
             joined = (separator.join(cell) if isinstance(cell, list) else cell for cell in added)
-            file.write(_csv_line([*map(row.get, columns), *joined]))
+            file.write(_csv_line([*map(row.get, columns), *joined], on_terminal))
     file.flush()
 
 
-def _csv_line(values: list[Any]) -> bytes:
+def _csv_line(values: list[Any], on_terminal: bool) -> bytes:
     cells = (json.dumps(v, ensure_ascii=False) if isinstance(v, dict | list) else v for v in values)
+    if on_terminal:
+        cells = (printable(cell) if isinstance(cell, str) else cell for cell in cells)
     line = io.StringIO()
     csv.writer(line).writerow(map(safe_cell, cells))
     return line.getvalue().encode("utf-8", "backslashreplace")

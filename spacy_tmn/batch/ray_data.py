@@ -18,8 +18,6 @@ from spacy.language import Language
 
 from ..data.options import ReadOptions
 from ..errors import TMNError, import_extra
-from ..pipeline.loading import load_pipeline
-from ..training.loop import use_gpu
 from .annotate import Annotator, Chunk
 from .inputs import read_batches
 
@@ -94,8 +92,8 @@ class _Worker:
     def __init__(
         self, model: str | Path | Language, options: ReadOptions, batch_size: int, gpu: bool
     ) -> None:
-        use_gpu(0 if gpu else -1)  # Ray shows a worker only its own GPU.
-        self.annotator = Annotator(load_pipeline(model))
+        # Ray shows a worker only its own GPU.
+        self.annotator = Annotator(model, 0 if gpu else -1, options.hashtags)
         self.settings = (options, batch_size, self.annotator.nlp.max_length)
 
     def __call__(self, files: Mapping[str, Any]) -> Iterator[dict[str, list[bytes]]]:

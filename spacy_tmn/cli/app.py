@@ -1,5 +1,6 @@
 """The typer application, and how it reports errors and warnings."""
 
+import io
 import signal
 import sys
 import warnings
@@ -40,6 +41,10 @@ def main() -> None:
             show_other(message, category, *args, **kwargs)
 
     warnings.showwarning = show
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # As stderr does, for what it cannot encode.
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -1,19 +1,19 @@
 """spacy-tmn compare"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..compare.harness import compare_systems
+from ..compare.harness import NOT_COMPARED, compare_systems
 from ..compare.systems import GROUPS, SYSTEMS
 from ..compare.tables import comparison_tables
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table
 from ..errors import TMNError
 from .app import app, say
-from .options import Lang, MultiLabel, reads_table
-from .run_options import Embeddings, GpuId, RunSeed, Steps
+from .options import reads_table
+from .train_options import trains
 
 
 def _list_systems(wanted: bool) -> None:
@@ -37,6 +37,7 @@ def report_failures(failures: dict[str, str]) -> None:
 
 @app.command("compare")
 @reads_table
+@trains(without=NOT_COMPARED)
 def compare_command(
     source: Annotated[
         str,
@@ -53,29 +54,13 @@ def compare_command(
     dev_only: Annotated[
         bool, typer.Option("--dev-only", help="Score on dev, and leave test unread.")
     ] = False,
-    lang: Lang = None,
-    multi_label: MultiLabel = None,
-    embeddings: Embeddings = None,
-    steps: Steps = None,
-    seed: RunSeed = None,
-    gpu_id: GpuId = -1,
     *,
+    settings: dict[str, Any],
     options: ReadOptions,
 ) -> None:
     """Train TMN and baselines on one split, and set their scores side by side."""
     report = compare_systems(
-        source,
-        output_dir,
-        systems=systems,
-        dev_only=dev_only,
-        lang=lang,
-        multi_label=multi_label,
-        embeddings=embeddings,
-        steps=steps,
-        seed=seed or 0,
-        gpu_id=gpu_id,
-        options=options,
-        log=say,
+        source, output_dir, systems=systems, dev_only=dev_only, options=options, log=say, **settings
     )
     for table in comparison_tables(report):
         table.show()

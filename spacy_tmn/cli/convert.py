@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..api.convert import convert
+from ..api.convert import DEV_SIZE, TEST_SIZE, convert
 from ..data.options import ReadOptions
 from .app import app, say
 from .options import DataDir, Dev, Lang, MultiLabel, Seed, Unlabelled, reads_table
@@ -22,8 +22,8 @@ def convert_command(
     unlabelled: Unlabelled = None,
     lang: Lang = None,
     multi_label: MultiLabel = None,
-    dev_size: Annotated[float, typer.Option(help="Share of labelled rows for dev.")] = 0.16,
-    test_size: Annotated[float, typer.Option(help="Share of labelled rows for test.")] = 0.2,
+    dev_size: Annotated[float, typer.Option(help="Share of labelled rows for dev.")] = DEV_SIZE,
+    test_size: Annotated[float, typer.Option(help="Share of labelled rows for test.")] = TEST_SIZE,
     seed: Seed = 0,
     data_dir: DataDir = None,
     *,

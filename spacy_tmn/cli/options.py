@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,46 +13,54 @@ from ..data.options import Format, ReadOptions
 from ..errors import TMNError
 
 
-def _option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
+def option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, **settings)
 
 
-Lang = Annotated[str | None, _option("--lang", "CODE", "spaCy language code.  [default: en]")]
-Seed = Annotated[int, _option("--seed", "N", "Seed for all random choices.")]
-Dev = Annotated[Path | None, _option("--dev", "FILE", "Dev rows, instead of splitting some off.")]
-Unlabelled = Annotated[Path | None, _option("--unlabelled", "FILE", "More texts to learn from.")]
+Lang = Annotated[str | None, option("--lang", "CODE", "spaCy language code.  [default: en]")]
+Seed = Annotated[int, option("--seed", "N", "Seed for all random choices.")]
+Dev = Annotated[Path | None, option("--dev", "FILE", "Dev rows, instead of splitting some off.")]
+Unlabelled = Annotated[Path | None, option("--unlabelled", "FILE", "More texts to learn from.")]
 MultiLabel = Annotated[
     bool | None,
-    _option("--multi-label/--single-label", None, "By default, multi-label if any row is."),
+    option("--multi-label/--single-label", None, "By default, multi-label if any row is."),
 ]
+GpuId = Annotated[int, typer.Option("--gpu-id", "-g", metavar="N", help="A GPU, or -1 for CPU.")]
 DataDir = Annotated[
-    Path | None, _option("--data-dir", "DIR", "Keep downloads here, not in the user's cache.")
+    Path | None, option("--data-dir", "DIR", "Keep downloads here, not in the user's cache.")
 ]
 
 TextColumn = Annotated[
     list[str] | None,
-    _option("--text-column", "NAME", "Column of the text, by name or number. Repeat to join."),
+    option("--text-column", "NAME", "Column of the text, by name or number. Repeat to join."),
 ]
 LabelColumn = Annotated[
-    str | None, _option("--label-column", "NAME", "Column of the labels, by name or number.")
+    str | None, option("--label-column", "NAME", "Column of the labels, by name or number.")
 ]
 LabelSeparator = Annotated[
-    str | None, _option("--label-separator", "TEXT", "What parts several labels in one cell.")
+    str | None, option("--label-separator", "TEXT", "What parts several labels in one cell.")
 ]
-InputFormat = Annotated[Format | None, _option("--format", None, "Format of the input.")]
-Encoding = Annotated[str | None, _option("--encoding", "NAME", "Encoding of the input.")]
-Sheet = Annotated[str | None, _option("--sheet", "NAME", "Sheet of an Excel workbook.")]
+InputFormat = Annotated[Format | None, option("--format", None, "Format of the input.")]
+Encoding = Annotated[str | None, option("--encoding", "NAME", "Encoding of the input.")]
+Sheet = Annotated[str | None, option("--sheet", "NAME", "Sheet of a workbook.")]
 Header = Annotated[
-    bool | None, _option("--header/--no-header", None, "Whether the table names its columns.")
+    bool | None, option("--header/--no-header", None, "Whether the table names its columns.")
+]
+Quotes = Annotated[
+    bool | None, option("--quotes/--no-quotes", None, "Whether quotes in CSV enclose cells.")
+]
+MissingLabel = Annotated[
+    list[str] | None,
+    option("--missing-label", "MARK", "A label that means none, as NaN. Repeatable."),
 ]
 Hashtags = Annotated[
-    int | None, _option("--hashtags", "N", "Label by the N most frequent hashtags.", min=1)
+    int | None, option("--hashtags", "N", "Label by the N most frequent hashtags.", min=1)
 ]
 DropHashtag = Annotated[
-    list[str] | None, _option("--drop-hashtag", "TAG", "A hashtag that is no label. Repeatable.")
+    list[str] | None, option("--drop-hashtag", "TAG", "A hashtag that is no label. Repeatable.")
 ]
 MergeHashtag = Annotated[
-    list[str] | None, _option("--merge-hashtag", "OLD=NEW", "Count OLD as NEW. Repeatable.")
+    list[str] | None, option("--merge-hashtag", "OLD=NEW", "Count OLD as NEW. Repeatable.")
 ]
 
 
@@ -64,6 +72,8 @@ def read_options(
     encoding: Encoding = None,
     sheet: Sheet = None,
     header: Header = None,
+    quotes: Quotes = None,
+    missing_label: MissingLabel = None,
     hashtags: Hashtags = None,
     drop_hashtag: DropHashtag = None,
     merge_hashtag: MergeHashtag = None,
@@ -85,28 +95,39 @@ def read_options(
         encoding=encoding,
         sheet=sheet,
         header=header,
+        quotes=quotes,
+        missing_labels=tuple(missing_label or ()),
         hashtags=recipe,
     )
 
 
-def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a command's keyword `options: ReadOptions` as the flags of `read_options`.
+def with_flags(
+    keyword: str, flags: Iterable[inspect.Parameter], combine: Callable[..., Any]
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator that shows one `keyword` of a command as many `flags`.
 
-    Put it below `@app.command()`.
+    The command gets what `combine` makes of their values. Put it below `@app.command()`.
     """
-    flags = inspect.signature(read_options).parameters
-    own = inspect.signature(command, eval_str=True).parameters
+    added = list(flags)
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        options = read_options(**{name: arguments.pop(name) for name in flags})
-        command(**arguments, options=options)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            value = combine(**{flag.name: arguments.pop(flag.name) for flag in added})
+            command(**arguments, **{keyword: value})
 
-    parameters = [p for p in (*own.values(), *flags.values()) if p.name != "options"]
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
-    return run
+        own = inspect.signature(command).parameters.values()
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *added) if p.name != keyword]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate
+
+
+reads_table = with_flags(
+    "options", inspect.signature(read_options).parameters.values(), read_options
+)
 
 
 def _parse_merge(pair: str) -> tuple[str, str]:

@@ -16,8 +16,7 @@ from ..batch.outputs import OutputFormat
 from ..data.options import ReadOptions
 from ..display.terminal import console
 from .app import app, say
-from .options import reads_table
-from .run_options import GpuId
+from .options import GpuId, reads_table
 
 _LOG_SECONDS = 10
 

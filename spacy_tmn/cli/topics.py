@@ -10,6 +10,7 @@ from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..display.topics import topics_table
 from ..errors import TMNError
+from ..pipeline.component import find_component
 from ..pipeline.saving import save_pipeline
 from .app import app, say
 from .options import reads_table
@@ -43,7 +44,7 @@ def topics_command(
     topics = describe_topics(
         nlp, texts, output=output, n_words=n_words, n_texts=n_texts, options=options
     )
-    console().print(topics_table(topics))
+    console().print(topics_table(topics, find_component(nlp).state.topic_names))
     if output is not None:
         say(f"Wrote {output}")
     if save is not None:

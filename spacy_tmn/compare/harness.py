@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..api.convert import convert
+from ..api.convert import TEST_SIZE
+from ..api.train import prepare_corpus
 from ..atomic import atomic_file, check_output, scratch_dir
 from ..data.corpus.folder import Corpus
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-from ..training.loop import use_gpu
+from ..model.device import use_device
+from ..training.options import TrainOptions, takes_train_options
 from .plot import plot
 from .results import Results
 from .runner import run_systems
@@ -19,21 +22,20 @@ from .systems import select
 from .tables import comparison_tables
 from .task import Task
 
+NOT_COMPARED = ("config", "init_from", "precision", "overrides")
+"""The options that each system sets for itself."""
 
+
+@takes_train_options(without=NOT_COMPARED)
 def compare_systems(
     source: str | Path,
     output_dir: str | Path,
     *,
     systems: str | Iterable[str] = "default",
     dev_only: bool = False,
-    lang: str | None = None,
-    multi_label: bool | None = None,
-    embeddings: str | Path | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-    gpu_id: int = -1,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
+    train_options: TrainOptions,
 ) -> dict[str, Any]:
     """Train and score systems, and write comparison.json, .md and .png in `output_dir`.
 
@@ -44,20 +46,20 @@ def compare_systems(
         source: A labelled file, a public data set's name, or a folder made by `convert`.
         systems: Names of systems and groups. See docs/compare.md.
         dev_only: Score on dev, and never read the test split.
-        steps: For the neural systems. By default, as many as the data needs.
-        seed: For training. The split is the same for every seed.
+        options: How to read the files.
         log: Called with messages.
+
+    The other keywords are fields of `TrainOptions`, for the neural systems. The split is
+    the same for every seed.
     """
     names, output_dir = select(systems), Path(output_dir)
     stem = output_dir / ("comparison-dev" if dev_only else "comparison")
     check_output(stem.with_suffix(".json"), source)
-    use_gpu(gpu_id)
-    with scratch_dir(stem) as scratch:
-        corpus = open_corpus(
-            source, scratch, lang=lang, multi_label=multi_label, options=options, log=log
+    with use_device(train_options.gpu_id), scratch_dir(stem) as scratch:
+        task = Task(
+            open_corpus(source, scratch, train_options, options, log), scratch, train_options
         )
-        vectors = str(embeddings) if embeddings else None
-        task = Task(corpus, scratch, seed, steps, vectors, gpu_id)
+        corpus = task.corpus
         split = task.dev if dev_only else task.test
         results = Results(output_dir / "results", task, split)
         failures = run_systems(names, task, split, results, log or (lambda message: None))
@@ -68,7 +70,12 @@ def compare_systems(
             "n_texts": len(split.docs),
             "labels": corpus.labels,
             "multi_label": corpus.multi_label,
-            "settings": {"seed": seed, "steps": steps, "embeddings": vectors, "gpu_id": gpu_id},
+            "settings": {
+                "seed": task.seed,
+                "steps": train_options.steps,
+                "embeddings": task.embeddings,
+                "gpu_id": train_options.gpu_id,
+            },
             "systems": score_results(results.all(), split, corpus.labels),
             "failures": failures,
         }
@@ -80,23 +87,13 @@ def compare_systems(
 def open_corpus(
     source: str | Path,
     scratch: Path,
-    *,
-    lang: str | None,
-    multi_label: bool | None = None,
+    settings: TrainOptions,
     options: ReadOptions,
     log: Callable[[str], None] | None,
 ) -> Corpus:
-    """A converted folder as it is, or anything else converted into `scratch`."""
-    if not Corpus.is_corpus(source):
-        folder = scratch / "corpus"
-        return convert(source, folder, lang=lang, multi_label=multi_label, options=options, log=log)
-    corpus = Corpus.open(source)
-    if lang not in (None, corpus.lang) or multi_label not in (None, corpus.multi_label):
-        raise TMNError(
-            f"{source} was converted for the language {corpus.lang} (multi-label: "
-            f"{corpus.multi_label}). Convert it again as it is needed, or give the original file."
-        )
-    return corpus
+    """A converted folder as it is, or anything else converted into `scratch` with a test split."""
+    unseeded = replace(settings, seed=None)
+    return prepare_corpus(source, scratch / "corpus", unseeded, options, log, test_size=TEST_SIZE)
 
 
 def _write(report: dict[str, Any], stem: Path) -> None:

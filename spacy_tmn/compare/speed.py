@@ -10,6 +10,7 @@ from ..atomic import atomic_file, check_output
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
+from ..training.options import TrainOptions
 from .harness import open_corpus
 from .runner import describe_failure
 from .systems import split_names
@@ -46,7 +47,7 @@ def measure_speed(
     check_output(output, source)
     nlp = load_pipeline(model)
     with tempfile.TemporaryDirectory() as folder:
-        corpus = open_corpus(source, Path(folder), lang=nlp.lang, options=options, log=log)
+        corpus = open_corpus(source, Path(folder), TrainOptions(lang=nlp.lang), options, log)
         task = Task(corpus, Path(folder), tune=False)
         texts = _unseen_texts(task)[:n_texts]
         saved, failures = {}, {}

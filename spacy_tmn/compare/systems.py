@@ -30,7 +30,10 @@ class System:
     def settings(self, task: Task) -> dict[str, Any]:
         """All that decides the result, other than the data and the seed. The name does not."""
         if isinstance(self.fit, Network):
-            return self.fit.settings(task) | {"vectors": task.vectors_id, "gpu": task.gpu_id >= 0}
+            return self.fit.settings(task) | {
+                "vectors": task.vectors_id,
+                "gpu": task.settings.gpu_id >= 0,
+            }
         return {"fit": self.fit.__name__, "vectors": task.vectors_id if self.uses_vectors else None}
 
 

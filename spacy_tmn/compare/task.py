@@ -21,6 +21,7 @@ from ..data.corpus.languages import blank_pipeline
 from ..data.readers.docbin import read_docs
 from ..errors import TMNError
 from ..evaluation.gold import gold_array, is_labelled
+from ..training.options import TrainOptions
 
 Bools = NDArray[np.bool_]
 T = TypeVar("T")
@@ -57,14 +58,19 @@ class Task:
     corpus: Corpus
     scratch: Path
     """A folder for the systems' files, which the caller removes."""
-    seed: int = 0
-    steps: int | None = None
-    embeddings: str | None = None
-    gpu_id: int = -1
+    settings: TrainOptions = field(default_factory=TrainOptions)
     tune: bool = True
     """If not, each system keeps the first setting that it would try."""
     _shared: dict[str, tuple[Any, Cost]] = field(default_factory=dict, init=False)
     _borrowed: list[Cost] = field(default_factory=list, init=False)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed or 0
+
+    @property
+    def embeddings(self) -> str | None:
+        return str(self.settings.embeddings) if self.settings.embeddings else None
 
     @cached_property
     def nlp(self) -> Language:

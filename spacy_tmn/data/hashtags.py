@@ -56,3 +56,8 @@ class HashtagRecipe:
     def _aliases(self) -> dict[str, str]:
         pairs = [*self.merge, *((tag, "") for tag in self.drop)]
         return {old.strip("# ").lower(): new.strip("# ").lower() for old, new in pairs}
+
+
+def tags_of(labels: Iterable[str]) -> set[str]:
+    """The hashtags that stand for a trained model's labels."""
+    return {label.lower() for label in labels}

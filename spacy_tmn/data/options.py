@@ -16,13 +16,15 @@ class ReadOptions:
 
     Attributes:
         text_columns: Names, or numbers from 1. Several are joined with a space.
-        label_column: A name, or a number from 1.
+        label_column: A name, or a number from 1. Columns of 0 and 1 are joined by commas.
         label_separator: What parts the labels in one cell. Without it, no cell is split.
         format: The file's format.
         encoding: A codec name, such as "cp1252". A byte order mark overrides it.
-        sheet: The name of an Excel sheet.
+        sheet: The name of a workbook's sheet.
         header: Whether a CSV file or a sheet names its columns.
         hashtags: Take the labels from hashtags in the text, and not from a column.
+        quotes: Whether quotes in a CSV file enclose cells, or are part of the text.
+        missing_labels: Labels that stand for no label, such as "NaN" or "-1".
     """
 
     text_columns: tuple[str, ...] = ()
@@ -33,6 +35,8 @@ class ReadOptions:
     sheet: str | None = None
     header: bool | None = None
     hashtags: HashtagRecipe | None = None
+    quotes: bool | None = None
+    missing_labels: tuple[str, ...] = ()
 
 
 DEFAULT_OPTIONS = ReadOptions()

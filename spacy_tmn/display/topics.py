@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Collection
 from typing import Any
 
 from rich.table import Table
@@ -12,12 +13,12 @@ from .terminal import make_table, plain, shorten
 _TEXT_CHARS = 120
 
 
-def topics_table(topics: list[dict[str, Any]]) -> Table:
-    """The largest topic comes first. A topic's name is shown only if a user has set it."""
+def topics_table(topics: list[dict[str, Any]], named: Collection[int]) -> Table:
+    """The largest topic comes first. Those that a user has `named` show their name."""
     table = make_table("Topic", "Share", "Words", "Speaks for", numbers=("Topic", "Share"))
     for topic in sorted(topics, key=lambda topic: -topic["share"]):
         about = plain(", ".join(topic["words"]))
-        if not topic["name"].startswith(" ".join(topic["words"][:2])):
+        if topic["topic"] in named:
             about = plain("").append(plain(f"{topic['name']}: ", "bold")).append(about)
         for text in topic["texts"]:
             about.append("\n").append(plain(f"“{shorten(text, _TEXT_CHARS)}”", "dim"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..errors import TMNError
 from ..runtime.decisions import Mask
 from .predictions import Array
 from .scores import micro_f1, precision_curve
@@ -75,3 +76,8 @@ def fit_min_confidence(
         return 0.0, float(shown[cut])
     # Midway, so that rounding cannot move a text of dev across the cut.
     return float(levels[cut : cut + 2].mean()), float(shown[cut])
+
+
+def check_precision(precision: float | None) -> None:
+    if precision is not None and not 0 < precision < 1:
+        raise TMNError(f"The precision must lie between 0 and 1, such as 0.95, not {precision:g}.")

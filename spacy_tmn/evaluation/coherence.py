@@ -20,9 +20,10 @@ def topic_quality(topics: Sequence[Words], reference: Iterable[Words]) -> dict[s
     such a word gets the worst score instead: an NPMI of -1 in each pair, and a C_V of 0.
 
     Args:
-        topics: Lower-case words. A phrase is two words joined by a space.
+        topics: Each topic's words. A phrase is two words joined by a space.
         reference: Each text's tokens, unfiltered.
     """
+    topics = [[word.lower() for word in topic] for topic in topics]
     top_words = {word for topic in topics for word in topic}
     texts = _prepare(reference, top_words)
     found = top_words & {word for text in texts for word in text}

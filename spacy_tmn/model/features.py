@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,8 @@ from torch import Tensor
 from ..nn.batch import Bags, Sequences
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Ints, starts_of
-
-
-def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device)
+from .device import to_device
+from .tokens import Tokenizer, clean_doc
 
 
 def make_bags(topic_ids: Ints, lengths: Ints, device: torch.device) -> Bags:
@@ -31,27 +30,59 @@ def make_bags(topic_ids: Ints, lengths: Ints, device: torch.device) -> Bags:
 
 
 class WordCache:
-    """The words met so far, one row each. Row 0 stands for all that have no vector.
+    """The network's inputs for the words met so far. Row 0 stands for all that have no vector.
 
-    A row never changes once written, so a batch may read a cache while another adds to it.
+    A row never changes once written, so a batch may read the cache while another adds to it.
+
+    Args:
+        lexicon: Where the inputs come from.
+        n_rows: Its size, which is fixed.
+
+    Attributes:
+        rows: The row of each token, by the hash of its text.
+        unclean: The hashes of tokens whose Doc has to be cleaned and tokenized again.
     """
 
     def __init__(self, lexicon: Lexicon, n_rows: int) -> None:
         self.lexicon = lexicon
         self.n_rows = n_rows
         self.rows: dict[int, int] = {}
+        self.unclean: set[int] = set()
         self.vectors = np.zeros((n_rows, lexicon.width), dtype=np.float32)
         self.word_ids = np.zeros((n_rows, lexicon.n_ids), dtype=np.int64)
         self.topic_ids = np.full(n_rows, -1, dtype=np.int64)
+        self._word_rows: dict[str, int] = {}
+        self._on_device: Tensor | None = None
+        self._n_uploaded = 0
+        self._lock = threading.Lock()
 
     def add(self, keys: list[int], strings: StringStore) -> None:
-        words = [strings[key] for key in keys]
-        rows = np.arange(len(keys)) + len(self.rows) + 1
-        self.vectors[rows] = vectors = self.lexicon.embed(words)
-        self.word_ids[rows] = word_ids = self.lexicon.word_ids(words)
-        self.topic_ids[rows] = topic_ids = self.lexicon.topic_ids(words)
+        """Give rows to new tokens. Tokens that are one word share a row."""
+        lexicon, tokens = self.lexicon, [strings[key] for key in keys]
+        words = list(map(lexicon.spell, tokens))
+        new = [word for word in dict.fromkeys(words) if word not in self._word_rows]
+        rows = np.arange(len(new)) + len(self._word_rows) + 1
+        self.vectors[rows] = vectors = lexicon.embed(new)
+        self.word_ids[rows] = word_ids = lexicon.word_ids(new)
+        self.topic_ids[rows] = topic_ids = lexicon.topic_ids(new)
         known = vectors.any(1) | word_ids.any(1) | (topic_ids >= 0)
-        self.rows.update(zip(keys, (rows * known).tolist(), strict=True))
+        self._word_rows.update(zip(new, (rows * known).tolist(), strict=True))
+        self.unclean.update(compress(keys, map(lexicon.normalizer.needs_cleaning, tokens)))
+        self.rows.update(zip(keys, map(self._word_rows.__getitem__, words), strict=True))
+
+    def get_vectors(self, rows: Ints, device: torch.device) -> Tensor:
+        """The vectors in these rows, on the `device`. A GPU is sent each one only once."""
+        if device.type == "cpu":
+            return torch.from_numpy(self.vectors[rows])
+        with self._lock:
+            if self._on_device is None or self._on_device.device != device:
+                self._on_device = torch.zeros(self.vectors.shape, device=device)
+                self._n_uploaded = 0
+            start, end = self._n_uploaded, len(self._word_rows) + 1
+            if end > start:
+                self._on_device[start:end] = to_device(self.vectors[start:end], device)
+                self._n_uploaded = end
+            return self._on_device.index_select(0, to_device(rows, device))
 
 
 @dataclass(frozen=True)
@@ -110,7 +141,7 @@ class TokenBatch:
             rows, places = self.rows, np.arange(len(self.rows))
             context = context.index_select(0, to_device(self.positions, device))
         return Sequences(
-            vectors=to_device(self.cache.vectors[rows], device),
+            vectors=self.cache.get_vectors(rows, device),
             word_ids=to_device(self.cache.word_ids[rows], device),
             topic_ids=to_device(self.cache.topic_ids[rows], device),
             tokens=to_device(self.pad(places + 1), device),
@@ -128,32 +159,58 @@ class TokenBatch:
 
 
 class Featurizer:
-    """Turns Docs into `TokenBatch`. It remembers `max_words` words, then starts a new cache."""
+    """Turns Docs into a `TokenBatch`.
 
-    def __init__(self, lexicon: Lexicon, max_words: int) -> None:
+    Args:
+        lexicon: The model's words.
+        tokenizer: The pipeline's, for texts that have to be cleaned.
+        max_words: How many distinct tokens to remember before starting a new cache.
+    """
+
+    def __init__(self, lexicon: Lexicon, tokenizer: Tokenizer | None, max_words: int) -> None:
         self.lexicon = lexicon
+        self.tokenizer = tokenizer
         self.max_words = max_words
         self._cache = WordCache(lexicon, 1)
         self._lock = threading.Lock()
 
     def __call__(self, docs: Sequence[Doc]) -> TokenBatch:
-        # On short texts, this takes half the time of `Doc.to_array`.
-        keys = [token.lower for doc in docs for token in doc]
+        cache, keys, rows = self._find_rows(docs)
+        positions = np.arange(len(rows))
+        if cache.unclean and not cache.unclean.isdisjoint(keys):
+            docs, positions = self._clean(docs, cache.unclean)
+            cache, _, rows = self._find_rows(docs)
         lengths = np.fromiter(map(len, docs), dtype=np.int64, count=len(docs))
-        cache = self._cache
-        try:
-            rows = _look_up(cache, keys)
-        except KeyError:
-            cache = self._meet(docs, keys)
-            rows = _look_up(cache, keys)
         topic_ids = self.lexicon.join_phrases(cache.topic_ids[rows], lengths)
-        texts = TokenBatch(cache, rows, topic_ids, np.arange(len(rows)), lengths)
+        texts = TokenBatch(cache, rows, topic_ids, positions, lengths)
         return texts if rows.all() else texts.keep(rows > 0)
 
-    def _meet(self, docs: Sequence[Doc], keys: list[int]) -> WordCache:
+    def _find_rows(self, docs: Sequence[Doc]) -> tuple[WordCache, list[int], Ints]:
+        # On short texts, this takes half the time of `Doc.to_array`.
+        keys = [token.orth for doc in docs for token in doc]
+        cache = self._cache
+        try:
+            return cache, keys, _look_up(cache, keys)
+        except KeyError:
+            cache = self._add_tokens(docs, keys)
+            return cache, keys, _look_up(cache, keys)
+
+    def _clean(self, docs: Sequence[Doc], unclean: set[int]) -> tuple[list[Doc], Ints]:
+        """The cleaned Docs, and each of their tokens' place among those of `docs`."""
+        cleaned, start = [], 0
+        positions: list[int] = []
+        for doc in docs:
+            is_clean = unclean.isdisjoint([token.orth for token in doc])
+            new, origins = (doc, range(len(doc))) if is_clean else clean_doc(doc, self.tokenizer)
+            cleaned.append(new)
+            positions += [start + origin for origin in origins]
+            start += len(doc)
+        return cleaned, np.array(positions, dtype=np.int64)
+
+    def _add_tokens(self, docs: Sequence[Doc], keys: list[int]) -> WordCache:
         strings = docs[0].vocab.strings
         if any(doc.vocab is not docs[0].vocab for doc in docs):
-            strings = StringStore([token.lower_ for doc in docs for token in doc])
+            strings = StringStore([token.text for doc in docs for token in doc])
         distinct = list(dict.fromkeys(keys))
         with self._lock:
             cache = self._cache

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from spacy.tokens import Doc
-from thinc.api import Model, torch2xp, xp2torch
+from thinc.api import Model, get_array_module, torch2xp, xp2torch
 from torch import Tensor
 
 from ..errors import TMNError
+from ..nn.network import TopicMemoryNetwork
 from ..vocab.vectors import Floats, Ints
-from .features import TokenBatch, to_device
+from .device import to_host
+from .features import TokenBatch
 from .shim import NetworkShim
 
 
@@ -29,34 +31,41 @@ class Outputs:
 
 @dataclass(frozen=True)
 class TrainBatch:
-    """A training batch, and what to do with which of its Docs."""
+    """A training batch, and what to do with which of its Docs.
+
+    Attributes:
+        docs: All of the batch, in the order that a listener expects.
+        topic_rows: The Docs that the topic model learns from.
+        labelled_rows: The Docs to classify.
+        pseudo_rows: Docs to classify twice: whole, for a pseudo-label, and with tokens left out.
+        token_dropout: The share of those Docs' tokens to leave out.
+    """
 
     docs: Sequence[Doc]
     topic_rows: Ints
-    """The Docs that the topic model learns from."""
-    labelled: Ints
-    """The Docs to classify."""
-    guessed: Ints
-    """Docs to classify twice: as they are, for a target, and then with words left out."""
+    labelled_rows: Ints
+    pseudo_rows: Ints
     token_dropout: float = 0.0
-    """The share of words to leave out."""
 
 
 @dataclass(frozen=True)
 class TrainOutputs:
-    """What came of a `TrainBatch`."""
+    """The network's outputs for a `TrainBatch`, still on its device and in autograd's graph.
 
-    logits: Floats
-    """(heads, Docs, labels): for the labelled Docs, then the guessed ones."""
-    pseudo_logits: Floats
-    """Logits of the guessed Docs as they are, without dropout."""
-    topic_loss: float
-    """Summed over the topic_rows Docs."""
+    Attributes:
+        logits: (heads, Docs, labels), for the labelled rows and then the pseudo rows.
+        pseudo_logits: (Docs, labels), for the pseudo rows as they are and without dropout.
+        topic_loss: Summed over the topic rows.
+    """
+
+    logits: Tensor
+    pseudo_logits: Tensor
+    topic_loss: Tensor
 
 
-Gradient = tuple[Floats, float]
-"""Of the loss, with respect to an `TrainOutputs`'s logits and to its topic loss."""
-TMNModel = Model[Any, Any]
+Backprop = Callable[[Tensor], list[Doc]]
+"""Takes the loss that was computed from the `TrainOutputs`, and accumulates its gradients."""
+TMNModel = Model[Sequence[Doc] | TrainBatch, Any]
 
 
 def get_shim(model: TMNModel) -> NetworkShim:
@@ -65,11 +74,11 @@ def get_shim(model: TMNModel) -> NetworkShim:
 
 def forward(
     model: TMNModel, inputs: Sequence[Doc] | TrainBatch, is_train: bool
-) -> tuple[Outputs | TrainOutputs, Callable[[Gradient], list[Doc]]]:
+) -> tuple[Outputs | TrainOutputs, Backprop]:
     """Give `Outputs` for Docs. In training, give `TrainOutputs` for a `TrainBatch` or Docs."""
     if not isinstance(inputs, TrainBatch):
         if not is_train:
-            return _predict(model, inputs), lambda gradient: []
+            return _predict(model, inputs), lambda loss: []
         everything = np.arange(len(inputs))
         inputs = TrainBatch(inputs, everything, everything, everything[:0])
     return _begin_update(model, inputs)
@@ -89,29 +98,23 @@ def read_context(
     if not any(lengths):
         return network.output.weight.new_zeros(0, network.sizes.context_width), lambda: None
     arrays, backprop = model.layers[0](list(docs), is_train)
-    rows = model.ops.xp.concatenate([array for array in arrays if array.size])
+    filled = [array for array in arrays if array.size]
+    rows = get_array_module(filled[0]).concatenate(filled)
     if not rows.any() and any(doc.text.strip() for doc in docs):
         raise TMNError(
             "The TMN component got no vectors from the transformer or tok2vec that it listens "
             "to. Enable that component and keep it earlier in the pipeline."
         )
-    context = xp2torch(rows, requires_grad=is_train, device=network.device)
+    context = xp2torch(rows, device=network.device).requires_grad_(is_train)
 
     def send_gradient() -> None:
         gradient = torch.zeros_like(context) if context.grad is None else context.grad
+        # Thinc's layers stay on the CPU when the network reaches a GPU without CuPy.
+        gradient = gradient.cpu() if isinstance(rows, np.ndarray) else gradient
         parts = zip(gradient.split(lengths), arrays, strict=True)
         backprop([torch2xp(part).reshape(array.shape) for part, array in parts])
 
     return context, send_gradient
-
-
-def to_host(*tensors: Tensor) -> list[Floats]:
-    """Bring tensors to the host in one copy, since each copy waits for the GPU."""
-    if tensors[0].is_cpu:
-        return [tensor.detach().numpy() for tensor in tensors]
-    flat = torch.cat([tensor.detach().flatten() for tensor in tensors]).cpu()
-    parts = flat.split([tensor.numel() for tensor in tensors])
-    return [part.view(tensor.shape).numpy() for part, tensor in zip(parts, tensors, strict=True)]
 
 
 def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
@@ -126,35 +129,41 @@ def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
     return Outputs(logits, topics, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0)
 
 
-def _begin_update(
-    model: TMNModel, batch: TrainBatch
-) -> tuple[TrainOutputs, Callable[[Gradient], list[Doc]]]:
+def _begin_update(model: TMNModel, batch: TrainBatch) -> tuple[TrainOutputs, Backprop]:
     shim = get_shim(model)
     device = shim.network.device
     context, send_gradient = read_context(model, batch.docs, is_train=True)
     half = shim.options.mixed_precision and device.type == "cuda"
-    # bfloat16 has the range of float32, so gradients need no scaling.
-    with torch.autocast("cuda", dtype=torch.bfloat16, enabled=half):
-        logits, pseudo_logits, topic_loss = run_batch(
-            shim, batch, shim.featurizer(batch.docs), context, model.attrs["dropout_rate"]
+    # bfloat16 has the range of float32, so gradients need no scaling. Before torch 2.13, the
+    # cache would keep the casts of the pseudo-labels' pass, which have no gradient.
+    with torch.autocast("cuda", dtype=torch.bfloat16, enabled=half, cache_enabled=False):
+        outputs = run_batch(
+            shim.network, batch, shim.featurizer(batch.docs), context, model.attrs["dropout_rate"]
         )
 
-    def backprop(gradient: Gradient) -> list[Doc]:
-        loss = (logits * to_device(gradient[0], device)).sum() + gradient[1] * topic_loss
+    def backprop(loss: Tensor) -> list[Doc]:
         if loss.requires_grad:
             loss.backward()
         send_gradient()
         return []
 
-    on_host = to_host(logits, pseudo_logits, topic_loss)
-    return TrainOutputs(on_host[0], on_host[1], float(on_host[2])), backprop
+    return outputs, backprop
 
 
 def run_batch(
-    shim: NetworkShim, batch: TrainBatch, texts: TokenBatch, context: Tensor | None, dropout: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The parts of an `TrainOutputs`, still on the device."""
-    network = shim.network
+    network: TopicMemoryNetwork,
+    batch: TrainBatch,
+    texts: TokenBatch,
+    context: Tensor | None,
+    dropout: float,
+) -> TrainOutputs:
+    """The forward pass of training.
+
+    Args:
+        texts: The tokens of `batch.docs`.
+        context: The tok2vec's rows for those tokens, if there is one.
+        dropout: The rate before the last layer.
+    """
     device = network.device
     pseudo_logits = network.output.weight.new_zeros(0, network.sizes.n_labels)
     logits, topic_loss, weights = pseudo_logits[None], pseudo_logits.sum(), None
@@ -164,11 +173,11 @@ def run_batch(
         bags = texts.select(batch.topic_rows).bags(device)
         topic_loss = network.topics.loss(bags, weights).sum().float()
         network.topics.track_mixture(bags)
-    chosen = texts.select(np.concatenate([batch.labelled, batch.guessed]))
+    chosen = texts.select(np.concatenate([batch.labelled_rows, batch.pseudo_rows]))
     if len(chosen):
         topics = network.topics.describe(weights)
-        if len(batch.guessed):
-            whole = texts.select(batch.guessed)
+        if len(batch.pseudo_rows):
+            whole = texts.select(batch.pseudo_rows)
             with torch.no_grad():
                 network.eval()
                 pseudo_logits = network(
@@ -176,10 +185,10 @@ def run_batch(
                 )[0]
                 network.train()
             token_dropout = np.where(
-                np.arange(len(chosen)) < len(batch.labelled), 0.0, batch.token_dropout
+                np.arange(len(chosen)) < len(batch.labelled_rows), 0.0, batch.token_dropout
             )
             chosen = chosen.keep(
                 np.random.random(len(chosen.rows)) >= token_dropout.repeat(chosen.lengths)
             )
         logits = network(chosen.sequences(device, context), chosen.bags(device), topics, dropout)
-    return logits, pseudo_logits, topic_loss
+    return TrainOutputs(logits, pseudo_logits, topic_loss)

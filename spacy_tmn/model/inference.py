@@ -7,7 +7,8 @@ from torch import Tensor
 
 from ..nn.network import TopicMemoryNetwork
 from ..vocab.vectors import Floats
-from .features import TokenBatch, to_device
+from .device import to_device
+from .features import TokenBatch
 from .word_table import WordTable, can_tabulate
 
 _GROUP_TOKENS = 8192

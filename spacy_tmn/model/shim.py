@@ -7,16 +7,18 @@ from typing import Any
 
 import srsly
 import torch
-from thinc.api import Optimizer, Shim, get_torch_default_device
+from thinc.api import Optimizer, Shim
 
 from ..errors import TMNError
 from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.optimizer import NetworkOptimizer
 from ..runtime.files import Files
 from ..vocab.lexicon import Lexicon
+from .device import current_device
 from .features import Featurizer
 from .inference import Predictor
 from .storage import load_model, save_model
+from .tokens import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,28 @@ class RunOptions:
 
 
 class NetworkShim(Shim):
-    """Starts empty, and gets its network from `initialize` or from saved files."""
+    """Starts empty, and gets its network from `initialize` or from saved files.
+
+    Args:
+        spec: The network's parts, as the config names them.
+        options: How to run it.
+
+    Attributes:
+        tokenizer: The pipeline's, for texts that are tokenized again without their HTML.
+    """
 
     def __init__(self, spec: NetworkSpec, options: RunOptions) -> None:
         super().__init__(None)
         self.spec = spec
         self.options = options
+        self.tokenizer: Tokenizer | None = None
         self._lexicon: Lexicon | None = None
         self._featurizer: Featurizer | None = None
         self._predictor: Predictor | None = None
 
     def install(self, network: TopicMemoryNetwork, lexicon: Lexicon) -> None:
         _keep_forks_from_hanging()
-        self._model = network.to(get_torch_default_device()).eval()
+        self._model = network.to(current_device()).eval()
         self._lexicon = lexicon
         self._optimizer = self._featurizer = self._predictor = None
 
@@ -65,7 +76,7 @@ class NetworkShim(Shim):
     @property
     def featurizer(self) -> Featurizer:
         if self._featurizer is None:
-            self._featurizer = Featurizer(self.lexicon, self.options.table_size)
+            self._featurizer = Featurizer(self.lexicon, self.tokenizer, self.options.table_size)
         return self._featurizer
 
     @property
@@ -108,10 +119,16 @@ class NetworkShim(Shim):
 
     def __getstate__(self) -> dict[str, Any]:
         # As files, since multiprocessing would move pickled tensors to shared memory.
-        return {"spec": self.spec, "options": self.options, "files": self.to_files()}
+        return {
+            "spec": self.spec,
+            "options": self.options,
+            "tokenizer": self.tokenizer,
+            "files": self.to_files(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         NetworkShim.__init__(self, state["spec"], state["options"])
+        self.tokenizer = state["tokenizer"]
         if state["files"]:
             self.from_files(state["files"])
 

@@ -12,13 +12,18 @@ from ..errors import TMNError
 from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..runtime.files import REMEDY, Files, read_file
 from ..vocab.lexicon import Lexicon
+from ..vocab.normalize import Normalizer
 from ..vocab.vectors import VECTOR_KINDS
+
+_FORMAT_1_NORMALIZER = {"unicode": False}
 
 
 def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes]:
     description = {
         "sizes": asdict(network.sizes),
         "vectors": lexicon.vectors.kind,
+        "vectors_source": lexicon.vectors.source,
+        "normalizer": asdict(lexicon.normalizer),
         "words": lexicon.words,
         "characters": lexicon.characters,
         "topic_words": lexicon.topic_words,
@@ -44,7 +49,10 @@ def load_model(files: Files, spec: NetworkSpec) -> tuple[TopicMemoryNetwork, Lex
             words=description["words"],
             characters=description["characters"],
             topic_words=description["topic_words"],
-            vectors=VECTOR_KINDS[description["vectors"]](vectors["table"], index),
+            vectors=VECTOR_KINDS[description["vectors"]](
+                vectors["table"], index, description.get("vectors_source")
+            ),
+            normalizer=Normalizer(**description.get("normalizer", _FORMAT_1_NORMALIZER)),
             centre=vectors["centre"],
         )
         sizes = Sizes(**description["sizes"])

@@ -157,7 +157,7 @@ class FoldedTopicEncoder:
         sums = self._sum_rows(texts)
         width, n_topics = self.to_mean.shape
         cosines, vectors = sums[:, width : width + n_topics], sums[:, width + n_topics :]
-        norms = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
         scales = 1 / np.maximum(norms, 1e-12)
         hidden = sums[:, :width] * scales
         hidden += self.hidden_bias

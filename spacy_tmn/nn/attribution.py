@@ -43,8 +43,7 @@ def attribute(
     network: TopicMemoryNetwork, sequences: Sequences, bags: Bags, direction: Tensor
 ) -> Attributions:
     """Share out `direction` · logits, for a batch of one text, as gradient times input."""
-    # cuDNN's LSTM has no backward pass outside training.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    with torch.enable_grad():
         mixture = network.topics.mixture(bags)
         recalled = network.read(sequences, mixture, network.topics.describe(), trace=True)
         score = network.classify(recalled, sequences.tokens)[0] @ direction

@@ -1,6 +1,7 @@
 """From a sequence, (B, S, E), and its lengths, (B,), to one vector a text."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +83,17 @@ class LSTM(nn.Module):
         )
         self.attention = nn.Linear(self.output_width, 1, bias=False) if attention else None
 
+    def train(self, mode: bool = True) -> Self:
+        """Stay in training mode, where alone cuDNN has the backward pass that explanations need.
+
+        With no dropout, the outputs are the same in both modes.
+        """
+        return super().train(True)
+
+    # Under autocast, cuDNN would use float16, whose gradients need scaling.
+    @torch.autocast("cuda", enabled=False)
     def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
+        sequence = sequence.float()
         positions = torch.arange(sequence.shape[1], device=sequence.device)
         from_end = lengths[:, None] - 1 - positions
         mirror = from_end.clamp(min=0)

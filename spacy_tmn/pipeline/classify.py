@@ -11,14 +11,20 @@ from spacy.util import minibatch
 from ..errors import TMNError
 from ..evaluation.predictions import Predictions
 from ..model.forward import Outputs
+from ..model.tokens import tokenize
 from .component import find_component
 from .explanation import Explanation
+
+
+def make_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
+    """Tokenize users' texts. Our commands all do it here, where no text takes very long."""
+    return (tokenize(nlp.make_doc, text) for text in texts)
 
 
 def prepare_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
     """Docs as they reach the TMN component, so with the output of a transformer before it."""
     own = [pipe for _, pipe in nlp.pipeline].index(find_component(nlp))
-    return nlp.pipe(texts, disable=nlp.pipe_names[own:])
+    return nlp.pipe(make_docs(nlp, texts), disable=nlp.pipe_names[own:])
 
 
 def classify_texts(nlp: Language, texts: Sequence[str]) -> Predictions:

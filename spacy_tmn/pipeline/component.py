@@ -16,10 +16,13 @@ from spacy.vocab import Vocab
 from thinc.api import Optimizer, set_dropout_rate
 
 from ..errors import TMNError
+from ..model.device import to_host
 from ..model.forward import Outputs, TMNModel, get_shim
+from ..model.tokens import Tokenizer, stop_words_of
 from ..runtime.decisions import Calibration
 from ..runtime.files import read_file, read_folder, write_folder
 from ..runtime.state import State
+from ..vocab.normalize import Normalizer
 from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS, VocabularyRules
 from .embeddings import vector_source
 from .explanation import Explanation, explain
@@ -33,7 +36,19 @@ from .warm_start import SavedModel, warm_start
 
 
 class TopicMemoryCategorizer(TrainablePipe):
-    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words` and `doc._.predicted_labels`."""
+    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words` and `doc._.predicted_labels`.
+
+    Args:
+        vocab: The pipeline's vocabulary.
+        model: A `spacy_tmn.TMN.v1` model.
+        name: The component's name, under which its losses are reported.
+        multi_label: Whether a text can have any number of labels, and not exactly one.
+        settings: The losses' weights and schedule.
+        threshold: The probability from which a label applies, in a multi-label model.
+        extension_prefix: Goes before the names of the Doc extensions.
+        scorer: Scores examples for `nlp.evaluate`.
+        tokenizer: The pipeline's. Without it, HTML tags in a text are read as words.
+    """
 
     def __init__(
         self,
@@ -46,8 +61,10 @@ class TopicMemoryCategorizer(TrainablePipe):
         threshold: float,
         extension_prefix: str,
         scorer: Callable[..., dict[str, Any]] | None,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
         register_extensions(extension_prefix)
+        get_shim(model).tokenizer = tokenizer
         self.vocab = vocab
         self.model = model
         self.name = name
@@ -204,25 +221,24 @@ class TopicMemoryCategorizer(TrainablePipe):
         if not any(len(example.predicted) for example in examples):
             return losses
         if self._objective is None:
-            state = self.state
-            self._objective = JointObjective(
-                self._settings, state.labels, state.prior, multi_label=state.multi_label
-            )
+            self._objective = JointObjective(self._settings, self.state)
         examples += self._replay.draw(len(examples))
-        batch = self._objective.plan(examples, self.state.steps, joint=joint)
+        batch = self._objective.make_batch(examples, self.state.steps, joint=joint)
         set_dropout_rate(self.model, drop)
         outputs, backprop = self.model.begin_update(batch)
-        loss, gradient = self._objective.mark(examples, batch, outputs)
-        if not math.isfinite(loss + outputs.topic_loss):
+        loss, summed = self._objective.get_loss(examples, batch, outputs)
+        backprop(loss)
+        # Last, since it waits for a GPU to finish.
+        label_loss, topic_loss = map(float, to_host(summed, outputs.topic_loss))
+        if not math.isfinite(label_loss + topic_loss):
             raise TMNError(
                 f"The loss of '{self.name}' turned NaN or infinite at step {self.state.steps}. "
                 "Lower [training.optimizer] learn_rate, and check the vectors for NaN."
             )
-        backprop(gradient)
         if sgd not in (None, False):
             self.finish_update(sgd)
-        losses[self.name] += loss
-        losses[f"{self.name}_topics"] += outputs.topic_loss
+        losses[self.name] += label_loss
+        losses[f"{self.name}_topics"] += topic_loss
         return losses
 
     def finish_update(self, sgd: Optimizer) -> None:
@@ -243,12 +259,33 @@ class TopicMemoryCategorizer(TrainablePipe):
         max_words: int = MAX_WORDS,
         max_topic_words: int = MAX_TOPIC_WORDS,
         phrases: bool = False,
+        keep_case: bool = False,
     ) -> None:
-        """Build the vocabulary and the network. See docs/api.md for the settings."""
-        data = scan_examples(get_examples, nlp, multi_label=self.multi_label)
+        """Build the vocabulary and the network from all the training examples.
+
+        Args:
+            get_examples: Returns the training examples, with and without labels.
+            nlp: The pipeline that the component is part of.
+            labels: Labels to put first. Others in the examples are added.
+            embeddings: The name of the frozen word vectors, "auto" or "none". By default
+                the pipeline's own, or else vectors fitted on the examples.
+            init_from: A saved pipeline to go on from.
+            min_texts, max_words, max_topic_words, phrases: See `VocabularyRules`.
+            keep_case: Read "US" and "us" as two words. With `init_from`, as that model does.
+        """
+        shim, lang = get_shim(self.model), self.vocab.lang or "xx"
+        old = None if init_from is None else find_component(load_pipeline(init_from), self.name)
+        normalizer = Normalizer(lang, keep_case)
+        if old is not None:
+            normalizer = get_shim(old.model).lexicon.normalizer
+        if nlp is not None:
+            shim.tokenizer = nlp.tokenizer
+        data = scan_examples(
+            get_examples, nlp, normalizer, shim.tokenizer, multi_label=self.multi_label
+        )
         rules = VocabularyRules.for_corpus(
             data.corpus,
-            (nlp or spacy.util.get_lang_class(self.vocab.lang or "xx")).Defaults,
+            stop_words_of((nlp or spacy.util.get_lang_class(lang)).Defaults),
             min_texts=min_texts,
             max_words=max_words,
             max_topic_words=max_topic_words,
@@ -257,11 +294,10 @@ class TopicMemoryCategorizer(TrainablePipe):
         known = [*self.labels, *(labels or [])]
         for tok2vec in self.model.layers:
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])
-        if init_from is None:
+        if old is None:
             vectors = vector_source(embeddings, self.vocab)
             self._reset(init_model(self.model, data, rules, known, vectors))
         else:
-            old = find_component(load_pipeline(init_from), self.name)
             saved = SavedModel(old.model, old.state, old.vocab)
             self._reset(*warm_start(self.model, saved, data, rules, known))
 

@@ -13,13 +13,15 @@ from spacy.vocab import Vocab
 from thinc.api import to_numpy
 
 from ..errors import TMNError
-from ..vocab.vectors import LoadVectors, PieceVectors, Vectors, WordVectors
+from ..vocab.vectors import LoadVectors, PieceVectors, SpelledPieceVectors, Vectors, WordVectors
+from .hub import download
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDINGS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNSEEN_WORDS = 100_000
 """How many words of a word table are kept besides the training words."""
 
+_TRANSFORMER_FILES = ("tokenizer.json", "model.safetensors")
 _TABLE_NAMES = (
     "word_embeddings.weight",
     "embed_tokens.weight",
@@ -46,10 +48,10 @@ def load_embeddings(name: str, *, lang: str, words: Sequence[str]) -> Vectors:
     if (path / "config.cfg").is_file():
         return from_vocab(spacy.load(path).vocab, words, name)
     if path.is_dir():
-        return _from_transformer(path / "tokenizer.json", path / "model.safetensors", name)
+        return _from_transformer(path, name)
     if name in spacy.util.get_installed_models():
         return from_vocab(spacy.load(name).vocab, words, name)
-    return _from_transformer(*_download(name), name)
+    return _from_hub(name)
 
 
 def from_vocab(vocab: Vocab, words: Sequence[str], name: str) -> WordVectors:
@@ -64,24 +66,20 @@ def from_vocab(vocab: Vocab, words: Sequence[str], name: str) -> WordVectors:
     return _cut_down(entries, to_numpy(vectors.data), words)
 
 
-def _download(name: str) -> tuple[Path, Path]:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    def fetch(file: str) -> Path:
-        cached = try_to_load_from_cache(name, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
-
+def _from_hub(name: str) -> PieceVectors:
     try:
-        return fetch("tokenizer.json"), fetch("model.safetensors")
+        folder, revision = download(name, _TRANSFORMER_FILES)
     except Exception as error:  # The hub's client raises types of several libraries.
         cause = str(error).strip().partition("\n")[0]
         raise TMNError(
             f"The embeddings '{name}' are no file, folder or installed pipeline, and the Hugging "
             f"Face hub could not be reached or does not serve them ({cause}) {_CHOICES}"
         ) from error
+    return _from_transformer(folder, name, f"{name}@{revision}")
 
 
-def _from_transformer(tokenizer: Path, weights: Path, name: str) -> PieceVectors:
+def _from_transformer(folder: Path, name: str, source: str | None = None) -> PieceVectors:
+    tokenizer, weights = (folder / file for file in _TRANSFORMER_FILES)
     for path in (tokenizer, weights):
         if not path.is_file():
             raise TMNError(f"The folder '{name}' has no {path.name}. {_CHOICES}")
@@ -90,12 +88,11 @@ def _from_transformer(tokenizer: Path, weights: Path, name: str) -> PieceVectors
             keys = tensors.keys()
             found = [key for ending in _TABLE_NAMES for key in keys if key.endswith(ending)]
             table = tensors.get_tensor(found[0]).half().numpy()
-        vectors = PieceVectors(table, tokenizer.read_text(encoding="utf-8"))
+        vectors = SpelledPieceVectors(table, tokenizer.read_text(encoding="utf-8"), source)
         vectors.rows("test")
     except Exception as error:  # safetensors and tokenizers raise plain Exceptions.
         raise TMNError(
-            f"Cannot read a tokenizer and an input embedding table from '{name}' ({error}). "
-            f"{_CHOICES}"
+            f"Cannot read a tokenizer and an embedding matrix from '{name}' ({error}). {_CHOICES}"
         ) from error
     return vectors
 
@@ -133,7 +130,7 @@ def _cut_down(
     entries: Iterable[tuple[str, int]], table: NDArray[Any], words: Sequence[str]
 ) -> WordVectors:
     """Keep one row for each lower-case form, and of unseen words only the first (the commonest)."""
-    wanted = set(words)
+    wanted = {word.lower() for word in words}
     rows: dict[str, int] = {}
     for key, row in entries:
         word = key.lower()

@@ -9,8 +9,8 @@ from spacy.tokens import Doc
 
 from ..display.explanation import explanation_tables
 from ..display.html import STYLE, explanation_html
-from ..model.features import to_device
-from ..model.forward import TMNModel, get_shim, read_context, to_host
+from ..model.device import to_device, to_host
+from ..model.forward import TMNModel, get_shim, read_context
 from ..nn.attribution import attribute, is_additive
 from ..runtime.attribution import Attribution
 
@@ -55,9 +55,10 @@ def explain(
             texts.bags(network.device),
             to_device(direction / temperature, network.device),
         )
-        logit, bias, token_shares[texts.positions], topic_shares, *matches = to_host(
+        logit, bias, of_tokens, topic_shares, *matches = to_host(
             shares.score, shares.bias, shares.tokens, shares.topics, *shares.matches
         )
+        np.add.at(token_shares, texts.positions, of_tokens)
         hops = np.zeros((len(matches), len(doc), len(theta)))
         for hop, match in zip(hops, matches, strict=True):
             hop[texts.positions] = match

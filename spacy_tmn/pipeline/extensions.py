@@ -22,8 +22,9 @@ _N_LEADING_TOPICS = 3
 NAMES = ("topics", "topic_words", "predicted_labels")
 
 
-def record_key(prefix: str) -> str:
-    return f"spacy_tmn.{prefix}record"
+def record_key(prefix: str) -> Any:
+    """In the form of an extension's key, so that `Span.as_doc` and `Doc.from_docs` drop it."""
+    return _assigned_key(prefix, "tmn_record")
 
 
 def make_records(
@@ -80,7 +81,8 @@ def _set(prefix: str, name: str, doc: Doc, value: Any) -> None:
 def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
     if _assigned_key(prefix, name) in doc.user_data:
         return _as_lists(doc.user_data[_assigned_key(prefix, name)])
-    record = doc.user_data.get(record_key(prefix))
+    # Docs that earlier releases saved have the record under a plain string.
+    record = doc.user_data.get(record_key(prefix)) or doc.user_data.get(f"spacy_tmn.{prefix}record")
     if record is None:
         return None
     packed, labels, *leading = record

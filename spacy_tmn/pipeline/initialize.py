@@ -14,21 +14,27 @@ from spacy.util import resolve_dot_names
 from ..errors import TMNError, warn
 from ..model.features import make_bags
 from ..model.forward import TMNModel, get_shim
+from ..model.tokens import Tokenizer, read_words
 from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
 from ..runtime.state import State
 from ..vocab.corpus import TokenizedCorpus
 from ..vocab.fitting import fit_lexicon, fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
+from ..vocab.normalize import Normalizer
 from ..vocab.vectors import Floats, Ints, LoadVectors, unit
 from ..vocab.vocabulary import VocabularyRules, topic_tokens
 from .objective import SYNTHETIC
+from .repeats import limit_repeats
 from .targets import LabelCounts
 
 MAX_STREAMED_TEXTS = 1_000_000
 """How much of a streamed corpus, which may have no end, the vocabulary is built from."""
 _SPACY_STREAM_SAMPLE = 100
 _MOST_TEXTS_TO_CLUSTER = 30_000
+_USUAL_N_TOPICS = 50
+_TOPICS_PER_ROOT_TEXT = 0.7
+_WORDS_PER_TOPIC = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,12 @@ class TrainingData:
 
 
 def scan_examples(
-    get_examples: Callable[[], Iterable[Example]], nlp: Language | None, *, multi_label: bool
+    get_examples: Callable[[], Iterable[Example]],
+    nlp: Language | None,
+    normalizer: Normalizer,
+    tokenizer: Tokenizer | None,
+    *,
+    multi_label: bool,
 ) -> TrainingData:
     """Take the words and the labels in one pass, since each pass reads the corpus anew."""
 
@@ -48,23 +59,31 @@ def scan_examples(
         counts = LabelCounts(multi_label)
 
         def docs() -> Iterator[Doc]:
-            for example in examples:
-                if not isinstance(example, Example):
-                    raise TypeError(f"get_examples must give Examples, not {type(example)}.")
+            for example in limit_repeats(map(_check_example, examples)):
                 counts.add(example.reference)
                 if SYNTHETIC not in example.reference.user_data:
                     yield example.predicted
 
-        return TrainingData(TokenizedCorpus.from_docs(docs()), counts)
+        texts = read_words(docs(), normalizer, tokenizer)
+        return TrainingData(TokenizedCorpus.from_texts(texts, normalizer), counts)
 
-    data = read(get_examples())
     # Of a streamed corpus, spaCy hands over only a sample, which is no vocabulary.
     streamed = nlp is not None and nlp.config["training"]["max_epochs"] == -1
-    if nlp is not None and streamed and len(data.corpus.lengths) == _SPACY_STREAM_SAMPLE:
+    if nlp is not None and streamed and _is_spacys_sample(get_examples()):
         config = nlp.config.interpolate()
         (corpus,) = resolve_dot_names(config, [config["training"]["train_corpus"]])
         return read(islice(corpus(nlp), MAX_STREAMED_TEXTS))
-    return data
+    return read(get_examples())
+
+
+def _is_spacys_sample(examples: Iterable[Example]) -> bool:
+    return len(list(islice(examples, _SPACY_STREAM_SAMPLE + 1))) == _SPACY_STREAM_SAMPLE
+
+
+def _check_example(example: Example) -> Example:
+    if not isinstance(example, Example):
+        raise TypeError(f"get_examples must give Examples, not {type(example)}.")
+    return example
 
 
 def init_model(
@@ -159,8 +178,9 @@ def init_network(
 
 
 def _count_topics(n_texts: int, n_topic_words: int, n_labels: int) -> int:
-    """50, or as many as a small corpus has texts and words for."""
-    return max(2, min(50, max(round(0.7 * n_texts**0.5), n_labels), n_topic_words // 10))
+    """The usual number, or as many as a small corpus has texts and words for."""
+    for_texts = max(round(_TOPICS_PER_ROOT_TEXT * n_texts**0.5), n_labels)
+    return max(2, min(_USUAL_N_TOPICS, for_texts, n_topic_words // _WORDS_PER_TOPIC))
 
 
 def _sample_texts(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:

@@ -1,18 +1,23 @@
-"""What the network learns from each batch: gold labels, pseudo-labels, and the words."""
+"""The joint loss: of gold labels, of pseudo-labels, and of the topic model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import torch
 from spacy.training import Example
+from torch import Tensor
 
 from ..errors import TMNError
 from ..evaluation.gold import is_labelled
-from ..model.forward import Gradient, TrainBatch, TrainOutputs
-from ..runtime.decisions import probabilities
+from ..model.device import to_device
+from ..model.forward import TrainBatch, TrainOutputs
+from ..nn.losses import classification_loss
+from ..runtime.state import State
 from ..vocab.vectors import Floats
-from .targets import cross_entropy, gold_targets
+from .self_training import TOKEN_DROPOUT, PseudoLabeller
+from .targets import gold_targets
 
 SYNTHETIC = "spacy_tmn.synthetic"
 """Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
@@ -21,14 +26,21 @@ _NOMINAL_BATCH = 128
 """Summed losses are divided by this, not by the batch's size, so that accumulated
 gradients equal those of one large batch."""
 
-_GUESS_NOISE = 0.3
-"""The share of a text's words without which the network must repeat its guess."""
-
 ClassWeights = Literal["balanced"] | dict[str, float] | None
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
+    """The component's settings that only training uses.
+
+    Attributes:
+        topic_weight: The weight of the topic model's loss. 0 skips it.
+        label_smoothing: The share of each target that is spread evenly over the labels.
+        class_weights: "balanced", or the weights of some labels. The others have 1.
+        topic_steps: For how many steps at the start only the topic model learns.
+        self_training_start: How many steps after those pseudo-labels begin, or None for never.
+    """
+
     topic_weight: float
     label_smoothing: float
     class_weights: ClassWeights
@@ -37,24 +49,26 @@ class TrainingSettings:
 
 
 class JointObjective:
-    """Plans each step's batch, and marks the network's outputs at it."""
+    """Decides which texts of a batch enter which loss, and computes the losses.
 
-    def __init__(
-        self,
-        settings: TrainingSettings,
-        labels: Sequence[str],
-        prior: Sequence[float],
-        *,
-        multi_label: bool,
-    ) -> None:
+    Args:
+        settings: The weights and the schedule of the losses.
+        state: The component's labels and their prior.
+    """
+
+    def __init__(self, settings: TrainingSettings, state: State) -> None:
         self.settings = settings
-        self.labels = labels
-        self.multi_label = multi_label
-        self.prior = np.array(prior)
+        self.labels = state.labels
+        self.multi_label = state.multi_label
+        self.prior = np.array(state.prior)
         self.class_weights = self._weigh_classes(settings.class_weights)
-        self.mean_guess = self.prior.copy()
+        self.pseudo_labeller = PseudoLabeller(state.prior, multi_label=state.multi_label)
 
-    def plan(self, examples: Sequence[Example], step: int, *, joint: bool) -> TrainBatch:
+    def make_batch(self, examples: Sequence[Example], step: int, *, joint: bool) -> TrainBatch:
+        """Sort the examples by their use at this `step`.
+
+        Unless training is `joint`, the topic model stops when the classifier starts.
+        """
         settings = self.settings
         gold = [example.reference for example in examples]
         labelled = np.array([is_labelled(doc.cats, multi_label=self.multi_label) for doc in gold])
@@ -65,54 +79,43 @@ class JointObjective:
             joint or not classifying or not settings.topic_steps
         )
         start = settings.self_training_start
-        guessing = start is not None and step >= settings.topic_steps + start
+        self_training = start is not None and step >= settings.topic_steps + start
         return TrainBatch(
             docs=[example.predicted for example in examples],
             topic_rows=np.flatnonzero(has_tokens & real & modelling),
-            labelled=np.flatnonzero(has_tokens & labelled & classifying),
-            guessed=np.flatnonzero(has_tokens & ~labelled & guessing),
-            token_dropout=_GUESS_NOISE,
+            labelled_rows=np.flatnonzero(has_tokens & labelled & classifying),
+            pseudo_rows=np.flatnonzero(has_tokens & ~labelled & self_training),
+            token_dropout=TOKEN_DROPOUT,
         )
 
-    def mark(
+    def get_loss(
         self, examples: Sequence[Example], batch: TrainBatch, outputs: TrainOutputs
-    ) -> tuple[float, Gradient]:
-        """The summed classification loss, and the gradient of the joint loss."""
-        gold = [examples[index].reference for index in batch.labelled]
-        targets = gold_targets(gold, self.labels, multi_label=self.multi_label)
-        targets, weights = np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
-        if self.multi_label:
-            weights *= targets * self.class_weights + 1 - targets
-        else:
-            weights *= (targets @ self.class_weights)[:, None]
-        if len(batch.guessed):
-            guesses = self._sharpen(outputs.pseudo_logits)
-            targets = np.concatenate([targets, guesses])
-            weights = np.concatenate([weights, np.ones_like(guesses)])
-        losses, d_logits = cross_entropy(
+    ) -> tuple[Tensor, Tensor]:
+        """The loss to minimise, and the classifier's summed cross entropy for the log."""
+        gold = [examples[row].reference for row in batch.labelled_rows]
+        values = gold_targets(gold, self.labels, multi_label=self.multi_label)
+        targets, weights = (
+            to_device(array, outputs.logits.device)
+            for array in (np.nan_to_num(values), self._weigh_targets(values))
+        )
+        if len(batch.pseudo_rows):
+            pseudo_labels = self.pseudo_labeller(outputs.pseudo_logits)
+            targets = torch.cat([targets, pseudo_labels])
+            weights = torch.cat([weights, weights.new_ones(len(pseudo_labels), weights.shape[1])])
+        by_head = classification_loss(
             outputs.logits,
             targets,
             weights,
             multi_label=self.multi_label,
             smoothing=self.settings.label_smoothing,
         )
-        d_logits /= _NOMINAL_BATCH
-        return float(losses[0].sum()), (d_logits, self.settings.topic_weight / _NOMINAL_BATCH)
+        total = by_head.sum() + self.settings.topic_weight * outputs.topic_loss
+        return total / _NOMINAL_BATCH, by_head[0]
 
-    def _sharpen(self, logits: Floats) -> Floats:
-        """Targets for self-training: p², corrected for labels that are guessed too often.
-
-        Without the correction, the labels that start ahead take over (Xie et al., 2016).
-        """
+    def _weigh_targets(self, targets: Floats) -> Floats:
         if self.multi_label:
-            return probabilities(2 * logits, multi_label=True).astype(np.float32)
-        probs = probabilities(logits, multi_label=False)
-        self.mean_guess += 0.05 * (probs.mean(0) - self.mean_guess)
-        shift = np.log(self.prior / self.mean_guess)
-        return probabilities(
-            2 * logits + shift,
-            multi_label=False,
-        ).astype(np.float32)
+            return np.nan_to_num(targets * self.class_weights + 1 - targets)
+        return (targets @ self.class_weights)[:, None]
 
     def _weigh_classes(self, weights: ClassWeights) -> Floats:
         if weights == "balanced":

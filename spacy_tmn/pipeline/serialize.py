@@ -5,15 +5,15 @@ from ..model.forward import TMNModel, get_shim
 from ..runtime.files import REMEDY, Files, read_file
 from ..runtime.state import STATE_FILE, State
 
-_TOK2VEC_FILE = "tok2vec.bin"
+TOK2VEC_FILE = "tok2vec.bin"
 
 
 def to_files(model: TMNModel, state: State) -> dict[str, bytes]:
     """The contents of the component's folder, by file name."""
     files = get_shim(model).to_files()
     if model.layers:
-        files[_TOK2VEC_FILE] = model.layers[0].to_bytes()
-    return {STATE_FILE: state.to_json(), **files}
+        files[TOK2VEC_FILE] = model.layers[0].to_bytes()
+    return {STATE_FILE: state.to_json(files), **files}
 
 
 def from_files(model: TMNModel, files: Files, *, multi_label: bool) -> State:
@@ -27,5 +27,5 @@ def from_files(model: TMNModel, files: Files, *, multi_label: bool) -> State:
         if not len(state.labels) == len(state.prior) == shim.network.sizes.n_labels:
             raise TMNError(f"The labels in {STATE_FILE} do not fit the weights. {REMEDY}")
         for tok2vec in model.layers:
-            read_file(files, _TOK2VEC_FILE, tok2vec.from_bytes)
+            read_file(files, TOK2VEC_FILE, tok2vec.from_bytes)
     return state

@@ -1,4 +1,4 @@
-"""Gold `cats` as arrays, and the loss against them."""
+"""The gold `cats` of training examples: checked, counted, and as targets."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from spacy.tokens import Doc
 
 from ..errors import TMNError
 from ..evaluation.gold import cats_to_array, is_labelled
-from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats
 
 _MAX_TOTAL = 1.01
@@ -71,19 +70,3 @@ def gold_targets(docs: Sequence[Doc], labels: Sequence[str], *, multi_label: boo
     for index in np.flatnonzero(~(totals <= _MAX_TOTAL)).tolist():
         check_cats(docs[index], multi_label=False)
     return targets / totals
-
-
-def cross_entropy(
-    logits: Floats, targets: Floats, weights: Floats, *, multi_label: bool, smoothing: float
-) -> tuple[np.ndarray, Floats]:
-    """Each logit's term of the loss, and the gradient of their sum.
-
-    `weights` has one value a label if `multi_label`, and else the same all along a row.
-    """
-    targets = (1 - smoothing) * targets + smoothing / max(2, targets.shape[1])
-    probs = probabilities(logits, multi_label=multi_label)
-    if multi_label:
-        losses = np.logaddexp(0.0, logits) - targets * logits
-    else:
-        losses = -targets * np.log(np.maximum(probs, 1e-30))
-    return weights * losses, (weights * (probs - targets)).astype(np.float32)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from spacy.vocab import Vocab
+from thinc.api import Model
 
 from ..errors import TMNError
 from ..model.forward import TMNModel, get_shim
@@ -25,6 +26,10 @@ _NEW_WORD_DISCOUNT = 1.0
 _BROAD_DATA = 0.8
 """New texts with less than this share of the old topic words may not move the topics,
 which would all bend to what little those texts are about."""
+_OTHER_ARCHITECTURE = (
+    "The model that init_from names has another architecture than this config. Copy the "
+    "model block from its config.cfg, or use `spacy-tmn train --init-from`, which does."
+)
 _FEW_EXAMPLES = 10
 """With fewer examples than this in the new data, an old label is replayed."""
 
@@ -51,7 +56,7 @@ def warm_start(
         rules: Which new words to add.
         labels: Further labels known beforehand, which come after the saved ones.
     """
-    corpus, counts, old = data.corpus, data.counts, saved.state
+    counts, old = data.counts, saved.state
     if old.multi_label != counts.multi_label:
         raise TMNError(
             "init_from cannot turn a single-label model into a multi-label one, or back. "
@@ -59,6 +64,11 @@ def warm_start(
         )
     labels = settle_labels([*old.labels, *labels], counts)
     shim, source = get_shim(model), get_shim(saved.model)
+    corpus = data.corpus
+    if not corpus.normalizer.keep_case:
+        corpus = replace(corpus, words=list(map(source.lexicon.spell, corpus.words)))
+    for tok2vec, trained in zip(model.layers, saved.model.layers, strict=False):
+        _copy_weights(trained, tok2vec)
     shim.install(
         *resize_network(
             shim.spec, source.network, source.lexicon, corpus, rules, n_labels=len(labels)
@@ -95,6 +105,7 @@ def resize_network(
         characters=lexicon.characters,
         vectors=lexicon.vectors,
         centre=lexicon.centre,
+        normalizer=lexicon.normalizer,
     )
     sizes = replace(
         old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)
@@ -102,10 +113,7 @@ def resize_network(
     network = TopicMemoryNetwork(spec, sizes).cpu()
     weights = {name: value.cpu() for name, value in old.state_dict().items()}
     if _shapes(TopicMemoryNetwork(spec, old.sizes)) != _shapes(old):
-        raise TMNError(
-            "The model that init_from names has another architecture than this config. Copy the "
-            "model block from its config.cfg, or use `spacy-tmn train --init-from`, which does."
-        )
+        raise TMNError(_OTHER_ARCHITECTURE)
     for name, value in network.state_dict().items():
         value.zero_()[tuple(map(slice, weights[name].shape))] = weights[name]
     n_old = old.sizes.n_topic_words
@@ -120,6 +128,15 @@ def resize_network(
         network.topics.centres.requires_grad_(False)
         network.topics.word_residual.requires_grad_(False)
     return network, grown
+
+
+def _copy_weights(trained: Model, layer: Model) -> None:
+    """Keep a tok2vec layer of the component's own. A listener has no weights."""
+    try:
+        if any(node.param_names or node.shims for node in trained.walk()):
+            layer.from_bytes(trained.to_bytes())
+    except ValueError as error:
+        raise TMNError(_OTHER_ARCHITECTURE) from error
 
 
 def _extend(old: list[str], new: list[str], limit: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The files of a saved component, as names and bytes."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,22 @@ def read_file(files: Files, name: str, parse: Callable[[bytes], Any]) -> Any:
         ) from error
 
 
+def checksum(data: bytes) -> int:
+    """CRC-32, which catches accidents and hardly slows loading."""
+    return zlib.crc32(data)
+
+
+def verify_checksums(files: Files, checksums: Mapping[str, int]) -> None:
+    for name, expected in checksums.items():
+        if read_file(files, name, checksum) != expected:
+            raise TMNError(
+                f"The saved file {name} is truncated or damaged, or comes from another model: "
+                f"its checksum is not the one that was saved. {REMEDY}"
+            )
+
+
 def read_folder(folder: Path) -> dict[str, bytes]:
-    return {file.name: file.read_bytes() for file in folder.glob("*.*")}
+    return {file.name: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
 
 
 def write_folder(folder: Path, files: Files) -> None:

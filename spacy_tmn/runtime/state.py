@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from ..errors import TMNError
 from .decisions import Calibration, Mask, probabilities
-from .files import REMEDY, Files, read_file
+from .files import REMEDY, Files, checksum, read_file, verify_checksums
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE_FILE = "component.json"
 
 
@@ -51,11 +51,15 @@ class State:
         chosen = self.calibration.decide(probs, multi_label=self.multi_label, threshold=threshold)
         return chosen & has_words[:, None]
 
-    def to_json(self) -> bytes:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2).encode()
+    def to_json(self, others: Files) -> bytes:
+        """The file's contents, with checksums of the `others` that are saved beside it."""
+        checksums = {name: checksum(data) for name, data in others.items()}
+        saved = {"format_version": FORMAT_VERSION, **asdict(self), "checksums": checksums}
+        return json.dumps(saved, indent=2).encode()
 
     @classmethod
     def from_files(cls, files: Files) -> "State":
+        """Read the state, and check that the other files are those that were saved with it."""
         saved = read_file(files, STATE_FILE, lambda data: dict(json.loads(data)))
         version = saved.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -67,7 +71,8 @@ class State:
             del saved["format_version"]
             calibration = saved["calibration"]
             thresholds = calibration.pop("thresholds")
-            return cls(
+            checksums = dict(saved.get("checksums", {}))  # Format 1 has none.
+            state = cls(
                 multi_label=saved["multi_label"],
                 labels=saved["labels"],
                 prior=saved["prior"],
@@ -79,3 +84,5 @@ class State:
             raise TMNError(
                 f"The saved file {STATE_FILE} is damaged ({error!r}). {REMEDY}"
             ) from error
+        verify_checksums(files, checksums)
+        return state

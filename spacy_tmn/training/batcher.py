@@ -7,6 +7,8 @@ from functools import partial
 from spacy.training import Example
 from spacy.util import minibatch, registry
 
+from ..pipeline.repeats import limit_repeats
+
 _POOL_SIZE = 50_000
 """How many examples of a stream are sorted and shuffled together."""
 
@@ -18,7 +20,7 @@ def make_batcher(
     """Batches of up to `size` texts and `max_tokens` tokens once padded.
 
     Where labels are few, labelled texts are repeated so that `min_labelled` of
-    every `size` have one.
+    every `size` have one. Of a text that comes many times, each epoch takes a few copies.
     """
     return partial(_batches, size=size, max_tokens=max_tokens, min_labelled=min_labelled)
 
@@ -27,7 +29,8 @@ def _batches(
     examples: Iterable[Example], *, size: int, max_tokens: int, min_labelled: int
 ) -> Iterator[list[Example]]:
     share = min(min_labelled / size, 0.5)
-    for pool in minibatch(examples, _POOL_SIZE):
+    for pooled in minibatch(examples, _POOL_SIZE):
+        pool = list(limit_repeats(pooled))
         labelled = [example for example in pool if example.reference.cats]
         unlabelled = [example for example in pool if not example.reference.cats]
         if not labelled or len(labelled) >= share * len(pool):

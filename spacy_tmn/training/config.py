@@ -10,10 +10,14 @@ from spacy.language import DEFAULT_CONFIG, Language
 from spacy.util import load_config
 
 from ..data.corpus.folder import Corpus
-from ..data.corpus.languages import tokenizer_config
+from ..data.corpus.languages import ANY_LANGUAGE, tokenizer_config
 from ..errors import TMNError
 from ..pipeline.loading import FACTORIES
+from .options import TrainOptions
 from .schedule import scale_to_data, set_steps
+
+_INITIALIZE_OPTIONS = ("embeddings", "init_from", "phrases", "keep_case")
+"""The options that are settings of the component's `initialize`, under the same name."""
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -43,42 +47,37 @@ def component_name(config: Mapping[str, Any]) -> str:
     raise TMNError(f"The config has no component with the factory {' or '.join(FACTORIES)}.")
 
 
-def make_config(
-    source: str | Path,
-    corpus: Corpus,
-    *,
-    seed: int | None = None,
-    steps: int | None = None,
-    initialize: Mapping[str, Any] | None = None,
-    resumed: Language | None = None,
-    overrides: Mapping[str, Any] | None = None,
-) -> Config:
+def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None = None) -> Config:
     """The config for one run. Only a shipped config given by name is scaled to the data.
 
-    `initialize` holds settings of the component's initialisation. `overrides` has dotted
-    keys, in which the component is always called as it is in `source`.
+    Args:
+        settings: In their overrides, the component is called as it is in their config.
+        resumed: The pipeline that `settings.init_from` names.
     """
-    config = read_config(source)
+    config, overrides = read_config(settings.config), settings.overrides or {}
     name = component_name(config)
     set_value(config, "paths.train", str(corpus.train))
     set_value(config, "paths.dev", str(corpus.dev))
-    if config["nlp"].get("lang") != corpus.lang or "tokenizer" not in config["nlp"]:
+    has_tokenizer = config["nlp"].get("tokenizer", ANY_LANGUAGE) != ANY_LANGUAGE
+    if config["nlp"].get("lang") != corpus.lang or not has_tokenizer:
         config["nlp"].update(lang=corpus.lang, tokenizer=tokenizer_config(corpus.lang))
     config.setdefault("training", {})
     if resumed is not None:
         _adopt_architecture(config, resumed)
-    if seed is not None:
-        set_value(config, "system.seed", seed)
+    if settings.seed is not None:
+        set_value(config, "system.seed", settings.seed)
         config["training"]["seed"] = "${system.seed}"
-    for key, value in (initialize or {}).items():
-        blocks = config.setdefault("initialize", {}).setdefault("components", {})
-        blocks.setdefault(name, {})[key] = value
-    if not Path(source).is_file():
+    for key in _INITIALIZE_OPTIONS:
+        if value := getattr(settings, key):
+            blocks = config.setdefault("initialize", {}).setdefault("components", {})
+            blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
+    if settings.class_weights:
+        config["components"][name]["class_weights"] = "balanced"
+    if not Path(settings.config).is_file():
         scale_to_data(config, name, corpus)
-    steps = steps or (overrides or {}).get("training.max_steps")
-    if steps:
+    if steps := settings.steps or overrides.get("training.max_steps"):
         set_steps(config, name, steps)
-    for key, value in (overrides or {}).items():
+    for key, value in overrides.items():
         set_value(config, key, value)
     if corpus.multi_label:
         _make_multi_label(config, name)

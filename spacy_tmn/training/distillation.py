@@ -13,6 +13,8 @@ from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import blank_pipeline
 from ..data.readers.docbin import read_docs
 from ..errors import TMNError
+from ..model.tokens import tokenize
+from ..pipeline.classify import make_docs
 from ..pipeline.objective import SYNTHETIC
 from .augmentation import augment
 
@@ -36,8 +38,10 @@ def write_soft_labels(
         # A transformer wastes less on padding if its texts are of like length.
         shard.sort(key=lambda index: len(texts[index]))
         saved = DocBin(attrs=["ORTH"], store_user_data=True)
-        for index, scored in zip(shard, teacher.pipe(texts[i] for i in shard), strict=True):
-            doc = nlp.make_doc(texts[index])
+        for index, scored in zip(
+            shard, teacher.pipe(make_docs(teacher, (texts[i] for i in shard))), strict=True
+        ):
+            doc = tokenize(nlp.make_doc, texts[index])
             gold = docs[index].cats if index < len(docs) else {}
             doc.cats = _targets(scored.cats, gold, corpus)
             if index >= len(docs):

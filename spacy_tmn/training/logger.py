@@ -13,6 +13,7 @@ from spacy.util import registry
 from ..errors import warn
 from ..evaluation.collapse import describe_collapse
 from ..pipeline.component import TopicMemoryCategorizer
+from .schedule import N_EVALUATIONS
 
 LogStep = Callable[[dict[str, Any] | None], None]
 _WIDTH = 10
@@ -79,7 +80,7 @@ class _Log:
             self.progress.stop()
         if sys.exception() is not None:
             return
-        if self.n_steps > self.n_evaluated:
+        if self.n_steps - self.n_evaluated >= min(N_EVALUATIONS, max(1, self.n_evaluated)):
             warn(
                 f"The last {self.n_steps - self.n_evaluated} of {self.n_steps} steps were never "
                 "evaluated, so only model-last has them. Under [training], set max_epochs to 0 "

@@ -10,39 +10,23 @@ from catalogue import RegistryError
 from confection import Config, ConfigValidationError
 from spacy.training.initialize import init_nlp
 from spacy.training.loop import train as train_nlp
-from thinc.api import require_gpu
-from thinc.compat import has_cupy
+from thinc.api import CupyOps, get_current_ops
 
 from ..errors import TMNError
+from ..pipeline.loading import MODEL
 
 
-def use_gpu(gpu_id: int) -> None:
-    """Run on this GPU from now on, or do nothing if the id is negative."""
-    if gpu_id < 0:
-        return
-    if not has_cupy:
-        cuda = (torch.version.cuda or "").partition(".")[0]
-        steps = f"pip install cupy-cuda{cuda}x"
-        if not cuda:
-            steps = "install a CUDA build of torch, then cupy-cuda12x or cupy-cuda13x to match it"
-        raise TMNError(f"--gpu-id {gpu_id} needs CuPy, which is not installed: {steps}.")
-    if gpu_id >= torch.cuda.device_count():
-        raise TMNError(
-            f"--gpu-id {gpu_id}: torch sees {torch.cuda.device_count()} GPU(s). Check the driver "
-            "and that torch is a CUDA build, or leave --gpu-id out to use the CPU."
-        )
-    require_gpu(gpu_id)
-
-
-def run_training(config: Config, folder: Path, *, gpu_id: int, quiet: bool) -> Path:
-    """Train into `folder`, and return the best model's path."""
+def run_training(config: Config, folder: Path, *, quiet: bool) -> Path:
+    """Train into `folder`, on the device in use, and return the best model's path."""
+    # All that spaCy does with the id is to let CuPy share torch's memory.
+    gpu_id = torch.cuda.current_device() if isinstance(get_current_ops(), CupyOps) else -1
     try:
         nlp = init_nlp(config, use_gpu=gpu_id)
     except (ConfigValidationError, RegistryError) as error:
         raise TMNError(f"The config is not valid. {str(error).strip()}") from error
     stdout = io.StringIO() if quiet else cast(IO[str], _WithoutSaveNotes(sys.stdout))
     train_nlp(nlp, folder, use_gpu=gpu_id, stdout=stdout)
-    return folder / "model-best"
+    return folder / MODEL
 
 
 class _WithoutSaveNotes:

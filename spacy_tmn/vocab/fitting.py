@@ -38,6 +38,7 @@ def fit_lexicon(
         characters=characters,
         topic_words=topic_words,
         vectors=vectors,
+        normalizer=corpus.normalizer,
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .normalize import Normalizer
 from .vectors import Floats, Ints, Vectors, unit
 
 _MAX_CHARACTERS = 4
@@ -12,7 +13,7 @@ _MAX_CHARACTERS = 4
 
 def characters_of(word: str) -> str:
     """The word, if it is in a script such as Chinese, whose characters mean something alone."""
-    return word if word[0] >= "\u2e80" and word[0].isalpha() else ""
+    return word if word[:1] >= "\u2e80" and word[0].isalpha() else ""
 
 
 def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -> Floats:
@@ -29,7 +30,7 @@ def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -
 
 
 class Lexicon:
-    """Maps lower-case words to the network's inputs.
+    """Maps normalised words to the network's inputs.
 
     `words` have a learned residual, in rows 1 and up, and so have `characters`, which
     is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
@@ -45,7 +46,9 @@ class Lexicon:
         topic_words: list[str],
         vectors: Vectors,
         centre: Floats,
+        normalizer: Normalizer,
     ) -> None:
+        self.normalizer = normalizer
         self.words = words
         self.characters = characters
         self.topic_words = topic_words
@@ -54,9 +57,17 @@ class Lexicon:
         self.width = len(centre)
         self.n_ids = 1 + _MAX_CHARACTERS * bool(characters)
         self._word_ids = {word: index for index, word in enumerate(words, 1)}
+        self._spellings = {normalizer.fold(word): word for word in reversed(words)}
         self._character_ids = {char: index for index, char in enumerate(characters, 1)}
         self._topic_ids = {word: index for index, word in enumerate(topic_words)}
         self._phrases = PhraseIndex(self._topic_ids)
+
+    def spell(self, token: str) -> str:
+        """The word that a token stands for, spelled as in training if it was seen there."""
+        word = self.normalizer(token)
+        if word in self._word_ids:
+            return word
+        return self._spellings.get(self.normalizer.fold(word), word)
 
     def embed(self, words: Sequence[str]) -> Floats:
         vectors = raw_vectors(self.vectors, words, by_character=bool(self.characters))

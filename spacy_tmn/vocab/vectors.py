@@ -1,17 +1,21 @@
 """Frozen word vectors, in the two forms that a saved pipeline can carry."""
 
 import json
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+
+from .normalize import is_emoji
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+_LONGEST_WORD = 100
+_LEADING_WORD = "a"
 
 
 def unit(rows: NDArray[Any]) -> Floats:
@@ -26,17 +30,24 @@ def starts_of(lengths: Ints) -> Ints:
 
 
 class Vectors(ABC):
-    """A table, and a JSON index that says which of its rows make up a word."""
+    """Frozen vectors.
+
+    Args:
+        table: One vector a row.
+        index: JSON that says which rows make up a word.
+        source: The name and revision of the model on the hub that they are from, if any.
+    """
 
     kind: str
 
-    def __init__(self, table: NDArray[Any], index: str) -> None:
+    def __init__(self, table: NDArray[Any], index: str, source: str | None = None) -> None:
+        self.source = source
         # Rounded now, so that training sees what a saved pipeline will.
         self.table = np.ascontiguousarray(table, dtype=np.float16)
         self.index = index
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.table, self.index)
+        return type(self), (self.table, self.index, self.source)
 
     @property
     def width(self) -> int:
@@ -44,20 +55,20 @@ class Vectors(ABC):
 
     @abstractmethod
     def rows(self, word: str) -> list[int]:
-        """The rows of a lower-case word: none if it is unknown."""
+        """The rows of a normalised word: none if it is unknown."""
 
     def __getitem__(self, words: Sequence[str]) -> Floats:
         """Each word's mean row, or zeros."""
         return self.average([self.rows(word) for word in words])
 
     def average(self, rows: Sequence[list[int]]) -> Floats:
-        flat = np.array([row for word in rows for row in word], dtype=np.int64)
-        offsets = starts_of(np.array([len(word) for word in rows], dtype=np.int64))
-        return torch.nn.functional.embedding_bag(
-            torch.arange(len(flat), device="cpu"),
-            torch.from_numpy(self.table[flat]).float(),
-            torch.from_numpy(offsets),
-        ).numpy()
+        """The mean of each list of rows, or zeros for an empty one."""
+        lengths = np.array([len(word) for word in rows], dtype=np.int64)
+        means = np.zeros((len(rows), self.width), dtype=np.float32)
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            group = np.flatnonzero(lengths == length)
+            means[group] = self.table[[rows[word] for word in group]].mean(1, dtype=np.float32)
+        return means
 
 
 class WordVectors(Vectors):
@@ -74,7 +85,8 @@ class WordVectors(Vectors):
         return {word: row for row, word in enumerate(json.loads(self.index))}
 
     def rows(self, word: str) -> list[int]:
-        return [self._rows[word]] if word in self._rows else []
+        row = self._rows.get(word, self._rows.get(word.lower()))
+        return [] if row is None else [row]
 
 
 class PieceVectors(Vectors):
@@ -95,13 +107,46 @@ class PieceVectors(Vectors):
     def rows(self, word: str) -> list[int]:
         if word.isspace():
             return []
-        tokenizer, special = self._tokenizer
-        pieces = tokenizer.encode(word[:_LONGEST_WORD], add_special_tokens=False).ids
-        return [piece for piece in pieces if piece not in special]
+        special = self._tokenizer[1]
+        return [piece for piece in self._pieces(word[:_LONGEST_WORD]) if piece not in special]
+
+    def _pieces(self, word: str) -> list[int]:
+        return self._encode(word)
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer[0].encode(text, add_special_tokens=False).ids
 
 
-_LONGEST_WORD = 100
-VECTOR_KINDS: dict[str, type[Vectors]] = {"words": WordVectors, "pieces": PieceVectors}
+class SpelledPieceVectors(PieceVectors):
+    """Looks a word up as the transformer knows it best. Format 1 has plain `PieceVectors`.
+
+    That is after a space, which byte-level BPE makes part of the first piece, and with a
+    capital if the word then has fewer pieces. An emoji without a piece is read by its name.
+    """
+
+    kind = "spelled pieces"
+
+    @cached_property
+    def _n_leading(self) -> int:
+        return len(self._encode(_LEADING_WORD))
+
+    @cached_property
+    def _is_cased(self) -> bool:
+        return self._encode("A") != self._encode("a")
+
+    def _pieces(self, word: str) -> list[int]:
+        pieces = self._after_space(word)
+        if is_emoji(word) and self._tokenizer[1].intersection(pieces):
+            return self._after_space(unicodedata.name(word[0], "").lower())
+        if len(pieces) > 1 and self._is_cased and word.islower():
+            return min(pieces, self._after_space(word.capitalize()), key=len)
+        return pieces
+
+    def _after_space(self, word: str) -> list[int]:
+        return self._encode(f"{_LEADING_WORD} {word}")[self._n_leading :] if word else []
+
+
+VECTOR_KINDS = {kind.kind: kind for kind in (WordVectors, PieceVectors, SpelledPieceVectors)}
 
 
 LoadVectors = Callable[[Sequence[str]], Vectors]

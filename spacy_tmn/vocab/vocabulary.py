@@ -5,12 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from spacy.attrs import NORM, ORTH
-from spacy.language import BaseDefaults
 
 from ..errors import TMNError, warn
 from .corpus import TokenizedCorpus
 from .lexicon import PhraseIndex
+from .normalize import is_emoji, looks_like_identifier
 from .vectors import Ints
 
 _FEWEST_TOPIC_WORDS = 20
@@ -45,31 +44,20 @@ class VocabularyRules:
     def for_corpus(
         cls,
         corpus: TokenizedCorpus,
-        language: type[BaseDefaults],
+        stop_words: Collection[str],
         *,
         min_texts: int | None = None,
         max_words: int = MAX_WORDS,
         max_topic_words: int = MAX_TOPIC_WORDS,
         phrases: bool = False,
     ) -> "VocabularyRules":
-        """The rules with the `language`'s stop words, and by default a `min_texts` that suits."""
+        """The usual rules. By default, `min_texts` suits the size of the corpus."""
         min_texts = min_texts or max(_MIN_TEXTS, len(corpus.lengths) // _TEXTS_PER_MIN_TEXT)
-        return cls(_stop_words_of(language), min_texts, max_words, max_topic_words, phrases)
+        return cls(stop_words, min_texts, max_words, max_topic_words, phrases)
 
     def is_content_word(self, word: str) -> bool:
         """Whether the word can be a topic word, if it is frequent enough."""
-        return word not in self.stop_words and _is_word(word)
-
-
-def _stop_words_of(language: type[BaseDefaults]) -> set[str]:
-    """With the pieces of contractions that stand for one, such as the "wo" of "won't"."""
-    contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
-    return set(language.stop_words) | {
-        piece[ORTH].lower()
-        for pieces in contractions
-        for piece in pieces
-        if piece.get(NORM) in language.stop_words
-    }
+        return word.lower() not in self.stop_words and (_is_word(word) or is_emoji(word))
 
 
 def choose_vocabulary(
@@ -90,7 +78,10 @@ def choose_vocabulary(
     if rules.phrases:
         topic_words += _find_phrases(corpus, topic_words, rules)
     words = dict.fromkeys([word for word in topic_words if " " not in word])
-    words.update(dict.fromkeys(word for word, _ in ranked))
+    # An address or a number that one text alone has is of no use, and may be personal data.
+    words.update(
+        dict.fromkeys(word for word, n in ranked if n > 1 or not looks_like_identifier(word))
+    )
     return list(words)[: rules.max_words], topic_words
 
 
@@ -120,7 +111,7 @@ def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None
 
 def _is_word(word: str) -> bool:
     """Letters and their marks. One letter is a word only in a script without case."""
-    if len(word) == 1 and word != word.upper():
+    if len(word) == 1 and word.lower() != word.upper():
         return False
     return word[0].isalpha() and all(unicodedata.category(char)[0] in "LM" for char in word)
 

@@ -2,6 +2,7 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn.compare.task import Task
+from spacy_tmn.training.options import TrainOptions
 from tests.conftest import write_jsonl
 
 
@@ -34,4 +35,4 @@ def multi_label_corpus(tmp_path_factory, three_labels):
 
 @pytest.fixture
 def task(corpus, tmp_path):
-    return Task(corpus, tmp_path, steps=4, embeddings="none")
+    return Task(corpus, tmp_path, TrainOptions(steps=4, embeddings="none"))

@@ -172,16 +172,20 @@ def test_a_label_that_is_also_a_column_name_makes_no_header(write, read):
         ("a.csv", "text,label\nok,a\nno, quotes,b\n", "line 3: this row has 3 cells"),
         ("a.csv", "one text,a\ntwo texts,a\nno, quotes,b\n", "line 3: this row has 3 cells"),
         ("a.csv", 'text,label\n"open,a\nmore,b\n', "line 2: a quote"),
-        ("a.csv", "text,label\n财经,a\n".encode() + b"\xff,b\n", "line 3: .*--encoding"),
+        (
+            "a.csv",
+            ("text,label\n" + "财经,a\n" * 99).encode() + b"\xff,b",
+            "line 101: .*--encoding",
+        ),
         ("a.csv", f"text,label\n{'x' * 1_000_001},a\n", "line 2: .*limit is 1,000,000"),
         ("a.jsonl", jsonl(OBJECTS) + '{"text": \n', "line 6: .*not valid JSON"),
         ("a.json", '[\n{"text": "a"},\n{"text" "b"}]', "line 3: .*not valid JSON"),
-        ("a.json", json.dumps(OBJECTS)[:-1], "closing"),
-        ("a.json", "[" * 100_000, "not valid JSON"),
+        ("a.json", json.dumps(OBJECTS)[:-1], "not valid JSON"),
+        ("a.json", "[" * 100_000, "more than 200 levels"),
         ("a.json", json.dumps({"train": OBJECTS, "test": OBJECTS}), "several lists"),
         ("a.csv.gz", FILES["packed.csv.gz"][:-20], "damaged"),
         ("a.xlsx", FILES["book.xlsx"][:-200], "not a readable Excel"),
-        ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as .xlsx"),
+        ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(100), "save it again as .xlsx"),
         ("a.parquet", FILES["rows.parquet"][:-20], "not a readable Parquet"),
         ("a.spacy", b"nonsense", "not a readable .spacy"),
         ("a.pdf", b"%PDF-1.7", "not a table"),
@@ -197,8 +201,8 @@ def test_faults_are_named(name, content, message, write, read):
 @pytest.mark.parametrize("name", ["a.txt", "a.json"])
 def test_an_endless_row_is_refused(name, write, read, monkeypatch):
     monkeypatch.setattr(source, "MAX_ROW_CHARS", 1000)
-    monkeypatch.setattr("spacy_tmn.data.readers.json_rows.MAX_ROW_CHARS", 1000)
-    with pytest.raises(TMNError, match="line 1: this row has over"):
+    monkeypatch.setattr("spacy_tmn.data.readers.json_rows.MAX_JSON_CHARS", 1000)
+    with pytest.raises(TMNError, match="has over 1,000 characters"):
         read(write(name, '"' + "x" * 200_000))
 
 
@@ -210,8 +214,6 @@ def test_an_endless_row_is_refused(name, write, read, monkeypatch):
 )
 def test_texts_survive_any_chunking(texts, delimiter, chunk, write, monkeypatch):
     monkeypatch.setattr(source, "_CHUNK_BYTES", chunk)
-    if delimiter == "\t":  # With a tab on each of its lines, a quoted cell is taken for rows.
-        texts = [text.replace("\t", " ") for text in texts]
     rows = [(text, "x") for text in texts]
     files = {
         "csv": delimited(rows, delimiter=delimiter, lineterminator="\r\n"),
@@ -219,7 +221,8 @@ def test_texts_survive_any_chunking(texts, delimiter, chunk, write, monkeypatch)
         "json": json.dumps([{"text": text} for text in texts], ensure_ascii=False),
     }
     for format, content in files.items():
-        with open_table(write("a", content), ReadOptions(format=format), labelled=False) as table:
+        options = ReadOptions(format=format, quotes=True if delimiter == "\t" else None)
+        with open_table(write("a", content), options, labelled=False) as table:
             assert [record.fields["text"] for record in table] == texts
 
 

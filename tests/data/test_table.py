@@ -84,7 +84,9 @@ def test_optional_labels_need_a_telling_name(write):
 
 def test_the_header_can_be_declared(write, read):
     path = write("a.csv", "hi,greeting\nsee you,farewell\n")
-    assert "--no-header" in str(read_rows(path).summary)
+    with pytest.raises(TMNError, match="--header or --no-header"):
+        read(path)
+    assert read(path, header=True) == [("see you", "farewell")]
     assert read(path, header=False, label_column="2")[0] == ("hi", "greeting")
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from thinc.api import get_torch_default_device
 
 from ...errors import TMNError, import_extra
+from ...model.device import current_device
 from ...pipeline.embeddings import ENGLISH_EMBEDDINGS, MULTILINGUAL_EMBEDDINGS
 from ...vocab.vectors import Floats, unit
 from ..classifier import Classifier, choose
@@ -33,7 +33,7 @@ class SentenceEncoder:
             raise TMNError(
                 f"Cannot load {name} ({cause}). Check the connection to the Hugging Face hub."
             ) from error
-        self.model.to(get_torch_default_device())
+        self.model.to(current_device())
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> Floats:

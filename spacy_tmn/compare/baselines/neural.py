@@ -9,11 +9,11 @@ from confection import Config
 from spacy.language import Language
 from spacy.util import registry
 
-from ...api.train import train
+from ...api.train import train_on_corpus
 from ...atomic import scratch_dir
 from ...pipeline.component import find_component
-from ...pipeline.loading import load_pipeline
 from ...training.config import component_name, make_config
+from ...training.options import TrainOptions
 from ..classifier import Classifier, Scores
 from ..task import Task
 from .pipelines import Pipeline
@@ -51,17 +51,13 @@ class Network:
 
     def train(self, task: Task) -> Language:
         with scratch_dir(task.scratch / "pipeline") as folder:
-            path = train(
-                task.corpus.folder,
-                folder,
-                config=self.config,
-                overrides=self.overrides(task),
-                embeddings=task.embeddings,
-                steps=None if self.separate else task.steps,
-                seed=task.seed,
-                gpu_id=task.gpu_id,
-            )
-            return load_pipeline(path)
+            return train_on_corpus(task.corpus, folder, self.options(task))
+
+    def options(self, task: Task) -> TrainOptions:
+        steps = None if self.separate else task.settings.steps
+        return replace(
+            task.settings, config=self.config, overrides=self.overrides(task), steps=steps
+        )
 
     def overrides(self, task: Task) -> dict[str, Any]:
         overrides = {f"{_COMPONENT}.{key}": value for key, value in self.changes.items()}
@@ -73,7 +69,9 @@ class Network:
         return overrides
 
     def count_steps(self, task: Task) -> int:
-        return make_config(self.config, task.corpus, steps=task.steps)["training"]["max_steps"]
+        return make_config(task.corpus, replace(task.settings, config=self.config))["training"][
+            "max_steps"
+        ]
 
     def settings(self, task: Task) -> dict[str, Any]:
         """The config with all defaults filled in.
@@ -81,9 +79,7 @@ class Network:
         So a changed default makes a saved result stale, and two ways to write
         the same network share one.
         """
-        steps = None if self.separate else task.steps
-        config = make_config(self.config, task.corpus, steps=steps, overrides=self.overrides(task))
-        config = config.interpolate()
+        config = make_config(task.corpus, self.options(task)).interpolate()
         name = component_name(config)
         block = config["components"][name]
         defaults = Language.get_factory_meta(block["factory"]).default_config

@@ -1,16 +1,19 @@
 """SVMs on dense features: the mixtures of LDA and BTM, and weighted word vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from spacy.tokens import Doc
 
 from ...errors import import_extra
+from ...model.tokens import read_words, stop_words_of
 from ...pipeline.embeddings import vector_source
 from ...vocab.corpus import TokenizedCorpus
 from ...vocab.fitting import fit_lexicon
+from ...vocab.normalize import Normalizer
 from ...vocab.vectors import unit
 from ...vocab.vocabulary import VocabularyRules, choose_vocabulary
 from ..classifier import Classifier, choose
@@ -111,16 +114,20 @@ def _count_topic_words(task: Task) -> tuple[Any, Any]:
 
 
 def _corpus_and_rules(task: Task) -> tuple[TokenizedCorpus, VocabularyRules]:
-    corpus = TokenizedCorpus.from_docs(task.all_docs)
-    return corpus, VocabularyRules.for_corpus(corpus, task.nlp.Defaults)
+    corpus = TokenizedCorpus.from_texts(_training_words(task), Normalizer(task.corpus.lang))
+    return corpus, VocabularyRules.for_corpus(corpus, stop_words_of(task.nlp.Defaults))
 
 
 def _training_words(task: Task) -> list[list[str]]:
-    return [[token.lower_ for token in doc] for doc in task.all_docs]
+    return _words(task, task.all_docs)
 
 
 def _tokenize(task: Task, texts: Sequence[str]) -> list[list[str]]:
-    return [[token.lower_ for token in doc] for doc in task.nlp.pipe(texts)]
+    return _words(task, task.nlp.pipe(texts))
+
+
+def _words(task: Task, docs: Iterable[Doc]) -> list[list[str]]:
+    return list(read_words(docs, Normalizer(task.corpus.lang), task.nlp.tokenizer))
 
 
 def _top_words(weights: NDArray[Any], vocabulary: list[str]) -> list[list[str]]:

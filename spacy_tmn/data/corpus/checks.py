@@ -44,6 +44,16 @@ def check_labels(
         )
     if len(labels) > max(20, main.summary.n_labelled / 2):
         warn(f"{name}: most labels have only one row. Check --label-column.")
+    elif dev is None and (lone := [k for k, n in main.summary.label_counts.items() if n == 1]):
+        warn(
+            f"{name}: {abridge(map(repr, lone))} has only one row, which goes to training, so the "
+            "label cannot be scored. Add rows, or check its spelling."
+        )
+    if multi_label and len(labels) > 1 and all(len(true) == 1 for true in store.label_sets):
+        warn(
+            f"{name}: every labelled row has exactly one label, and a multi-label model will "
+            "give many texts none. Unless that is meant, leave out --multi-label."
+        )
 
 
 def warn_of_untrained_labels(store: RowStore, train: Indices, dev: Indices) -> None:

@@ -11,10 +11,13 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 
 from ...errors import TMNError
+from ...model.tokens import tokenize
 from .store import Row
 
 FORMAT_VERSION = 1
 DESCRIPTION = "corpus.json"
+SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
+ENTRIES = (*SPLITS, DESCRIPTION)
 # A DocBin is written and read whole. This many tokens and cats keep one small.
 SHARD_SIZE = 1_000_000
 _DOC_OVERHEAD = 10
@@ -112,7 +115,7 @@ def write_docs(rows: Iterable[Row], nlp: Language, path: Path) -> int:
 def _fill_shard(rows: Iterator[Row], nlp: Language) -> tuple[DocBin, bool]:
     docs, size = DocBin(attrs=["ORTH", "NORM"]), 0
     for row in rows:
-        doc = nlp.make_doc(row.text)
+        doc = tokenize(nlp.make_doc, row.text)
         doc.cats = row.cats
         docs.add(doc)
         size += len(doc) + len(row.cats) + _DOC_OVERHEAD

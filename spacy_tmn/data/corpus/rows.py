@@ -12,13 +12,18 @@ import numpy
 from ...errors import TMNError, warn
 from ..hashtags import HashtagRecipe
 from ..options import DEFAULT_OPTIONS, ReadOptions
+from ..readers.base import peek
 from ..readers.cells import cell_text
 from ..readers.table import Record, Table, open_table
-from .labels import Annotation, label_key, match_labels, parse_labels
+from .labels import (
+    USUAL_MISSING_MARKS,
+    Annotation,
+    LabelParser,
+    label_key,
+    match_labels,
+)
 from .store import Indices, Row, RowStore
-from .summary import Summary
-
-__all__ = ["Dataset", "Part", "Row", "RowReader", "match_labels", "open_reader", "read_rows"]
+from .summary import BLANK, Summary, abridge
 
 MAX_LABELS = 10_000
 Entry = tuple[int, str, Annotation]  # A row's line, text and labels.
@@ -62,12 +67,19 @@ class Part:
 
 
 class RowReader:
-    """Reads files into one store, so that they agree on their labels."""
+    """Reads files into one store, so that they agree on their labels.
 
-    def __init__(self, store: RowStore, *, several_hashtags: bool) -> None:
+    Args:
+        hashtags: The tags that are labels, if a model has fixed them. Else the first file does.
+        several_hashtags: Whether to keep a text that has several of them.
+    """
+
+    def __init__(
+        self, store: RowStore, *, hashtags: set[str] | None, several_hashtags: bool
+    ) -> None:
         self.store = store
         self._several_hashtags = several_hashtags
-        self._hashtags: set[str] | None = None
+        self._hashtags = hashtags
 
     def read(
         self,
@@ -121,37 +133,55 @@ class RowReader:
 
 
 @contextmanager
-def open_reader(*, several_hashtags: bool = False) -> Iterator[RowReader]:
+def open_reader(
+    *, hashtags: set[str] | None = None, several_hashtags: bool = False
+) -> Iterator[RowReader]:
     with tempfile.TemporaryFile() as file:
-        yield RowReader(RowStore(file), several_hashtags=several_hashtags)
+        yield RowReader(RowStore(file), hashtags=hashtags, several_hashtags=several_hashtags)
 
 
 def read_rows(
-    source: str | Path, options: ReadOptions = DEFAULT_OPTIONS, *, require_labels: bool = True
+    source: str | Path,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    require_labels: bool = True,
+    hashtags: set[str] | None = None,
+    several_hashtags: bool = False,
 ) -> Dataset:
     """Read a whole file into memory. `open_table` streams one.
 
     A file that lists only true labels gets 0.0 for the others; `cats` stay as they are.
+    `RowReader` explains the last two arguments.
     """
-    with open_reader() as reader:
+    with open_reader(hashtags=hashtags, several_hashtags=several_hashtags) as reader:
         part, store = reader.read(source, options, guess_labels=require_labels), reader.store
         multi_label = store.n_several > 0
         store.summarize(part.summary, part.indices, multi_label)
         if require_labels and not part.summary.n_labelled:
             raise part.no_labels()
-        if options.label_separator is None:
-            warn_of_unsplit_labels(store.labels, part.summary.name)
+        warn_of_odd_labels(store.labels, options, part.summary.name)
         rows = list(store.rows(part.indices, multi_label))
         return Dataset(rows, store.labels, multi_label, part.summary)
 
 
-def warn_of_unsplit_labels(labels: list[str], name: str) -> None:
+def warn_of_odd_labels(labels: list[str], options: ReadOptions, name: str) -> None:
+    """Warn of labels that may stand for no label, or for several."""
+    if marks := [label for label in labels if label_key(label) in USUAL_MISSING_MARKS]:
+        warn(
+            f"{name}: {abridge(map(repr, marks), 10)} may mark a missing label, but was read as a "
+            f"label. If so, name each such mark, as in --missing-label='{marks[0]}'."
+        )
+    if options.label_separator is None:
+        _warn_of_unsplit_labels(labels, name)
+
+
+def _warn_of_unsplit_labels(labels: list[str], name: str) -> None:
     """Warn if a label is made of other labels, as "a;b" is of "a" and "b"."""
     keys = set(map(label_key, labels))
     for label in labels:
         for separator in ",;|":
             parts = [label_key(part) for part in label.split(separator)]
-            if len(parts) > 1 and (keys.issuperset(parts) or label.startswith(("['", '["'))):
+            if len(parts) > 1 and (keys.issuperset(parts) or label[0] + label[-1] == "[]"):
                 warn(
                     f"{name}: '{label}' was read as one label. If it is several, "
                     f"use --label-separator '{separator}'."
@@ -162,12 +192,16 @@ def warn_of_unsplit_labels(labels: list[str], name: str) -> None:
 def _entries(
     table: Table, options: ReadOptions, summary: Summary, labelled: bool
 ) -> Iterator[Entry]:
-    for record in table:
+    sample, records = peek(table)
+    parser = LabelParser(options, [record.label for record in sample])
+    if parser.by_position:
+        summary.notes.append("labels: lists of 0 and 1, named by their position from 0")
+    for record in records:
         if reason := _reason_to_skip(record, labelled):
             summary.skip(reason, record.line)
             continue
         try:
-            annotation = parse_labels(record.label, options.label_separator)
+            annotation = parser(record.label)
         except ValueError as error:
             raise table.error(str(error), record.line) from None
         yield record.line, record.text, annotation
@@ -176,7 +210,7 @@ def _entries(
 def _reason_to_skip(record: Record, labelled: bool) -> str | None:
     fields = record.fields
     if not record.text:
-        return "no text" if any(cell_text(cell).strip() for cell in fields.values()) else "blank"
+        return "no text" if any(cell_text(cell).strip() for cell in fields.values()) else BLANK
     if len(fields) > 1 and all(
         isinstance(cell, str) and (cell.strip() == name or not cell.strip())
         for name, cell in fields.items()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy
 
+from ...pipeline.repeats import MAX_REPEATS
 from .store import Indices
 
 TRAIN, DEV, TEST = 0, 1, 2
@@ -26,6 +27,9 @@ def stratified_split(
     any can be spared. scikit-learn's splitters promise none of the last two, and refuse a
     label with one row. A row with several labels is stratified by its rarest.
 
+    The shares are of distinct texts. A text with far more copies than the others stays in
+    train, since it would decide a score on its own.
+
     Args:
         text_ids: For each row, a number that its duplicates share.
         set_ids: For each row, the index of its true labels in `label_sets`.
@@ -36,21 +40,21 @@ def stratified_split(
     order = shuffled(numpy.arange(len(sizes)), seed)
     strata = _strata(set_ids, label_sets)[set_ids[first]]
     reserved = _one_group_per_label(order, group_of, set_ids, label_sets)
+    if len(sizes):
+        reserved |= sizes > MAX_REPEATS * numpy.median(sizes)
     order = order[numpy.argsort(strata[order], kind="stable")]
 
     sides = numpy.full(len(sizes), TRAIN)
     # What rounding leaves owed passes to the next label, so that small ones add up right.
     owed = {DEV: 0.0, TEST: 0.0}
     for groups in numpy.split(order, numpy.flatnonzero(numpy.diff(strata[order])) + 1):
-        n_rows = int(sizes[groups].sum())
         for side, share in ((DEV, dev_size), (TEST, test_size)):
-            owed[side] = min(owed[side], 0.5) + share * n_rows
+            owed[side] = min(owed[side], 0.5) + share * len(groups)
             for group in groups[(sides[groups] == TRAIN) & ~reserved[groups]]:
                 if owed[side] <= 0.5 or not share:
                     break
-                if sizes[group] < owed[side] + 0.5:
-                    sides[group] = side
-                    owed[side] -= sizes[group]
+                sides[group] = side
+                owed[side] -= 1
     spare = order[~reserved[order]]
     if dev_size and len(spare) and DEV not in sides:
         sides[spare[sizes[spare].argmin()]] = DEV

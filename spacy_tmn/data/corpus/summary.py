@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+BLANK = "blank"
+"""The one reason to skip a row that loses nothing."""
 _SHOWN_LINES = 3
 
 
@@ -38,21 +40,25 @@ class Summary:
         if self.skipped[reason] <= _SHOWN_LINES + 1:
             self._lines.setdefault(reason, []).append(line)
 
-    def __str__(self) -> str:
+    def account_for_rows(self) -> str:
+        """How many rows there were of each kind, and why any were skipped."""
         lines = [
             f"{self.name}: {self.n_rows:,} rows, of which {self.n_labelled:,} labelled, "
-            f"{self.n_unlabelled:,} unlabelled and {self.skipped.total():,} skipped",
-            *self.notes,
+            f"{self.n_unlabelled:,} unlabelled and {self.skipped.total():,} skipped"
         ]
+        for reason, n in self.skipped.items():
+            where = abridge(map(str, self._lines[reason]), _SHOWN_LINES)
+            lines.append(f"skipped, {reason}: {n:,} (line {where})")
+        return "\n  ".join(lines)
+
+    def __str__(self) -> str:
+        lines = [self.account_for_rows(), *self.notes]
         if self.label_counts:
             counts = (f"'{label}' {n:,}" for label, n in self.label_counts.most_common())
             lines.append(f"{len(self.label_counts):,} label(s): {abridge(counts, 12)}")
         if self.merged:
             pairs = (f"'{old}' into '{new}'" for old, new in self.merged.items())
             lines.append(f"merged spellings: {abridge(pairs, 12)}")
-        for reason, n in self.skipped.items():
-            where = abridge(map(str, self._lines[reason]), _SHOWN_LINES)
-            lines.append(f"skipped, {reason}: {n:,} (line {where})")
         if self.n_duplicates:
             lines.append(f"rows that repeat an earlier text (kept): {self.n_duplicates:,}")
         if self.n_conflicts:

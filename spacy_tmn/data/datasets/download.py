@@ -1,34 +1,23 @@
 """The files of the public data sets: where they come from, and proof that they are intact."""
 
 import csv
-import hashlib
-import http.client
 import os
-import shutil
-import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
-from ...atomic import atomic_file
+import pooch
+
 from ...errors import TMNError
 
 LOCAL_COPY = "SPACY_TMN_DATA"
-_TIMEOUT_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class RemoteFile:
+class RemoteFile(NamedTuple):
     file: str
     sha256: str
     url: str
-
-    def is_at(self, path: Path) -> bool:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
 
 
 def remote_files(name: str) -> list[RemoteFile]:
@@ -49,9 +38,10 @@ def obtain(name: str, data_dir: Path | None, log: Callable[[str], None] | None =
     """
     local_copy = os.environ.get(LOCAL_COPY)
     root = Path(local_copy or data_dir or default_data_dir()).expanduser()
+    pooch.get_logger().setLevel("WARNING")  # `log` reports the downloads.
     for remote in remote_files(name):
         path = root / remote.file
-        if remote.is_at(path):
+        if path.is_file() and pooch.file_hash(str(path)) == remote.sha256:
             continue
         if local_copy:
             fault = "does not have the expected SHA-256" if path.exists() else "is missing"
@@ -60,20 +50,10 @@ def obtain(name: str, data_dir: Path | None, log: Callable[[str], None] | None =
             )
         if log:
             log(f"Downloading {remote.url}")
-        _download(remote, path)
-    return root / name
-
-
-def _download(remote: RemoteFile, path: Path) -> None:
-    remedy = f"Try again, or set {LOCAL_COPY} to a folder that holds {remote.file}."
-    with atomic_file(path) as new:
         try:
-            with (
-                urllib.request.urlopen(remote.url, timeout=_TIMEOUT_SECONDS) as response,
-                new.open("wb") as file,
-            ):
-                shutil.copyfileobj(response, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise TMNError(f"Cannot download {remote.url}: {error}. {remedy}") from error
-        if not remote.is_at(new):
-            raise TMNError(f"{remote.url} does not have the expected SHA-256. {remedy}")
+            pooch.retrieve(remote.url, remote.sha256, path.name, path.parent)
+        except (OSError, ValueError) as error:
+            cause = error if isinstance(error, OSError) else "it does not have the expected SHA-256"
+            remedy = f"Try again, or set {LOCAL_COPY} to a folder that holds {remote.file}."
+            raise TMNError(f"Cannot download {remote.url}: {cause}. {remedy}") from error
+    return root / name

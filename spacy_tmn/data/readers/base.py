@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 SAMPLE_ROWS = 500
+_SAMPLE_CHARS = 5_000_000
 Item = TypeVar("Item")
 NumberedFields = tuple[int, dict[str, Any]]
 
@@ -23,7 +24,10 @@ class RawTable:
 
 
 def peek(items: Iterable[Item], n: int = SAMPLE_ROWS) -> tuple[list[Item], Iterator[Item]]:
-    """The first items of a stream, and the whole stream."""
-    items = iter(items)
-    first = list(islice(items, n))
+    """The first `n` items of a stream, or fewer if they are large, and the whole stream."""
+    items, first, size = iter(items), [], 0
+    for item in islice(items, n):
+        first.append(item)
+        if (size := size + len(repr(item))) > _SAMPLE_CHARS:
+            break
     return first, chain(first, items)

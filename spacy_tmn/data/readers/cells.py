@@ -24,3 +24,20 @@ def cell_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return " ".join(map(cell_text, value))
     return str(value)
+
+
+def get_cell(fields: Any, column: str) -> Any:
+    """A row's cell, or None. Dots reach into nested JSON, and a list gives all its items' cells."""
+    if isinstance(fields, list):
+        if column.partition(".")[0].isdecimal():
+            return get_cell({str(n): item for n, item in enumerate(fields)}, column)
+        cells = [cell for item in fields if (cell := get_cell(item, column)) is not None]
+        return [x for cell in cells for x in (cell if isinstance(cell, list) else [cell])] or None
+    if not isinstance(fields, dict):
+        return None
+    if column in fields:
+        return fields[column]
+    # JSON rows from different hands may spell a key differently.
+    keys = {str(key).strip().casefold(): cell for key, cell in fields.items()}
+    first, _, rest = (wanted := column.strip().casefold()).partition(".")
+    return keys[wanted] if wanted in keys else get_cell(keys.get(first), rest) if rest else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from .cells import cell_text
+from .cells import cell_text, get_cell
 
 Sample = Sequence[dict[str, Any]]
 
@@ -25,7 +25,9 @@ _CATEGORIES = {
 KNOWN_NAMES = {"text", *STANDARD_LABELS, *_BODIES, *_TITLES, *_CATEGORIES}
 # Unlike "question" or "review", these are hardly ever a label themselves.
 CERTAIN_NAMES = {"text", "label", "labels", "category", "intent"}
-_NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
+FLAGS = dict.fromkeys(["0", "0.0", "false", "no"], 0.0)
+FLAGS |= dict.fromkeys(["1", "1.0", "true", "yes", "x"], 1.0)
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d(?:[\d\s.,:/TZ+-]|[AP]M|GMT|UTC)*")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d")
 
 
@@ -59,6 +61,22 @@ def find_column(wanted: str, columns: Sequence[str]) -> str | None:
 
 def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
     """The text's column, or a title's and a body's. Empty if that is not clear."""
+    found = _likeliest_text(columns, sample)
+    texts = [" ".join(cell_text(get_cell(row, c)) for c in found).strip() for row in sample]
+    is_prose_column = any(_holds_prose(c, sample) and not _repeats(c, sample) for c in found)
+    # A name never outweighs a column that holds more of the texts.
+    for other in (c for c in columns if c not in found and _holds_prose(c, sample)):
+        values = _values(other, sample)
+        if _repeats(other, sample) or sum(map(len, values)) <= sum(map(len, texts)):
+            continue
+        is_sparse = sum(map(bool, texts)) < 0.8 * len(values)
+        has_better_name = "text" in _words_of(other) and not _named(found, {"text"})
+        if is_sparse or has_better_name or not (is_prose_column or _named(found, {"text"})):
+            return []
+    return found
+
+
+def _likeliest_text(columns: Sequence[str], sample: Sample) -> list[str]:
     if named := _named(columns, {"text"}):
         return named if len(named) == 1 else []
     if len(columns) == 1:
@@ -85,7 +103,20 @@ def labels_by_name(columns: Sequence[str]) -> list[str]:
         if named := _named(columns, set(names)):
             return named
     words = {"label", "labels", *_CATEGORIES}
-    return [c for c in columns if words.intersection(re.split(r"[\W_]+", name_key(c)))]
+    return [column for column in columns if words & _words_of(column)]
+
+
+def one_hot_columns(columns: Sequence[str], sample: Sample) -> list[str]:
+    """The columns of 0 and 1, if there are several and nothing else could hold the labels."""
+    values = {column: {value.lower() for value in _values(column, sample)} for column in columns}
+    flags = [c for c in columns if values[c] and values[c] <= set(FLAGS) and not _is_id(c)]
+    named = [c for c in labels_by_name(columns) if c not in flags or name_key(c) in KNOWN_NAMES]
+    others = [c for c in columns if c not in flags and _could_be_labels(c, sample)]
+    return (
+        flags
+        if len(flags) > 1 and not named and not any(_repeats(c, sample) for c in others)
+        else []
+    )
 
 
 def labels_by_content(columns: Sequence[str], sample: Sample) -> list[str]:
@@ -98,8 +129,16 @@ def _named(columns: Sequence[str], names: set[str]) -> list[str]:
     return [column for column in columns if name_key(column) in names]
 
 
+def _words_of(column: str) -> set[str]:
+    return set(re.split(r"[\W_]+", name_key(column)))
+
+
+def _is_id(column: str) -> bool:
+    return bool(re.search(r"(^|[\W_])(id|index)$", name_key(column)))
+
+
 def _values(column: str, sample: Sample) -> list[str]:
-    return [text for row in sample if (text := cell_text(row.get(column)).strip())]
+    return [text for row in sample if (text := cell_text(get_cell(row, column)).strip())]
 
 
 def _repeats(column: str, sample: Sample) -> bool:
@@ -114,7 +153,7 @@ def _without_short(columns: list[str], sample: Sample) -> list[str]:
 
 
 def _holds_prose(column: str, sample: Sample) -> bool:
-    if any(isinstance(row.get(column), dict | list) for row in sample):
+    if any(isinstance(get_cell(row, column), dict | list) for row in sample):
         return False
     values = _values(column, sample)
     return 2 * sum(map(is_prose, values)) > len(values)
@@ -122,7 +161,7 @@ def _holds_prose(column: str, sample: Sample) -> bool:
 
 def _could_be_labels(column: str, sample: Sample) -> bool:
     values = _values(column, sample)
-    if not values or re.search(r"(^|[\W_])(id|index)$", name_key(column)):
+    if not values or _is_id(column):
         return False
     if all(map(_DATE.match, values)):
         return False

@@ -5,22 +5,20 @@ Content counts for more than a file's name, which may be wrong, and which a pipe
 
 import json
 import re
-from collections.abc import Iterator
 
-from ...errors import TMNError
 from ..options import Format, ReadOptions
 from .base import RawTable, peek
 from .delimited import read_delimited, sniff
 from .docbin import read_docbin
 from .excel import read_excel
 from .json_rows import read_json, read_jsonl
-from .lines import FASTTEXT_LABEL, TMN_SEPARATOR, read_fasttext, read_plain, read_tmn
+from .lines import FASTTEXT_LABEL, LINE_FORMATS, TMN_SEPARATOR, read_lines
 from .parquet import read_parquet
 from .source import Source
 
-_SIGNATURES: dict[bytes, Format] = {b"PK\x03\x04": "excel", b"PAR1": "parquet", b"x\x9c": "spacy"}
-_LINE_READERS = {"fasttext": read_fasttext, "tmn": read_tmn, "lines": read_plain}
-_NAMES = {"fasttext": "fastText", "tmn": "text######label", "lines": "one text a line"}
+_SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"x\x9c": "spacy"}
+_SIGNATURES |= {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_NOT_TEXT = (b"%PDF-", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")
 
 
 def read_raw(source: Source, options: ReadOptions, *, labelled: bool) -> RawTable:
@@ -32,20 +30,8 @@ def read_raw(source: Source, options: ReadOptions, *, labelled: bool) -> RawTabl
         return read_parquet(source)
     if format == "spacy":
         return read_docbin(source)
-    if source.head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise source.error(
-            "this is an old (.xls) or password-protected workbook. Save it as .xlsx or CSV."
-        )
-    return _read_text(source, format, options, labelled)
-
-
-def _read_text(
-    source: Source, format: Format | None, options: ReadOptions, labelled: bool
-) -> RawTable:
-    pieces: Iterator[str] = source.text(options.encoding)
+    pieces = source.text(options.encoding)
     if format is None:
-        if source.head.startswith((b"%PDF-", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")):
-            raise _not_text(source)
         first, pieces = peek(pieces, 1)
         format = _detect(source, "".join(first), options, labelled)
     if format == "json":
@@ -55,15 +41,15 @@ def _read_text(
     if format == "jsonl":
         source.notes.append("format: JSON Lines")
         return read_jsonl(source, lines)
-    if format in _LINE_READERS:
-        source.notes.append(f"format: {_NAMES[format]}")
-        return _LINE_READERS[format](lines)
+    if format in LINE_FORMATS:
+        source.notes.append(f"format: {LINE_FORMATS[format]}")
+        return read_lines(lines, format)
     return read_delimited(source, lines, options)
 
 
 def _detect(source: Source, head: str, options: ReadOptions, labelled: bool) -> Format:
-    if head.count("\x00") > max(len(head) / 500, 2):
-        raise _not_text(source)
+    if source.head.startswith(_NOT_TEXT) or head.count("\x00") > max(len(head) / 500, 2):
+        raise source.error("this is not a table or a text file. Save it as CSV, Excel or JSONL.")
     sample = [line for line in peek(source.lines(iter([head])))[0] if line.strip()]
     start = head.lstrip("\ufeff \t\r\n")
     if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\{\s*"|\[\s*\{', start):
@@ -86,13 +72,9 @@ def _detect(source: Source, head: str, options: ReadOptions, labelled: bool) -> 
 
 def _is_jsonl(sample: list[str], suffix: str) -> bool:
     if len(sample) < 2:
-        return False
+        return suffix in (".jsonl", ".ndjson")
     try:
         json.loads(sample[0])
     except (ValueError, RecursionError):
         return suffix in (".jsonl", ".ndjson") and sample[0].strip() not in ("{", "[")
     return True
-
-
-def _not_text(source: Source) -> TMNError:
-    return source.error("this is not a table or a text file. Save it as CSV, Excel or JSONL.")

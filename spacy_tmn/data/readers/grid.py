@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...errors import TMNError
 from ..options import ReadOptions
 from .base import NumberedFields, RawTable, peek
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, is_number, is_prose, name_key
 from .source import Source
 
 NumberedCells = tuple[int, list[str]]
-_MAX_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
+_UNLIKELY = 0.1
+"""A row with less than this chance of being data is taken for names."""
 
 
 def read_grid(
@@ -21,7 +24,7 @@ def read_grid(
     """
     sample, grid = peek(grid)
     rows = [[cell.strip() for cell in cells] for _, cells in sample]
-    at = None if options.header is False else _find_header(rows, options)
+    at = None if options.header is False else _find_header(source, rows, options)
     if at is None:
         if options.header is None and rows:
             source.notes.append("header: none found (if there is one, use --header)")
@@ -46,52 +49,67 @@ def count_names(cells: Sequence[str], options: ReadOptions) -> int:
     return len(names.intersection(map(name_key, cells)))
 
 
-def _find_header(rows: list[list[str]], options: ReadOptions) -> int | None:
+def _find_header(source: Source, rows: list[list[str]], options: ReadOptions) -> int | None:
+    """The header's place. The rows above it are left out, so none of them may look like data."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         return None
     is_wide = 5 * sum(n > 1 for n in filled) > sum(map(bool, filled))
-    n_names = [count_names(row, options) for row in rows[:_MAX_TITLE_ROWS]]
-    if max(n_names) > 1:
-        return next(at for at, n in enumerate(n_names) if n > 1)
-    for at in (at for at, n in enumerate(n_names) if n):
+    first = next(at for at, n in enumerate(filled) if n > is_wide)
+    n_names = [count_names(row, options) for row in rows[:MAX_TITLE_ROWS]]
+    for at in sorted((at for at, n in enumerate(n_names) if n), key=lambda at: n_names[at] < 2):
+        if is_wide and any(_recurs(row, rows[at + 1 :]) for row in rows[first:at]):
+            continue
         is_title = is_wide and filled[at] == 1 and rows[at][0]
-        # With one name, a header must stand out from what is above it.
-        stands_out = filled[at] > max(filled[:at], default=0) or (
-            at < 6 and (not filled[at - 1] or _has_certain_name(rows[at]))
-        )
-        if stands_out and not is_title and not _is_data(rows, at):
+        stands_out = filled[at] > max(filled[:at], default=0)
+        if is_title or (_is_header(rows, at) is False and not (stands_out and n_names[at] > 1)):
+            continue
+        is_asked_for = options.header or n_names[at] > count_names(rows[at], ReadOptions())
+        is_certain = n_names[at] > 1 or CERTAIN_NAMES.intersection(map(name_key, rows[at]))
+        if stands_out or is_asked_for or (is_wide and (is_certain or not filled[at - 1])):
             return at
-    at = next(at for at, n in enumerate(filled) if n > is_wide)
-    return at if options.header or (is_wide and not _is_data(rows, at)) else None
+        if is_certain and not filled[at - 1] and filled[at + 1 : at + 2] != [0]:
+            raise _ask(source, rows[at])
+    is_header = options.header or (is_wide and _is_header(rows, first))
+    if is_header is None:
+        raise _ask(source, rows[first])
+    return first if is_header else None
 
 
-def _has_certain_name(row: list[str]) -> bool:
-    return any(name_key(cell) in CERTAIN_NAMES for cell in row)
+def _recurs(row: list[str], below: list[list[str]]) -> bool:
+    """Whether one of a row's cells is also a value of its column."""
+    values = {cell for other in below if other != row for cell in enumerate(other) if cell[1]}
+    return not values.isdisjoint(enumerate(row))
 
 
-def _is_long(cell: str) -> bool:
-    return len(cell.split()) > 3 or len(cell) > 40
-
-
-def _is_data(rows: list[list[str]], at: int) -> bool:
-    """Whether a row is like those below it, and not like a list of names."""
-    row = rows[at]
-    below = [other for other in rows[at + 1 :] if other != row]
-    columns = [
-        (cell, [other[index] for other in below if index < len(other) and other[index]])
-        for index, cell in enumerate(row)
-        if cell
-    ]
-    if any(cell in column for cell, column in columns):
-        return True
-    if _has_certain_name(row):
+def _is_header(rows: list[list[str]], at: int) -> bool | None:
+    """Whether a row is a list of names, and not like the rows below it. None if that is unclear."""
+    row, below = rows[at], [other for other in rows[at + 1 :] if other != rows[at]]
+    if _recurs(row, below):
         return False
+    if CERTAIN_NAMES.intersection(map(name_key, row)):
+        return True
     if any(map(is_number, row)):
-        return True
-    if any(len(column) > 1 and all(map(is_number, column)) for _, column in columns):
         return False
-    return any(map(_is_long, row)) or all(is_prose(cell) for cell, _ in columns)
+    chance, has_question = 1.0, False
+    for index, cell in ((index, cell) for index, cell in enumerate(row) if cell):
+        values = [other[index] for other in below if index < len(other) and other[index]]
+        if len(values) > 1 and all(map(is_number, values)):
+            return True
+        counts, n_words = list(Counter(values).values()), len(cell.split())
+        lengths = [len(value.split()) for value in values]
+        has_question |= len(counts) < len(values) and max(lengths) < n_words - 2
+        # How often a value is as short as this one, or else new (Good-Turing).
+        n_short = len(values) if is_prose(cell) else sum(n <= n_words for n in lengths)
+        chance *= (min(n_short, counts.count(1)) + 1) / (len(values) + 2)
+    is_long = any(len(cell.split()) > 3 or len(cell) > 40 for cell in row)
+    if is_long or all(map(is_prose, filter(None, row))):
+        return None if has_question else False
+    return True if chance < _UNLIKELY or count_names(row, ReadOptions()) else None
+
+
+def _ask(source: Source, row: list[str]) -> TMNError:
+    return source.error(f"is {repr(row)[1:-1][:80]} a header or data? Use --header or --no-header.")
 
 
 def _usual_width(rows: list[list[str]]) -> int:

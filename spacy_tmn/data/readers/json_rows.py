@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. A list of rows is read one row at a time, however long it is."""
+"""JSON and JSON Lines."""
 
 import json
 import re
@@ -6,48 +6,66 @@ from collections.abc import Iterator
 from typing import Any
 
 from .base import NumberedFields, RawTable
+from .cells import get_cell
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, name_key
-from .source import MAX_ROW_CHARS, Source
+from .source import Source
 
+MAX_JSON_CHARS = 300_000_000
+MAX_DEPTH = 200
+_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep. Export flatter rows."
+_INVALID = "this is not valid JSON ({}). Mend it, or name another format with --format."
 _DECODER = json.JSONDecoder(strict=False)
-_SPACE = re.compile(r"[\s\ufeff]*")
+_VALUE = re.compile(r"[^\s\ufeff]")
 
 
 def read_jsonl(source: Source, lines: Iterator[str]) -> RawTable:
-    return RawTable(_parse_lines(source, lines))
+    def rows() -> Iterator[NumberedFields]:
+        for number, line in enumerate(lines, 1):
+            for value in list(_parse(source, line, number)) or [None]:
+                yield number, _as_fields(value)
+
+    return RawTable(rows())
 
 
 def read_json(source: Source, pieces: Iterator[str]) -> RawTable:
-    return RawTable(_parse_document(source, _Scanner(source, pieces)))
+    """One or more JSON documents, which are read whole. The rows are numbered from 1."""
+    text = ""
+    for piece in pieces:
+        text += piece
+        if len(text) > MAX_JSON_CHARS:
+            raise source.error(f"this JSON has over {MAX_JSON_CHARS:,} characters. Use JSONL.")
+    rows = (row for value in _parse(source, text, 1) for row in _unwrap(source, value))
+    return RawTable(enumerate(map(_as_fields, rows), 1))
 
 
-def _parse_lines(source: Source, lines: Iterator[str]) -> Iterator[NumberedFields]:
-    for number, line in enumerate(lines, 1):
+def _parse(source: Source, text: str, line: int) -> Iterator[Any]:
+    end = 0
+    while start := _VALUE.search(text, end):
         try:
-            value = _DECODER.decode(line) if line.strip() else None
-        except (ValueError, RecursionError) as error:
-            raise source.error(_describe(error), number) from None
-        yield number, _as_fields(value)
+            value, end = _DECODER.raw_decode(text, start.start())
+        except ValueError as error:
+            line += text.rstrip().count("\n", 0, getattr(error, "pos", end))
+            raise source.error(_INVALID.format(getattr(error, "msg", error)), line) from None
+        except RecursionError:
+            raise source.error(_TOO_DEEP, line) from None
+        if end - start.start() > 2 * MAX_DEPTH and _is_too_deep(value):
+            raise source.error(_TOO_DEEP, line)
+        yield value
 
 
-def _parse_document(source: Source, scanner: "_Scanner") -> Iterator[NumberedFields]:
-    while scanner.peek():
-        if scanner.take("["):
-            while not scanner.take("]"):
-                yield scanner.line, _as_fields(scanner.value())
-                if not scanner.take(",") and scanner.peek() != "]":
-                    problem = "the JSON list needs a comma or a closing ] here. Mend the file."
-                    raise source.error(problem, scanner.line)
-        else:
-            line = scanner.line
-            for row in _unwrap(source, scanner.value()):
-                yield line, _as_fields(row)
+def _is_too_deep(value: Any) -> bool:
+    level = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        parts = (part.values() if isinstance(part, dict) else part for part in level)
+        if not (level := [c for cells in parts for c in cells if isinstance(c, dict | list)]):
+            return False
+    return True
 
 
 def _unwrap(source: Source, value: Any) -> list[Any]:
-    """The rows in an object: under one key, or in one of the layouts that pandas writes."""
-    if not isinstance(value, dict) or not value:
-        return [value]
+    """The rows of a document: a list, alone or under one key, or a layout that pandas writes."""
+    if not isinstance(value, dict) or not value or _is_label_studio(value):
+        return value if isinstance(value, list) else [value]
     if any(isinstance(cell, str) and name_key(key) in CERTAIN_NAMES for key, cell in value.items()):
         return [value]
     cells = list(value.values())
@@ -80,70 +98,21 @@ def _is_list_of_objects(value: Any) -> bool:
 
 def _as_fields(value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
-        return value
+        return value | _label_studio_choices(value) if _is_label_studio(value) else value
     if isinstance(value, list):
         return {f"column_{number}": cell for number, cell in enumerate(value, 1)}
     return {} if value is None else {"text": value}
 
 
-def _describe(error: Exception) -> str:
-    cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
-    return f"this is not valid JSON ({cause}). Mend it, or name another format with --format."
+def _is_label_studio(row: dict[str, Any]) -> bool:
+    return isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list)
 
 
-class _Scanner:
-    """Takes JSON values off the front of a stream of text."""
-
-    def __init__(self, source: Source, pieces: Iterator[str]) -> None:
-        self.line = 1
-        self._source = source
-        self._pieces = pieces
-        self._text = ""
-        self._at = 0
-
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            if space := _SPACE.match(self._text, self._at):
-                self._advance(space.end())
-            if self._at < len(self._text) or not self._extend():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, char: str) -> bool:
-        found = self.peek() == char
-        self._at += found
-        return found
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-            except (ValueError, RecursionError) as error:
-                # Only a string, or an error near the end, can be mended by more text.
-                at = getattr(error, "pos", self._at)
-                is_cut = len(self._text) - at < 20 or "Unterminated" in str(error)
-                if is_cut and self._extend():
-                    continue
-                line = self.line + self._text.count("\n", self._at, at)
-                raise self._source.error(_describe(error), line) from None
-            if len(self._text) - end > 20 or not self._extend():  # A number may go on.
-                self._advance(end)
-                return value
-
-    def _advance(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _extend(self) -> bool:
-        """Double what is unread, so that parsing a long value again stays linear."""
-        unread = self._text[self._at :]
-        if len(unread) > MAX_ROW_CHARS:
-            raise self._source.too_long(self.line)
-        more = ""
-        for piece in self._pieces:
-            more += piece
-            if len(more) > len(unread):
-                break
-        if more:
-            self._text, self._at = unread + more, 0
-        return bool(more)
+def _label_studio_choices(task: dict[str, Any]) -> dict[str, Any]:
+    """The first finished annotation, as a column of labels for each question that it answers."""
+    results = (
+        get_cell(a, "result") for a in task["annotations"] if not get_cell(a, "was_cancelled")
+    )
+    answers = next((result for result in results if _is_list_of_objects(result)), [])
+    choices = {f"labels_{get_cell(a, 'from_name')}": get_cell(a, "value.choices") for a in answers}
+    return {column: labels for column, labels in choices.items() if labels}

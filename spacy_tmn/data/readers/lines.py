@@ -8,25 +8,19 @@ from .base import RawTable
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 TMN_SEPARATOR = "######"
+LINE_FORMATS = {"fasttext": "fastText", "tmn": "text######label", "lines": "one text a line"}
 
 
-def read_fasttext(lines: Iterator[str]) -> RawTable:
-    return RawTable(enumerate(map(_parse_fasttext, lines), 1), ["text", "labels"])
+def read_lines(lines: Iterator[str], format: str) -> RawTable:
+    rows = (_parse(line.rstrip("\r\n"), format) for line in lines)
+    return RawTable(enumerate(rows, 1), list(_parse("", format)))
 
 
-def read_tmn(lines: Iterator[str]) -> RawTable:
-    return RawTable(enumerate(map(_parse_tmn, lines), 1), ["text", "label"])
-
-
-def read_plain(lines: Iterator[str]) -> RawTable:
-    return RawTable(enumerate(({"text": line.rstrip("\r\n")} for line in lines), 1), ["text"])
-
-
-def _parse_fasttext(line: str) -> dict[str, Any]:
-    labels = FASTTEXT_LABEL.findall(line)
-    return {"text": FASTTEXT_LABEL.sub("", line).strip(), "labels": labels or None}
-
-
-def _parse_tmn(line: str) -> dict[str, Any]:
-    text, found, label = line.rstrip("\r\n").rpartition(TMN_SEPARATOR)
-    return {"text": text, "label": label} if found else {"text": label, "label": ""}
+def _parse(line: str, format: str) -> dict[str, Any]:
+    if format == "fasttext":
+        labels = FASTTEXT_LABEL.findall(line)
+        return {"text": FASTTEXT_LABEL.sub("", line).strip(), "labels": labels or None}
+    if format == "tmn":
+        text, found, label = line.rpartition(TMN_SEPARATOR)
+        return {"text": text, "label": label} if found else {"text": label, "label": ""}
+    return {"text": line}

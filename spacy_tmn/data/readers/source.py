@@ -4,7 +4,6 @@ import codecs
 import gzip
 import io
 import re
-import shutil
 import sys
 import tempfile
 import zlib
@@ -14,12 +13,23 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from ...errors import TMNError
-from .encodings import detect_encoding, marked_encoding
+from ...errors import TMNError, warn
 
 MAX_ROW_CHARS = 50_000_000
 _CHUNK_BYTES = 1 << 16
-_EVIDENCE_CHUNKS = 16
+_SAMPLE_CHUNKS = 16
+_EXAMPLE_BYTES = 200
+_ASCII = re.compile(rb"[\x01-\x7f]*")
+_ASCII_LINES = re.compile(rb"\A[\x01-\x7f]*[\r\n](?!\0)")
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+# What spreadsheets and editors save. With rare code pages too, a lone € is misread.
+_ENCODINGS = [*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "mac-roman", "koi8-r", "gb18030"]
+_ENCODINGS += [
+    "big5hkscs",
+    "euc_jis_2004",
+    *(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))),
+]
+_DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "compat_names": False}
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -34,15 +44,19 @@ class Source:
     """
 
     def __init__(self, path: str | Path, stack: ExitStack) -> None:
-        self.stack = stack
-        self.name = "standard input" if str(path) == "-" else str(path)
+        self.stack, is_piped = stack, str(path) == "-"
+        self.name = "standard input" if is_piped else str(path)
         self.suffix = Path(str(path).lower().removesuffix(".gz")).suffix
         self.notes: list[str] = []
-        self._file: Any = sys.stdin.buffer if str(path) == "-" else self._open(Path(path))
+        try:
+            raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))
+        except OSError as error:
+            raise TMNError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        self._file: Any = io.BufferedReader(raw)
+        stack.callback(self._file.detach)  # Or it would close standard input.
+        if self._file.peek().startswith(b"\x1f\x8b"):
+            self._file = gzip.open(self._file)  # noqa: SIM115
         self.head = self._read()
-        if self.head.startswith(b"\x1f\x8b"):
-            self._file = gzip.GzipFile(fileobj=_Rewound(self.head, self._file))
-            self.head = self._read()
 
     def error(self, problem: str, line: int | None = None) -> TMNError:
         return error_at(self.name, problem, line)
@@ -54,30 +68,28 @@ class Source:
             return self._file
         copy = self.stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         copy.write(self.head)
-        shutil.copyfileobj(self._file, copy)
+        copy.writelines(iter(self._read, b""))
         copy.seek(0)
         return copy
 
     def text(self, encoding: str | None) -> Iterator[str]:
-        """The decoded text, in pieces.
+        """The decoded text, in pieces. A byte order mark overrides the `encoding`."""
+        import chardet
 
-        Detection waits for the first byte outside ASCII, however late that comes.
-        """
-        chunks: Iterator[bytes] = chain([self.head], iter(self._read, b""))
-        encoding = marked_encoding(self.head) or encoding
-        line = 1
-        if encoding is None:
-            for chunk in chunks:
-                if not chunk.isascii():
-                    evidence = chunk + b"".join(islice(chunks, _EVIDENCE_CHUNKS))
-                    encoding = detect_encoding(evidence, self.name)
-                    chunks = chain([evidence], chunks)
-                    break
-                line += chunk.count(b"\n")
-                yield chunk.decode("ascii")
-        if encoding is not None:
-            self.notes.append(f"encoding: {encoding}")
-            yield from self._decode(chunks, encoding, line)
+        chunks, line = chain([self.head], iter(self._read, b"")), 1
+        # ASCII says nothing about the encoding, and a stream may have no end to wait for.
+        while (chunk := next(chunks, b"")) and _ASCII.fullmatch(chunk) and not encoding:
+            line += chunk.count(b"\n")
+            yield chunk.decode()
+        data = chunk + b"".join(islice(chunks, _SAMPLE_CHUNKS))
+        sample = _ASCII_LINES.sub(b"", data)
+        found = chardet.detect(sample, max_bytes=len(data) + 1, **_DETECTION)["encoding"] or "utf-8"
+        used = found if found in _MARKED else encoding or found
+        if not encoding and not used.startswith("utf"):
+            example = sample[:_EXAMPLE_BYTES].decode(used, "ignore").strip().partition("\n")[0]
+            warn(f'{self.name} was read as {used}, giving "{example}". If wrong, use --encoding.')
+        self.notes += [f"encoding: {used}"] * bool(data)
+        yield from self._decode(chain(filter(None, [data]), chunks), used, line)
 
     def lines(self, pieces: Iterator[str]) -> Iterator[str]:
         """Lines with their endings. Unlike in `str.splitlines`, only CR and LF end one."""
@@ -91,15 +103,9 @@ class Source:
             else:
                 rest += piece
             if len(rest) > MAX_ROW_CHARS:
-                raise self.too_long(count + 1)
+                problem = f"this row has over {MAX_ROW_CHARS:,} characters. Save one text a row."
+                raise self.error(problem, count + 1)
         yield from (line.lstrip("\ufeff") for line in _LINE.findall(rest))
-
-    def too_long(self, line: int) -> TMNError:
-        return self.error(
-            f"this row has over {MAX_ROW_CHARS:,} characters. Save the file with one text a "
-            "row, as CSV or JSONL.",
-            line,
-        )
 
     def _decode(self, chunks: Iterator[bytes], encoding: str, line: int) -> Iterator[str]:
         try:
@@ -123,12 +129,6 @@ class Source:
             line += text.count("\n")
             yield text
 
-    def _open(self, path: Path) -> IO[bytes]:
-        try:
-            return self.stack.enter_context(path.open("rb"))
-        except OSError as error:
-            raise TMNError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-
     def _read(self) -> bytes:
         try:
             return self._file.read(_CHUNK_BYTES)
@@ -138,16 +138,3 @@ class Source:
 
 def error_at(name: str, problem: str, line: int | None = None) -> TMNError:
     return TMNError(f"{name}: {problem}" if line is None else f"{name}, line {line}: {problem}")
-
-
-class _Rewound(io.BytesIO):
-    """A stream with its first bytes put back."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        super().__init__(head)
-        self._rest = rest
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        size = -1 if size is None else size
-        data = super().read(size)
-        return data + self._rest.read(size - len(data) if size >= 0 else -1)

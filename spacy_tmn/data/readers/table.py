@@ -8,16 +8,10 @@ from typing import Any
 
 from ...errors import TMNError
 from ..options import DEFAULT_OPTIONS, ReadOptions
+from . import columns as choose
 from .base import RawTable, peek
-from .cells import cell_text
-from .columns import (
-    STANDARD_LABELS,
-    find_column,
-    guess_text,
-    labels_by_content,
-    labels_by_name,
-    name_key,
-)
+from .cells import cell_text, get_cell
+from .columns import FLAGS, STANDARD_LABELS, find_column, name_key
 from .docbin import read_shards
 from .formats import read_raw
 from .source import Source, error_at
@@ -68,6 +62,8 @@ class Table:
         self._sample = [fields for _, fields in first]
         self._is_keyed = raw.columns is None
         self.columns = raw.columns or list(dict.fromkeys(k for row in self._sample for k in row))
+        self._is_one_hot = False
+        self._unseen: str | None = None  # A label column that only a later row can show.
         # These stand if the first rows are all blank.
         self.text_columns = list(options.text_columns or ["text"])
         self._label_columns = [options.label_column or "label"] if labelled else []
@@ -81,8 +77,8 @@ class Table:
 
     def __iter__(self) -> Iterator[Record]:
         for line, fields in self._rows:
-            cells = (self._get(fields, column) for column in self._label_columns)
-            label = next((cell for cell in cells if cell not in (None, "", {})), None)
+            label = self._get_label(fields)
+            self._unseen = self._unseen if label is None else None
             text = self._join_text(fields, line)
             if len(text) > MAX_TEXT_CHARS:
                 raise self.error(
@@ -91,6 +87,8 @@ class Table:
                     line,
                 )
             yield Record(text, fields, line, label)
+        if self._unseen:
+            raise self._ask(f"there is no column '{self._unseen}'", "--label-column")
 
     def unchecked(self) -> Iterator[Record]:
         """The records without labels, and with texts of any length, for a caller that cuts them."""
@@ -99,39 +97,52 @@ class Table:
     def error(self, problem: str, line: int | None = None) -> TMNError:
         return error_at(self.name, problem, line)
 
+    def _get_label(self, fields: dict[str, Any]) -> Any:
+        cells = {column: get_cell(fields, column) for column in self._label_columns}
+        if not self._is_one_hot:
+            return next((cell for cell in cells.values() if cell not in (None, "", {})), None)
+        marks = {column: cell_text(cell).strip().lower() for column, cell in cells.items()}
+        return (
+            {c: FLAGS.get(m or "0", m) for c, m in marks.items()} if any(marks.values()) else None
+        )
+
     def _join_text(self, fields: dict[str, Any], line: int) -> str:
-        cells = [self._get(fields, column) for column in self.text_columns]
+        cells = [get_cell(fields, column) for column in self.text_columns]
         if any(isinstance(cell, dict) for cell in cells):
             raise self.error("the text is an object. Name another column with --text-column.", line)
         text = " ".join(filter(None, (cell_text(cell).strip() for cell in cells)))
         return text.replace("\r\n", "\n").replace("\r", "\n")
-
-    @staticmethod
-    def _get(fields: dict[str, Any], column: str) -> Any:
-        if column in fields:
-            return fields[column]
-        # JSON rows from different hands may spell a key differently.
-        wanted = column.strip().casefold()
-        return next(
-            (cell for key, cell in fields.items() if key.strip().casefold() == wanted), None
-        )
 
     def _choose_text(self, options: ReadOptions) -> list[str]:
         if options.text_columns:
             return [self._find(name, "--text-column") for name in options.text_columns]
         label = find_column(options.label_column or "", self.columns)
         columns = [column for column in self._distinct_columns() if column != label]
-        if chosen := guess_text(columns, self._sample):
+        # Label Studio keeps a row's own columns in an object.
+        inner = [row["data"] for row in self._sample if isinstance(row.get("data"), dict)]
+        if inner and "annotations" in columns:
+            keys = list(dict.fromkeys(key for row in inner for key in row))
+            if chosen := choose.guess_text(keys, inner):
+                return [f"data.{key}" for key in chosen]
+        if chosen := choose.guess_text(columns, self._sample):
             return chosen
         raise self._ask("cannot tell which column holds the text", "--text-column")
 
     def _choose_label(self, options: ReadOptions, guess: bool) -> list[str]:
-        if options.label_column is not None:
-            return [self._find(options.label_column, "--label-column")]
+        if (wanted := options.label_column) is not None:
+            self._is_one_hot = "," in wanted and not find_column(wanted, self.columns)
+            if self._is_keyed and not (self._is_one_hot or find_column(wanted, self.columns)):
+                self._unseen = wanted
+                return [wanted]
+            names = wanted.split(",") if self._is_one_hot else [wanted]
+            return [self._find(name, "--label-column") for name in names]
         columns = [c for c in self._distinct_columns() if c not in self.text_columns]
-        found = labels_by_name(columns)
+        if flags := choose.one_hot_columns(columns, self._sample):
+            self._is_one_hot = True
+            return flags if guess else []
+        found = choose.labels_by_name(columns)
         if guess and not found:
-            found = labels_by_content(columns, self._sample)
+            found = choose.labels_by_content(columns, self._sample)
         if self._is_keyed and all(name_key(column) in STANDARD_LABELS for column in found):
             # The first labelled row may come after the sample, and rows may differ in style.
             spelled = {name_key(column): column for column in found}
@@ -147,9 +158,10 @@ class Table:
         return list({name_key(column): column for column in reversed(self.columns)}.values())[::-1]
 
     def _find(self, wanted: str, flag: str) -> str:
-        if (column := find_column(wanted, self.columns)) is None:
+        column = find_column(wanted, self.columns)
+        if column is None and all(get_cell(row, wanted) is None for row in self._sample):
             raise self._ask(f"there is no column '{wanted}'", flag)
-        return column
+        return column or wanted
 
     def _ask(self, problem: str, flag: str) -> TMNError:
         return self.error(

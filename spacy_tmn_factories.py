@@ -1,0 +1,125 @@
+"""The entry points of spacy_tmn, which spaCy loads into every pipeline of the environment.
+
+So this module only registers names. The package itself, which adds Doc extensions when it is
+imported, loads once one of them is used.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, Literal
+
+from spacy.language import Language
+from spacy.util import registry
+from thinc.api import Model
+
+REGISTERED = {
+    "architectures": [
+        *("TMN", "WordEmbedding", "EmbeddedTopics", "PaperTopics", "DotMemory", "PaperMemory"),
+        *("NoMemory", "TopicFeatures", "TopicEnrichedWords", "CNN", "LSTM"),
+    ],
+    "batchers": ["batcher"],
+    "loggers": ["ConsoleLogger"],
+    "scorers": ["scorer"],
+    "tokenizers": ["LanguageTokenizer"],
+}
+"""What the package registers, each as "spacy_tmn.NAME.v1"."""
+DEFAULTS: dict[str, Any] = {
+    "model": {
+        "@architectures": "spacy_tmn.TMN.v1",
+        "embed": {"@architectures": "spacy_tmn.WordEmbedding.v1"},
+        "topics": {"@architectures": "spacy_tmn.EmbeddedTopics.v1"},
+        "memory": {"@architectures": "spacy_tmn.DotMemory.v1"},
+        "encoder": {"@architectures": "spacy_tmn.CNN.v1"},
+    },
+    "topic_weight": 0.5,
+    "class_weights": None,
+    "topic_steps": 0,
+    "self_training_start": 200,
+    "threshold": 0.5,
+    "extension_prefix": "",
+    "scorer": {"@scorers": "spacy_tmn.scorer.v1"},
+}
+_SCORES = dict.fromkeys(
+    [
+        "cats_score",
+        "cats_score_desc",
+        "cats_accuracy",
+        "cats_micro_p",
+        "cats_micro_r",
+        "cats_micro_f",
+        "cats_macro_p",
+        "cats_macro_r",
+        "cats_macro_f",
+        "cats_macro_auc",
+        "cats_f_per_type",
+    ]
+)
+_ASSIGNS = ["doc.cats", "doc._.topics", "doc._.topic_words", "doc._.predicted_labels"]
+
+
+class _Deferred:
+    """Stands in for a registered function until the package is imported, which replaces it."""
+
+    def __init__(self, kind: str, name: str) -> None:
+        self.kind = kind
+        self.name = name
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        """The real function, whose signature a config is checked against."""
+        importlib.import_module("spacy_tmn")
+        return getattr(registry, self.kind).get(self.name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+def _defer_registered() -> None:
+    for kind, names in REGISTERED.items():
+        for name in (f"spacy_tmn.{name}.v1" for name in names):
+            if name not in getattr(registry, kind):
+                getattr(registry, kind).register(name, func=_Deferred(kind, name))
+
+
+def _register(factory: str, *, multi_label: bool) -> Callable[..., Any]:
+    @Language.factory(
+        factory,
+        assigns=_ASSIGNS,
+        default_config=DEFAULTS | {"label_smoothing": 0.02 if multi_label else 0.2},
+        default_score_weights=_SCORES | {"cats_micro_f" if multi_label else "cats_accuracy": 1.0},
+    )
+    def make(
+        nlp: Language,
+        name: str,
+        model: Model,
+        topic_weight: float,
+        label_smoothing: float,
+        class_weights: Literal["balanced"] | dict[str, float] | None,
+        topic_steps: int,
+        self_training_start: int | None,
+        threshold: float,
+        extension_prefix: str,
+        scorer: Callable[..., dict[str, Any]] | None,
+    ) -> Any:
+        package = importlib.import_module("spacy_tmn.pipeline.factory")
+        return package.make_component(
+            nlp,
+            name,
+            model,
+            multi_label=multi_label,
+            threshold=threshold,
+            extension_prefix=extension_prefix,
+            scorer=scorer,
+            topic_weight=topic_weight,
+            label_smoothing=label_smoothing,
+            class_weights=class_weights,
+            topic_steps=topic_steps,
+            self_training_start=self_training_start,
+        )
+
+    return make
+
+
+_defer_registered()
+make_textcat_tmn = _register("textcat_tmn", multi_label=False)
+make_textcat_tmn_multilabel = _register("textcat_tmn_multilabel", multi_label=True)
