@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # fastText takes minutes to compile, so the other packages are installed meanwhile.
 MAKEFLAGS += --jobs=2
 
-.PHONY: run test lint
+.PHONY: run test quick test-oldest lint
 
 run: .venv/base.stamp
 	$(BIN)/python -m spacy project run all .
@@ -20,6 +20,16 @@ run: .venv/base.stamp
 
 test: .venv/dev.stamp
 	$(BIN)/python -m pytest -n 2
+
+quick: .venv/dev.stamp
+	$(BIN)/python -m pytest -n 2 -m "not slow"
+
+# The tests, with the lowest version of each requirement that pyproject.toml accepts.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable ".[dev]"
+	.venv-oldest/bin/python -m pytest -n 2 --ignore tests/compare
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -20,7 +20,6 @@ REGISTERED = {
     "batchers": ["batcher"],
     "loggers": ["ConsoleLogger"],
     "scorers": ["scorer"],
-    "tokenizers": ["LanguageTokenizer"],
 }
 """What the package registers, each as "spacy_tmn.NAME.v1"."""
 DEFAULTS: dict[str, Any] = {
@@ -70,6 +69,11 @@ class _Deferred:
         importlib.import_module("spacy_tmn")
         return getattr(registry, self.kind).get(self.name)
 
+    def __getattr__(self, name: str) -> Any:
+        if name in ("__name__", "__annotations__"):
+            return getattr(self.__wrapped__, name)
+        raise AttributeError(name)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)
 
@@ -79,6 +83,17 @@ def _defer_registered() -> None:
         for name in (f"spacy_tmn.{name}.v1" for name in names):
             if name not in getattr(registry, kind):
                 getattr(registry, kind).register(name, func=_Deferred(kind, name))
+
+
+@registry.tokenizers("spacy_tmn.LanguageTokenizer.v1")
+def make_language_tokenizer() -> Callable[[Language], Any]:
+    """spaCy's default tokenizer for the language, so that a complete config suits any `lang`."""
+
+    def create(nlp: Language) -> Any:
+        block = {"tokenizer": nlp.default_config["nlp"]["tokenizer"]}
+        return registry.resolve(block)["tokenizer"](nlp)
+
+    return create
 
 
 def _register(factory: str, *, multi_label: bool) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ import spacy
 from spacy.training.initialize import init_nlp
 from spacy.training.loop import train
 
+from spacy_tmn import TrainOptions
 from spacy_tmn.data.corpus.folder import Corpus
 from spacy_tmn.training.config import make_config
 
@@ -35,7 +36,7 @@ def main() -> None:
             shutil.copy(args.corpus.train, corpus.train / f"{copy}.spacy")
         shutil.copy(args.corpus.dev, corpus.dev)
         overrides = {"training.max_epochs": 1, "training.before_update": {"@callbacks": "clock"}}
-        train(init_nlp(make_config("default", corpus, steps=100_000, overrides=overrides)))
+        train(init_nlp(make_config(corpus, TrainOptions(steps=100_000, overrides=overrides))))
     # Step 0 includes an evaluation, so its time is taken to be that of the others.
     epoch = (times[-1] - times[1]) / (len(times) - 2) * len(times)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

@@ -5,7 +5,7 @@ from typing import Any
 
 import spacy_tmn_factories  # noqa: F401 (registers them)
 
-from .data.corpus import languages  # noqa: F401 (registers the tokenizer)
+from .data.corpus import languages  # noqa: F401 (mends the Chinese tokenizer)
 from .errors import TMNError, TMNWarning
 from .model import architectures  # noqa: F401 (registers them)
 from .pipeline import scorer  # noqa: F401 (registers it)

@@ -1,6 +1,7 @@
 """Training through `add_pipe`, `initialize` and `update`, as spaCy's own tests do."""
 
 import random
+import re
 
 import numpy as np
 import spacy
@@ -68,3 +69,30 @@ def outputs(docs):
 
 def assert_same(docs, others, atol=1e-5):
     np.testing.assert_allclose(outputs(docs), outputs(others), atol=atol, rtol=0)
+
+
+def chinese_rows():
+    themes = {
+        "体育": "足球 比赛 球员 冠军 教练 联赛 篮球 进球 球队 决赛 赢",
+        "财经": "股票 银行 基金 市场 投资 利率 黄金 经济 债券 期货 涨",
+    }
+    rng = np.random.default_rng(0)
+    return [
+        {"text": "的".join(rng.choice(words.split(), 4)), "label": label}
+        for label, words in list(themes.items()) * 60
+    ]
+
+
+def save_tiny_bert(folder, texts):
+    """A BERT with random weights that knows the words of these texts. It needs no download."""
+    from transformers import BertConfig, BertModel, BertTokenizerFast
+
+    words = sorted({word for text in texts for word in re.findall(r"\w+", text.lower())})
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    folder.mkdir()
+    (folder / "vocab.txt").write_text("\n".join(pieces), "utf-8")
+    BertTokenizerFast.from_pretrained(folder).save_pretrained(folder)
+    fix_random_seed(0)
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    BertModel(BertConfig(vocab_size=len(pieces), hidden_size=64, **sizes)).save_pretrained(folder)
+    return folder

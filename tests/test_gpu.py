@@ -1,4 +1,4 @@
-"""The real GPU path. Each run is a process of its own, since Thinc's device is global."""
+"""Training and predicting on each device. The same bodies run on the CPU and on a GPU."""
 
 import json
 
@@ -6,38 +6,114 @@ import numpy as np
 import pytest
 import spacy
 import torch
+from thinc.api import get_current_ops
 from thinc.compat import has_cupy
 
 import spacy_tmn
-from tests.conftest import SAMPLE, run_module, write_jsonl
-from tests.helpers import accuracy
+from spacy_tmn.model.device import use_device
+from spacy_tmn.model.forward import get_shim
+from spacy_tmn.pipeline.classify import explain_text
+from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.loading import load_on_device
+from tests.conftest import ROOT, SAMPLE, run_module, write_jsonl
+from tests.helpers import accuracy, part, save_tiny_bert
 
-needs_gpu = pytest.mark.skipif(
-    not (has_cupy and torch.cuda.is_available()), reason="Needs CuPy and a CUDA device."
-)
-
-
-@pytest.mark.skipif(has_cupy, reason="CuPy is installed.")
-def test_a_gpu_without_cupy_names_cupy(tmp_path):
-    with pytest.raises(spacy_tmn.TMNError, match=r"needs CuPy.*cupy-cuda"):
-        spacy_tmn.train(SAMPLE, tmp_path, gpu_id=0)
-
-
-@needs_gpu
-@pytest.mark.parametrize("mixed", ["false", "true"])
-def test_a_model_trained_on_the_gpu_loads_on_the_cpu(mixed, nlp, sample_rows, tmp_path):
-    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:1100])
-    flags = ["--gpu-id", 0, "--embeddings", "none", "--steps", 100]
-    flags += ["--set", f"components.textcat_tmn.model.mixed_precision={mixed}"]
-    run_module("spacy_tmn", "train", data, tmp_path / "out", *flags)
-    trained, rows = spacy.load(tmp_path / "out" / "model-best"), sample_rows[1100:]
-    assert accuracy(trained, rows) == pytest.approx(accuracy(nlp, rows), abs=0.06)
+MODEL = "components.textcat_tmn.model"
+TEXT = "I was charged twice"
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
 
 
-@needs_gpu
-def test_the_gpu_predicts_as_the_cpu_does(model_dir, held_out_file):
-    def predict(gpu_id):
-        printed = run_module("spacy_tmn", "predict", model_dir, held_out_file, "--gpu-id", gpu_id)
-        return [list(json.loads(line)["cats"].values()) for line in printed.stdout.splitlines()]
+@pytest.fixture(params=[-1, pytest.param(0, marks=needs_gpu)], ids=["cpu", "gpu"])
+def gpu_id(request):
+    return request.param
 
-    np.testing.assert_allclose(predict(0), predict(-1), atol=1e-3)
+
+@pytest.fixture
+def train(gpu_id, tmp_path):
+    def train(rows, **options):
+        data = write_jsonl(tmp_path / "data.jsonl", rows)
+        options.setdefault("embeddings", "none")
+        return spacy_tmn.train(data, tmp_path / "out", gpu_id=gpu_id, **options)
+
+    return train
+
+
+def skip_without_cupy(gpu_id):
+    if gpu_id >= 0 and not has_cupy:
+        pytest.skip("CuPy is not installed.")
+
+
+def assert_explains_as_on_the_cpu(model, gpu_id):
+    nlp = load_on_device(model, gpu_id)
+    assert get_shim(find_component(nlp).model).network.device.type == ["cuda", "cpu"][gpu_id]
+    with use_device(gpu_id, nlp.config):
+        why = explain_text(nlp, TEXT)
+    expected = spacy_tmn.explain(model, TEXT, why.label)
+    np.testing.assert_allclose(why.token_shares, expected.token_shares, atol=1e-2)
+
+
+def test_a_gpu_that_is_not_there_is_named(tmp_path):
+    with pytest.raises(spacy_tmn.TMNError, match="--gpu-id 99: torch sees"):
+        spacy_tmn.train(SAMPLE, tmp_path, gpu_id=99)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mixed", [False, True])
+def test_labelled_and_unlabelled_rows(mixed, train, gpu_id, sample_rows):
+    rows = sample_rows[:500] + [{"text": row["text"]} for row in sample_rows[500:1100]]
+    model = train(rows, steps=80, overrides={f"{MODEL}.mixed_precision": mixed})
+    assert get_current_ops().device_type == "cpu"
+    assert accuracy(spacy.load(model), sample_rows[1100:]) > 0.65
+    assert_explains_as_on_the_cpu(model, gpu_id)
+
+
+def test_an_lstm(train, gpu_id, sample_rows):
+    overrides = {f"{MODEL}.encoder": part("LSTM", hidden_width=8), f"{MODEL}.mixed_precision": True}
+    assert_explains_as_on_the_cpu(train(sample_rows[:200], steps=5, overrides=overrides), gpu_id)
+
+
+def test_init_from(train, model_dir, sample_rows):
+    model = train(sample_rows[:200], init_from=model_dir, embeddings=None, steps=5)
+    assert accuracy(spacy.load(model), sample_rows[1100:]) > 0.7
+
+
+@pytest.mark.slow
+def test_a_transformer(train, gpu_id, sample_rows, tmp_path):
+    pytest.importorskip("spacy_transformers")
+    skip_without_cupy(gpu_id)
+    bert = save_tiny_bert(tmp_path / "bert", (row["text"] for row in sample_rows))
+    overrides = {"components.transformer.model.name": str(bert)}
+    model = train(sample_rows[:600], config="transformer", steps=60, overrides=overrides)
+    assert_explains_as_on_the_cpu(model, gpu_id)
+    model = train(sample_rows[:600], init_from=model, embeddings=None, steps=1)
+    assert accuracy(spacy.load(model), sample_rows[1100:]) > 0.5
+
+
+@pytest.mark.slow
+def test_spacy_train(gpu_id, model_dir, tmp_path, sample_rows):
+    skip_without_cupy(gpu_id)
+    data = model_dir.parent / "training-data"
+    settings = {
+        "paths.train": data / "train.spacy",
+        "paths.dev": data / "dev.spacy",
+        "initialize.components.textcat_tmn.embeddings": "none",
+        "training.max_steps": 60,
+        "training.eval_frequency": 30,
+        "training.accumulate_gradient": 2,
+        "training.optimizer.learn_rate.warmup_steps": 3,
+    }
+    flags = [part for key, value in settings.items() for part in (f"--{key}", value)]
+    command = ("spacy", "train", ROOT / "configs" / "default.cfg", "--gpu-id", gpu_id)
+    log = run_module(*command, "--output", tmp_path, *flags).stdout
+    for expected in ("LABEL LOSS", "TOPIC LOSS", "ACCURACY", "60/60"):
+        assert expected in log
+    assert accuracy(spacy.load(tmp_path / "model-best"), sample_rows[1100:]) > 0.7
+    performance = json.loads((tmp_path / "model-best" / "meta.json").read_text())["performance"]
+    assert performance["cats_accuracy"] > 0.7
+    assert performance["textcat_tmn_loss"] > 0
+
+
+def test_predict(gpu_id, model_dir, nlp, held_out_file, tmp_path):
+    spacy_tmn.predict(model_dir, held_out_file, tmp_path / "out.jsonl", gpu_id=gpu_id)
+    for row in map(json.loads, (tmp_path / "out.jsonl").read_text("utf-8").splitlines()):
+        assert row["predicted_cats"] == pytest.approx(nlp(row["text"]).cats, abs=1e-3)

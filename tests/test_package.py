@@ -10,11 +10,12 @@ import spacy
 import typer
 
 import spacy_tmn
+import spacy_tmn_factories
 from spacy_tmn.cli import app
 
 READING = (
     "--text-column --label-column --label-separator --format --encoding --sheet --header "
-    "--hashtags --drop-hashtag --merge-hashtag"
+    "--hashtags --drop-hashtag --merge-hashtag --quotes --missing-label"
 )
 COMMANDS = {
     "fetch": "--data-dir",
@@ -75,6 +76,7 @@ def takes(function, names):
 
 def test_exports():
     classes = {"Explanation", "ReadOptions", "TMNError", "TMNWarning", "TopicMemoryCategorizer"}
+    classes |= {"HashtagRecipe", "TrainOptions"}
     assert set(spacy_tmn.__all__) == classes | set(FUNCTIONS)
     assert all(inspect.isclass(getattr(spacy_tmn, name)) for name in classes)
     for name, arguments in FUNCTIONS.items():
@@ -111,10 +113,27 @@ def test_factories(factory):
         assert callable(getattr(pipe, method))
 
 
-def test_a_blank_pipeline_imports_nothing_heavy_through_us():
+def test_the_entry_points_know_every_registered_name():
+    for kind, names in spacy_tmn_factories.REGISTERED.items():
+        registered = getattr(spacy.registry, kind).get_all()
+        ours = {name: f for name, f in registered.items() if name.startswith("spacy_tmn.")}
+        assert set(ours) == {f"spacy_tmn.{name}.v1" for name in names}
+        assert all(map(inspect.isfunction, ours.values()))
+
+
+GUEST = """
+import sys, spacy
+spacy.blank("en")
+assert "spacy_tmn_factories" in sys.modules and "spacy_tmn" not in sys.modules
+spacy.tokens.Doc.set_extension("topics", default=[])
+before = set(sys.modules)
+import spacy_tmn
+print([name for name in sys.argv[1:] if name in set(sys.modules) - before])
+"""
+
+
+@pytest.mark.slow
+def test_being_installed_changes_nothing_and_importing_loads_nothing_heavy():
     heavy = "gensim sklearn scipy transformers tokenizers pyarrow openpyxl jieba ray matplotlib"
-    code = (
-        "import sys, spacy; before = set(sys.modules); import spacy_tmn; "
-        f"print([name for name in {heavy.split()} if name in set(sys.modules) - before])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    printed = subprocess.check_output([sys.executable, "-c", GUEST, *heavy.split()], text=True)
+    assert printed.strip() == "[]"

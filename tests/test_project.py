@@ -6,9 +6,18 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import ROOT, run_module
 
-SOURCES = ["project.yml", "pyproject.toml", "setup.py", "README.md", "LICENSE"]
+SOURCES = [
+    "project.yml",
+    "pyproject.toml",
+    "setup.py",
+    "spacy_tmn_factories.py",
+    "README.md",
+    "LICENSE",
+]
 USE_WHEELS = """
 import spacy, spacy_tmn
 from spacy_tmn.training.config import shipped_configs
@@ -21,6 +30,7 @@ spacy_tmn.write_report(model, "sample.jsonl", "report.html")
 """
 
 
+@pytest.mark.slow
 def test_workflow_all_and_package(tmp_path):
     project = tmp_path / "project"
     for folder in ("spacy_tmn", "configs"):

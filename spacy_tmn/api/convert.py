@@ -67,7 +67,7 @@ def convert(
         store = reader.store
         if public:
             examples = enumerate(public.read(Path(path)), 1)
-            summary = Summary(str(name), ["split: the set's own, 64/16/20"])
+            summary = Summary(str(name), ["split: the set's own"])
             main = reader.add(((n, *example) for n, example in examples), summary, [])
         else:
             main = reader.read(path, options)
@@ -82,7 +82,9 @@ def convert(
         warn_of_odd_labels(store.labels, options, main.summary.name)
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
-        if public:
+        if public and public.sizes:
+            splits = numpy.split(main.indices, numpy.cumsum(public.sizes))
+        elif public:
             splits = list(paper_split(len(main.indices)))
         else:
             rows = main.indices[is_labelled[main.indices]]

@@ -1,4 +1,7 @@
-"""The registered architectures. Their arguments are the keys of the config's model block."""
+"""The registered architectures. Their arguments are the keys of the config's model block.
+
+The first release allowed them to be passed by position, so new ones go last and by keyword.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,7 +33,7 @@ class TopicPart:
 
 
 @registry.architectures("spacy_tmn.TMN.v1")
-def build_tmn(
+def build_tmn_v1(
     embed: Part,
     topics: TopicPart,
     memory: Part,
@@ -43,7 +46,21 @@ def build_tmn(
     use_table: bool = True,
     table_size: int = 50_000,
 ) -> TMNModel:
-    """A Topic Memory Network. See docs/api.md for the settings."""
+    """A Topic Memory Network (Zeng et al., 2018), as a Thinc model that takes Docs.
+
+    Args:
+        embed: Turns frozen word vectors into the words that the classifier reads.
+        topics: The neural topic model.
+        memory: Joins the words to the topics.
+        encoder: Pools a text's words into one vector.
+        tok2vec: A transformer or tok2vec layer, whose output is added to the words.
+        joint: Whether the labels' loss reaches the topic model.
+        topic_head: Whether, in joint training, θ must also predict the labels on its own.
+        mixed_precision: Train in bfloat16 on a GPU.
+        learn_rate_scale: Multiplies the optimizer's rate for this network.
+        use_table: Predict from a table with one row a word, if the network allows it.
+        table_size: How many words that table keeps.
+    """
     _require_positive(table_size=table_size)
     shim = NetworkShim(
         NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
@@ -60,7 +77,7 @@ def build_tmn(
 
 
 @registry.architectures("spacy_tmn.WordEmbedding.v1")
-def build_word_embedding(
+def build_word_embedding_v1(
     width: int = 128,
     residual: bool = True,
     residual_rate: float = 3.0,
@@ -68,6 +85,16 @@ def build_word_embedding(
     residual_dropout: float = 0.3,
     word_dropout: float = 0.1,
 ) -> Part:
+    """A projection of each word's frozen vector, plus a learned residual.
+
+    Args:
+        width: The width of the result.
+        residual: Whether each training word has a residual.
+        residual_rate: How many times the optimizer's rate the residuals learn at.
+        vector_dropout: Dropout on the entries of the frozen vectors.
+        residual_dropout: How often a word goes without its residual in training.
+        word_dropout: How often a token is left out in training.
+    """
     _require_positive(width=width)
     return partial(
         embeds.WordEmbedding,
@@ -81,7 +108,7 @@ def build_word_embedding(
 
 
 @registry.architectures("spacy_tmn.EmbeddedTopics.v1")
-def build_embedded_topics(
+def build_embedded_topics_v1(
     n_topics: int | None = None,
     hidden_width: int = 256,
     temperature: float = 0.1,
@@ -89,6 +116,16 @@ def build_embedded_topics(
     kl_weight: float = 0.01,
     word_dropout: float = 0.3,
 ) -> TopicPart:
+    """Topics as directions among word vectors: the default, which suits short texts.
+
+    Args:
+        n_topics: K. By default 50, or as many as a small corpus can fill.
+        hidden_width: The width of the encoder's hidden layer.
+        temperature: Divides the match of topics and words. Lower gives narrower topics.
+        held_out: The share of a text's words that is predicted from the others.
+        kl_weight: The weight of the KL term.
+        word_dropout: The share of words left out of the θ that the classifier trains on.
+    """
     _require_positive(hidden_width=hidden_width, temperature=temperature, held_out=held_out)
     build = partial(
         topics.EmbeddedTopics,
@@ -102,44 +139,59 @@ def build_embedded_topics(
 
 
 @registry.architectures("spacy_tmn.PaperTopics.v1")
-def build_paper_topics(n_topics: int | None = 50, hidden_width: int = 500) -> TopicPart:
+def build_paper_topics_v1(n_topics: int | None = 50, hidden_width: int = 500) -> TopicPart:
+    """The paper's topic model, with `n_topics` topics and a hidden layer of `hidden_width`."""
     _require_positive(hidden_width=hidden_width)
     return TopicPart(partial(topics.PaperTopics, hidden_width=hidden_width), n_topics)
 
 
 @registry.architectures("spacy_tmn.DotMemory.v1")
-def build_dot_memory(n_hops: int = 3, gamma: float = 0.1) -> Part:
+def build_dot_memory_v1(n_hops: int = 3, gamma: float = 0.1) -> Part:
+    """The default memory, of `n_hops` hops. `gamma` weighs the words' matches against θ."""
     return _hops(memory.DotMemory, n_hops, gamma)
 
 
 @registry.architectures("spacy_tmn.PaperMemory.v1")
-def build_paper_memory(n_hops: int = 5, gamma: float = 0.8) -> Part:
+def build_paper_memory_v1(n_hops: int = 5, gamma: float = 0.8) -> Part:
+    """The paper's memory, of `n_hops` hops. `gamma` weighs the words' matches against θ."""
     return _hops(memory.PaperMemory, n_hops, gamma)
 
 
 @registry.architectures("spacy_tmn.NoMemory.v1")
-def build_no_memory() -> Part:
+def build_no_memory_v1() -> Part:
+    """The classifier ignores the topics."""
     return partial(memory.NoMemory)
 
 
 @registry.architectures("spacy_tmn.TopicFeatures.v1")
-def build_topic_features() -> Part:
+def build_topic_features_v1() -> Part:
+    """θ goes to the last layer, as in the paper's CNN+NTM."""
     return partial(memory.TopicFeatures)
 
 
 @registry.architectures("spacy_tmn.TopicEnrichedWords.v1")
-def build_topic_enriched_words() -> Part:
+def build_topic_enriched_words_v1() -> Part:
+    """An embedding of θ is joined to each word, as in the paper's CNN+TEWE."""
     return partial(memory.TopicEnrichedWords)
 
 
 @registry.architectures("spacy_tmn.CNN.v1")
-def build_cnn(
+def build_cnn_v1(
     windows: list[int] = [1, 2, 3],  # noqa: B006 (a default that spaCy can write to a config)
     n_filters: int = 128,
     depth: int = 1,
     sum_words: bool = True,
     dense_width: int = 0,
 ) -> Part:
+    """Max-pooled convolutions (Kim, 2014).
+
+    Args:
+        windows: How many words each group of filters spans.
+        n_filters: The number of filters for each window.
+        depth: The number of convolutions before the pooling.
+        sum_words: Whether the sum of the words joins the pooled filters.
+        dense_width: The width of a layer after the pooling, or 0 for none.
+    """
     _require_positive(windows=min(windows, default=0), n_filters=n_filters, depth=depth)
     return partial(
         encoders.CNN,
@@ -152,7 +204,16 @@ def build_cnn(
 
 
 @registry.architectures("spacy_tmn.LSTM.v1")
-def build_lstm(hidden_width: int = 100, bidirectional: bool = True, attention: bool = True) -> Part:
+def build_lstm_v1(
+    hidden_width: int = 100, bidirectional: bool = True, attention: bool = True
+) -> Part:
+    """An LSTM of one layer.
+
+    Args:
+        hidden_width: The number of cells in each direction.
+        bidirectional: Whether a second LSTM reads the text backwards.
+        attention: Pool the states by attention, in place of taking the last.
+    """
     _require_positive(hidden_width=hidden_width)
     return partial(
         encoders.LSTM, hidden_width=hidden_width, bidirectional=bidirectional, attention=attention

@@ -12,7 +12,7 @@ import torch
 from ..nn.encoders import CNN, Convolution
 from ..nn.memory import DotMemory, NoMemory
 from ..nn.network import TopicMemoryNetwork
-from ..nn.topics import EmbeddedTopics, Topics
+from ..nn.topics import INPUT_SCALE, EmbeddedTopics, Topics
 from ..vocab.vectors import Floats, Ints, starts_of
 from .features import TokenBatch, WordCache
 
@@ -146,7 +146,7 @@ class FoldedTopicEncoder:
     def __init__(self, model: EmbeddedTopics) -> None:
         vectors = torch.nn.functional.pad(model.vectors, (0, 0, 1, 0))  # For the id -1.
         centres = model.sharpness * torch.nn.functional.normalize(model.centres)
-        products = vectors @ torch.cat([4 * model.hidden.weight, centres]).T
+        products = vectors @ torch.cat([INPUT_SCALE * model.hidden.weight, centres]).T
         self.rows = torch.cat([products, vectors], 1).numpy()
         self.hidden_bias = model.hidden.bias.detach().numpy()
         self.to_mean = model.mean.weight.detach().T.numpy().copy()

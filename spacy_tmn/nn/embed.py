@@ -14,6 +14,15 @@ class WordEmbedding(nn.Module):
     The residual starts at zero and is often dropped, so that W has to carry what
     words unseen in training will need. In Chinese, a word's characters have residuals
     too. A transformer's output c adds a term W' c.
+
+    Args:
+        n_words, n_characters: How many of each have a residual.
+        vector_width, context_width, width: The widths of x, of c (or 0) and of U.
+        residual: Whether r is there at all.
+        residual_rate: How many times the optimizer's rate r learns at.
+        vector_dropout: Dropout on the entries of x.
+        residual_dropout: How often a word goes without r in training.
+        word_dropout: How often a token is left out in training.
     """
 
     def __init__(

@@ -30,7 +30,16 @@ class Convolution(nn.Module):
 
 
 class CNN(nn.Module):
-    """Max-pooled convolutions (Kim, 2014), optionally joined to Σ U / √length."""
+    """Max-pooled convolutions (Kim, 2014), optionally joined to Σ U / √length.
+
+    Args:
+        input_width: E.
+        windows: How many words each group of filters spans.
+        n_filters: The number of filters for each window.
+        depth: The number of convolutions before the pooling.
+        sum_words: Whether the sum of the words joins the pooled filters.
+        dense_width: The width of a layer after the pooling, or 0 for none.
+    """
 
     def __init__(
         self,
@@ -69,7 +78,14 @@ def _tower(window: int, input_width: int, n_filters: int, depth: int) -> nn.Sequ
 
 
 class LSTM(nn.Module):
-    """An LSTM's last state, or the mean of its states weighted by softmax(w tanh(state))."""
+    """An LSTM's last state, or the mean of its states weighted by softmax(w tanh(state)).
+
+    Args:
+        input_width: E.
+        hidden_width: The number of cells in each direction.
+        bidirectional: Whether a second LSTM reads the text backwards.
+        attention: Whether to take the weighted mean.
+    """
 
     def __init__(
         self, *, input_width: int, hidden_width: int, bidirectional: bool, attention: bool

@@ -9,6 +9,12 @@ from torch.nn import functional as F
 
 from .batch import gather
 
+MATCH_BIAS = -2.0
+"""Starts `DotMemory` with a word matching few topics."""
+HOP_SCALE = 0.1
+"""How much of what it recalls a hop of `DotMemory` adds to a word."""
+_HOP_DROPOUT = 0.1
+
 
 @dataclass(frozen=True)
 class MemoryInput:
@@ -107,6 +113,10 @@ class HopMemory(Memory):
     """H hops over the matrices M_0 to M_H, each ReLU(W basis + b) of shape (K, E).
 
     Hop h has the source M_h and the target M_(h+1), after Sukhbaatar et al. (2015).
+
+    Args:
+        n_hops: H.
+        gamma: γ, the weight of the words' matches against θ.
     """
 
     def __init__(
@@ -181,8 +191,12 @@ class DotMemory(HopMemory):
         scale = words.shape[-1] ** -0.5
         matches = []
         for hop in range(self.n_hops):
-            matches.append((F.linear(words, scale * matrices[hop]) + affinity - 2).sigmoid())
-            words = words + F.dropout(matches[-1] @ (0.1 * matrices[hop + 1]), 0.1, self.training)
+            matches.append(
+                (F.linear(words, scale * matrices[hop]) + affinity + MATCH_BIAS).sigmoid()
+            )
+            words = words + F.dropout(
+                matches[-1] @ (HOP_SCALE * matrices[hop + 1]), _HOP_DROPOUT, self.training
+            )
         return words, matches
 
     def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:

@@ -6,6 +6,8 @@ from torch import nn
 from .network import TopicMemoryNetwork
 
 _WORD_RESIDUAL = "embed.residual"
+_TOPIC_RESIDUAL_RATE = 15.0
+"""How many times the optimizer's rate the topics' own word weights learn at."""
 
 
 class NetworkOptimizer:
@@ -14,7 +16,10 @@ class NetworkOptimizer:
     def __init__(self, network: TopicMemoryNetwork) -> None:
         self.parameters = list(network.parameters())
         # Each row of a residual sees few texts, so it has to learn faster than shared weights.
-        factors = {_WORD_RESIDUAL: network.embed.residual_rate, "topics.word_residual": 15.0}
+        factors = {
+            _WORD_RESIDUAL: network.embed.residual_rate,
+            "topics.word_residual": _TOPIC_RESIDUAL_RATE,
+        }
         groups: dict[float, list[nn.Parameter]] = {}
         self.optimizers: list[torch.optim.Optimizer] = []
         for name, parameter in network.named_parameters():

@@ -10,7 +10,18 @@ from torch.nn import functional as F
 from .batch import Bags
 from .embed import VECTOR_SCALE
 
+INPUT_SCALE = 4.0
+"""Multiplies a text's unit vector before the hidden layer."""
+NO_AFFINITY = -2.0
+"""The lift, in every topic, of a word that is no topic word."""
+_FREQUENCY_DISCOUNT = 0.4
+"""How much of a word's log frequency is taken off its rank among a topic's words."""
+_RECONSTRUCTION_WEIGHT = 2.0
+"""Makes up for predicting only the held-out words."""
 _FULL_WEIGHT_LENGTH = 12
+"""A text with more topic words than this weighs no more, or its words would drown its label."""
+_START_SHARPNESS = 10.0
+_START_LOG_VARIANCE = -2.0
 
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
@@ -34,7 +45,7 @@ class Topics:
     def affinity(self, topic_ids: Tensor) -> Tensor:
         """The lift of N words, (N, K). A word that is no topic word (-1) is unlikely in all."""
         lift = self.lift.index_select(1, topic_ids.clamp(min=0)).T
-        return lift.masked_fill(topic_ids[:, None] < 0, -2.0)
+        return lift.masked_fill(topic_ids[:, None] < 0, NO_AFFINITY)
 
 
 class TopicModel(nn.Module, ABC):
@@ -89,7 +100,7 @@ class TopicModel(nn.Module, ABC):
     @torch.no_grad()
     def relevance(self) -> Tensor:
         """log φ - 0.4 log f, (K, V): the ranking that keeps common words out of every topic."""
-        return self.log_phi(self.topic_word_weights()) - 0.4 * self.log_frequency
+        return self.log_phi(self.topic_word_weights()) - _FREQUENCY_DISCOUNT * self.log_frequency
 
 
 class PaperTopics(TopicModel):
@@ -97,6 +108,11 @@ class PaperTopics(TopicModel):
 
     h = ReLU(W x_BoW + b); μ and log σ are linear in h; z ~ N(μ, σ²);
     θ = softmax(ReLU(W z + b)); words ~ softmax(θ W^φ + b); the loss is KL - E log p(x | z).
+
+    Args:
+        n_topics, n_words: K and V.
+        vector_width: Unused, since this model reads counts and not vectors.
+        hidden_width: The width of h.
     """
 
     def __init__(
@@ -142,6 +158,15 @@ class EmbeddedTopics(TopicModel):
     Training encodes some of a text's words and predicts the others. A model that
     may copy its input learns lists of similar words; this one has to learn which
     words come together.
+
+    Args:
+        n_topics, n_words: K and V.
+        vector_width: The width of X.
+        hidden_width: The width of h.
+        temperature: Lower gives each topic fewer words.
+        held_out: The share of a text's words that is predicted from the others.
+        kl_weight: The weight of the KL term.
+        word_dropout: The share of words left out of the θ that the classifier trains on.
     """
 
     vectors: Tensor
@@ -167,13 +192,13 @@ class EmbeddedTopics(TopicModel):
         self.register_buffer("vectors", torch.zeros(n_words, vector_width))
         self.centres = nn.Parameter(F.normalize(torch.randn(n_topics, vector_width)))
         self.word_residual = nn.Parameter(torch.zeros(n_topics, n_words))
-        self.sharpness = nn.Parameter(torch.full((1,), 10.0))
+        self.sharpness = nn.Parameter(torch.full((1,), _START_SHARPNESS))
         self.hidden = nn.Linear(vector_width, hidden_width)
         self.mean = nn.Linear(hidden_width, n_topics)
         self.log_variance = nn.Linear(hidden_width, n_topics)
         nn.init.zeros_(self.mean.weight)
         nn.init.zeros_(self.mean.bias)
-        nn.init.constant_(self.log_variance.bias, -2.0)
+        nn.init.constant_(self.log_variance.bias, _START_LOG_VARIANCE)
 
     def topic_word_weights(self) -> Tensor:
         match = (self.centres / self.temperature) @ self.vectors.T
@@ -198,8 +223,11 @@ class EmbeddedTopics(TopicModel):
         # One row for each word that occurs, in place of a batch-by-vocabulary matrix.
         joint = log_mixture.index_select(0, bags.texts) + weights.T.index_select(0, bags.ids)
         surprise = -bags.total(joint.logsumexp(-1) * held_out)
-        # A paragraph weighs no more than a sentence, or its words would drown its label.
-        scale = 2 * (_FULL_WEIGHT_LENGTH / bags.lengths.clamp(min=_FULL_WEIGHT_LENGTH))
+        scale = (
+            _RECONSTRUCTION_WEIGHT
+            * _FULL_WEIGHT_LENGTH
+            / bags.lengths.clamp(min=_FULL_WEIGHT_LENGTH)
+        )
         return scale * surprise + self.kl_weight * gaussian_kl(mean, log_variance)
 
     def _encode(self, bags: Bags, word_weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -208,7 +236,7 @@ class EmbeddedTopics(TopicModel):
                 bags.ids, self.vectors, bags.offsets, mode="sum", per_sample_weights=word_weights
             )
         )
-        hidden = self.hidden(4 * text).relu()
+        hidden = self.hidden(INPUT_SCALE * text).relu()
         return self.mean(hidden) + self.sharpness * F.linear(
             text, F.normalize(self.centres)
         ), hidden

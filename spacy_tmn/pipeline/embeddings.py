@@ -13,8 +13,8 @@ from spacy.vocab import Vocab
 from thinc.api import to_numpy
 
 from ..errors import TMNError
+from ..model.hub import download
 from ..vocab.vectors import LoadVectors, PieceVectors, SpelledPieceVectors, Vectors, WordVectors
-from .hub import download
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDINGS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from spacy.tokens import Doc
 
 from ..display.explanation import explanation_tables
-from ..display.html import STYLE, explanation_html
+from ..display.html import notebook_html
 from ..model.device import to_device, to_host
 from ..model.forward import TMNModel, get_shim, read_context
 from ..nn.attribution import attribute, is_additive
@@ -20,7 +20,7 @@ class Explanation(Attribution):
     """An `Attribution` that shows itself in a notebook, and through `rich.print`."""
 
     def _repr_html_(self) -> str:
-        return f"<style>{STYLE}</style>{explanation_html(self)}"
+        return notebook_html(self)
 
     def __rich__(self) -> RenderableType:
         return explanation_tables(self)

@@ -66,7 +66,7 @@ class Vectors(ABC):
         lengths = np.array([len(word) for word in rows], dtype=np.int64)
         means = np.zeros((len(rows), self.width), dtype=np.float32)
         for length in np.unique(lengths[lengths > 0]).tolist():
-            group = np.flatnonzero(lengths == length)
+            group = np.flatnonzero(lengths == length).tolist()
             means[group] = self.table[[rows[word] for word in group]].mean(1, dtype=np.float32)
         return means
 

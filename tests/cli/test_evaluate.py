@@ -73,3 +73,11 @@ def test_a_file_that_does_not_fit_leaves_no_output(nlp, tmp_path, row, message):
 def test_the_input_is_not_overwritten(model_dir, held_out_file):
     with pytest.raises(TMNError, match="would replace the input"):
         spacy_tmn.evaluate(model_dir, held_out_file, output=held_out_file)
+
+
+def test_hashtags_are_the_models_and_every_row_is_accounted_for(nlp, tmp_path):
+    texts = ["charged twice #billing #fun", "late #fun", "late parcel #delivery #billing"]
+    file = write_jsonl(tmp_path / "tweets.jsonl", [{"text": text} for text in texts])
+    options = spacy_tmn.ReadOptions(hashtags=spacy_tmn.HashtagRecipe(top=1))
+    with pytest.warns(spacy_tmn.TMNWarning, match="1 labelled, 1 unlabelled and 1 skipped"):
+        assert spacy_tmn.evaluate(nlp, file, options=options)["n_texts"] == 1

@@ -4,6 +4,7 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn import TMNError
+from tests.conftest import run_module
 from tests.display.commands import run_command
 
 
@@ -28,3 +29,9 @@ def test_mistakes_name_the_remedy(nlp, text, label, message):
     nlp.max_length = 50
     with pytest.raises(TMNError, match=message):
         spacy_tmn.explain(nlp, text, label)
+
+
+@pytest.mark.slow
+def test_a_terminal_that_lacks_a_character_still_prints(model_dir):
+    env = {"PYTHONIOENCODING": "cp1252"}
+    assert "parcel" in run_module("spacy_tmn", "explain", model_dir, "parcel 😡", env=env).stdout

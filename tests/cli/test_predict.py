@@ -3,7 +3,7 @@ import datetime
 import decimal
 import io
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
@@ -15,10 +15,10 @@ import pytest
 import spacy
 from typer.testing import CliRunner
 
-from spacy_tmn import TMNError, TMNWarning, predict
+from spacy_tmn import HashtagRecipe, ReadOptions, TMNError, TMNWarning, predict
 from spacy_tmn.batch import annotate as predict_rows
 from spacy_tmn.cli import app
-from tests.conftest import write_jsonl
+from tests.conftest import run_module, write_jsonl
 
 OURS = [f"predicted_{name}" for name in ("labels", "confidence", "topic", "topic_name", "cats")]
 
@@ -286,3 +286,52 @@ def test_a_closed_pipe_ends_the_run_quietly(model_dir, source, capsys, monkeypat
             app(["predict", str(model_dir), str(source), "--n-process=2", "--batch-size=1"])
     assert all(line.startswith("Reading") for line in capsys.readouterr().err.splitlines())
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers")
+def test_a_worker_killed_while_it_sends_ends_the_run(nlp, source, monkeypatch):
+    parent, send = os.getpid(), multiprocessing.connection.Connection._send
+
+    def send_half(connection, data):
+        if os.getpid() != parent and len(data) > 1000:
+            send(connection, data[: len(data) // 2])
+            os.kill(os.getpid(), signal.SIGKILL)
+        send(connection, data)
+
+    monkeypatch.setattr(multiprocessing.connection.Connection, "_send", send_half)
+    with pytest.raises(TMNError, match="worker process was killed"):
+        predict(nlp, source, "out.jsonl", n_process=2)
+
+
+@pytest.mark.slow
+def test_spawning_without_a_main_guard_is_an_error(model_dir, source, tmp_path):
+    (tmp_path / "unguarded.py").write_text(
+        "import multiprocessing, sys, spacy_tmn\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "spacy_tmn.predict(*sys.argv[1:], n_process=2)\n"
+    )
+    result = run_module("unguarded", model_dir, source, "out.jsonl", cwd=tmp_path, check=False)
+    assert "TMNError: A worker process could not start" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_escape_codes_do_not_reach_a_terminal(form, nlp, tmp_path, monkeypatch):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(terminal := Terminal()))
+    predict(
+        nlp, write_jsonl(tmp_path / "in.jsonl", [{"text": "a\x1b[2J\x9bb"}]), output_format=form
+    )
+    shown = terminal.getvalue().decode()
+    assert "[2J" in shown
+    assert not {"\x1b", "\x9b"} & set(shown)
+
+
+def test_hashtags_that_are_labels_are_taken_out(nlp, tmp_path):
+    texts = ["my parcel is late #billing #Account", "my parcel is late"]
+    source = write_jsonl(tmp_path / "in.jsonl", [{"text": text} for text in texts])
+    tagged, plain = rows_of(nlp, source, options=ReadOptions(hashtags=HashtagRecipe()))
+    assert tagged["text"] == texts[0]
+    assert tagged["predicted_cats"] == pytest.approx(plain["predicted_cats"], abs=1e-5)

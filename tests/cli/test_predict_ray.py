@@ -54,6 +54,7 @@ def test_a_ray_client_address_is_refused(nlp, folder):
         predict(nlp, folder, ray_address="ray://")
 
 
+@pytest.mark.slow
 class TestOnLocalRay:
     def test_it_stays_on_loopback_without_the_server_that_reports_usage(self, ray):
         from ray._common.usage.usage_lib import usage_stats_enabled

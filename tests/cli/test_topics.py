@@ -60,3 +60,8 @@ def test_mistakes_write_nothing(model_dir, tmp_path, monkeypatch, flags, message
     with pytest.raises(TMNError, match=message):
         run_command("topics", model_dir, *flags.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_name_that_starts_with_the_top_words_is_shown(nlp, model_dir, tmp_path):
+    name = " ".join(spacy_tmn.describe_topics(nlp)[0]["words"][:2]) + " complaints"
+    assert name in run_command("topics", model_dir, "--name", f"0={name}", "--save", tmp_path)

@@ -12,8 +12,9 @@ import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.cli import app
 from spacy_tmn.data.corpus.folder import Corpus
+from spacy_tmn.data.corpus.rows import read_rows
 from tests.conftest import ROOT, SAMPLE, write_jsonl
-from tests.helpers import accuracy, make_examples
+from tests.helpers import accuracy, chinese_rows, make_examples
 
 
 def run(*args):
@@ -61,39 +62,7 @@ def test_flags_reach_the_config(small_file, tmp_path, sample_rows):
 
 
 def test_chinese_topics_are_words(tmp_path):
-    themes = {
-        "体育": [
-            "足球",
-            "比赛",
-            "球员",
-            "冠军",
-            "教练",
-            "联赛",
-            "篮球",
-            "进球",
-            "球队",
-            "决赛",
-            "赢",
-        ],
-        "财经": [
-            "股票",
-            "银行",
-            "基金",
-            "市场",
-            "投资",
-            "利率",
-            "黄金",
-            "经济",
-            "债券",
-            "期货",
-            "涨",
-        ],
-    }
-    rng = np.random.default_rng(0)
-    rows = [
-        {"text": "的".join(rng.choice(words, 4)), "label": label}
-        for label, words in list(themes.items()) * 60
-    ]
+    rows = chinese_rows()
     data = write_jsonl(tmp_path / "zh.jsonl", rows)
     nlp = spacy.load(spacy_tmn.train(data, tmp_path, lang="zh", embeddings="none", steps=30))
     assert nlp("球队赢了足球比赛")._.predicted_labels == ["体育"]
@@ -126,6 +95,7 @@ def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_
     assert np.median(kept) >= 6
 
 
+@pytest.mark.slow
 def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, tmp_path):
     out = tmp_path / "out"
     spacy_tmn.train(small_file, out, embeddings="none", steps=2)
@@ -171,6 +141,7 @@ def test_mistakes_get_a_message(settings, message, small_file, tmp_path):
     assert not list(tmp_path.glob("out/*"))
 
 
+@pytest.mark.slow
 def test_distill_passes_on_what_only_the_teacher_knows(tmp_path, sample_rows):
     spacy.util.fix_random_seed(0)
     teacher = spacy.blank("en")
@@ -192,3 +163,47 @@ def test_distill_passes_on_what_only_the_teacher_knows(tmp_path, sample_rows):
 
     with pytest.raises(TMNError, match="gives no score"):
         spacy_tmn.distill(spacy.blank("en"), SAMPLE, tmp_path / "none")
+
+
+def test_a_distill_that_fails_changes_nothing(nlp, small_file, tmp_path):
+    out = spacy_tmn.train(small_file, tmp_path / "out", embeddings="none", steps=1).parent
+    before = snapshot(out)
+    with pytest.raises(TMNError, match="Cannot read word vectors"):
+        spacy_tmn.distill(nlp, small_file, out, augment=0, embeddings=ROOT / "LICENSE")
+    assert snapshot(out) == before
+
+
+def test_training_again_keeps_a_users_file_and_clears_a_killed_runs(small_file, tmp_path):
+    model = spacy_tmn.train(small_file, tmp_path / "out", embeddings="none", steps=1)
+    (model / "notes.txt").write_text("mine")
+    stale = model.parent / ".model-best.0123abcd.tmp"
+    stale.mkdir()
+    (stale / ".in-use.lock").touch()
+    spacy_tmn.train(small_file, model.parent, embeddings="none", steps=1)
+    assert (model / "notes.txt").read_text() == "mine"
+    assert not stale.exists()
+
+
+def test_repeated_texts_do_not_take_a_labels_place(sample_rows, tmp_path):
+    repeats = [
+        {"text": text, "label": "feedback"} for text in ("No comment", "Nothing to add", "N/A")
+    ]
+    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:400] + repeats * 400)
+    corpus = spacy_tmn.convert(data, tmp_path / "corpus", test_size=0)
+    real = {row["text"] for row in sample_rows[:400] if row["label"] == "feedback"}
+    kept = real & {row.text for row in read_rows(corpus.train).rows}
+    assert len(kept) / len(real) == pytest.approx(0.84, abs=0.04)
+    assert corpus.n_dev < 70
+
+
+@pytest.mark.parametrize(
+    ("extra", "settings", "message"),
+    [
+        ([{"text": "a lone row", "label": "lone"}], {}, "'lone' has only one row"),
+        ([], {"multi_label": True}, "exactly one label"),
+    ],
+)
+def test_doubtful_labels_get_a_warning(extra, settings, message, sample_rows, tmp_path):
+    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:100] + extra)
+    with pytest.warns(spacy_tmn.TMNWarning, match=message):
+        spacy_tmn.convert(data, tmp_path / "corpus", **settings)

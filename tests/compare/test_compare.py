@@ -87,7 +87,7 @@ def test_a_run_on_dev_never_reads_test(corpus, tmp_path):
     (folder / "test.spacy").write_text("damaged")
     report = compare_systems(folder, tmp_path / "out", systems="svm-bow", dev_only=True)
     assert (report["split"], report["n_texts"], report["failures"]) == ("dev", corpus.n_dev, {})
-    with pytest.raises(TMNError, match=r"Cannot read .*test\.spacy"):
+    with pytest.raises(TMNError, match=r"test\.spacy: this is not"):
         compare_systems(folder, tmp_path / "out", systems="svm-bow")
 
 
@@ -130,7 +130,7 @@ def test_list_needs_no_arguments():
 
 
 def test_mistakes_are_named_before_any_work(corpus, tmp_path):
-    with pytest.raises(TMNError, match="converted for the language en"):
+    with pytest.raises(TMNError, match="already converted"):
         compare_systems(corpus.folder, tmp_path, lang="de")
     with pytest.raises(TMNError, match="would replace"):
         compare_systems(tmp_path / "comparison.json", tmp_path)

@@ -162,7 +162,7 @@ def test_other_workbooks(tmp_path, read):
 
 
 def test_deep_nesting_is_refused_with_its_limit(read):
-    with pytest.raises(TMNError, match="line 2: .* 200 levels"):
+    with pytest.raises(TMNError, match=r"line 2: .* 200 levels"):
         read(CASES / "nest_text_500.jsonl")
 
 
@@ -203,10 +203,10 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(write, monkeypatch):
 
 def test_huge_texts_are_refused_before_many_are_read(write):
     row = gzip.compress(json.dumps({"text": "x" * 6_000_000}).encode() + b"\n", 1)
-    with pytest.raises(TMNError, match="line 1: .*limit is 1,000,000"):
+    with pytest.raises(TMNError, match=r"line 1: .*limit is 1,000,000"):
         texts(write("a.jsonl.gz", row * 2 + b"never read"))
 
 
 def test_a_line_of_commas_is_refused(write):
-    with pytest.raises(TMNError, match="line 2: .*over 500,000 cells"):
+    with pytest.raises(TMNError, match=r"line 2: .*over 500,000 cells"):
         texts(write("a.csv", "text,label\n" + "," * 600_000))

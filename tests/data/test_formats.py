@@ -174,7 +174,7 @@ def test_a_label_that_is_also_a_column_name_makes_no_header(write, read):
         ("a.csv", 'text,label\n"open,a\nmore,b\n', "line 2: a quote"),
         (
             "a.csv",
-            ("text,label\n" + "财经,a\n" * 99).encode() + b"\xff,b",
+            ("text,label\n" + "café thé,a\n" * 99).encode() + b"\xff,b",
             "line 101: .*--encoding",
         ),
         ("a.csv", f"text,label\n{'x' * 1_000_001},a\n", "line 2: .*limit is 1,000,000"),

@@ -10,8 +10,18 @@ from thinc.api import Adam
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from spacy_tmn import TMNError
+from spacy_tmn.data.corpus.languages import blank_pipeline
 from spacy_tmn.model.forward import TrainBatch, get_shim, run_batch
-from tests.helpers import MODELS, PAPER, accuracy, assert_same, fit, make_examples, part
+from tests.helpers import (
+    MODELS,
+    PAPER,
+    accuracy,
+    assert_same,
+    chinese_rows,
+    fit,
+    make_examples,
+    part,
+)
 
 
 def shim_of(nlp):
@@ -61,9 +71,9 @@ def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
     batch = TrainBatch(docs, np.arange(6), np.arange(3), np.arange(3, 6), 0.3)
     shim.network.to("meta")
     with FakeTensorMode(allow_non_fake_inputs=True):
-        logits, pseudo_logits, topic_loss = run_batch(shim, batch, texts, None, 0.4)
-        (logits.sum() + topic_loss).backward()
-        results = [logits, pseudo_logits, topic_loss, *shim.predictor.run(texts)]
+        outputs = run_batch(shim.network, batch, texts, None, 0.4)
+        (outputs.logits.sum() + outputs.topic_loss).backward()
+        results = [*vars(outputs).values(), *shim.predictor.run(texts)]
         with pytest.raises(RuntimeError, match="device"):
             shim.network.output(torch.zeros(1, shim.network.output.in_features))
     assert {result.device.type for result in results} == {"meta"}
@@ -89,15 +99,35 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     assert len(shim_of(tabled[1]).featurizer._cache.rows) <= 30
 
 
-@pytest.mark.parametrize("windows", [[1], [4, 2]])
-def test_the_table_equals_the_network_with_other_windows(windows, sample_rows):
-    encoder = part("CNN", windows=windows, n_filters=8)
+@pytest.mark.parametrize(
+    ("model", "settings", "lang"),
+    [
+        ({"encoder": part("CNN", windows=[1], n_filters=8)}, {}, "en"),
+        ({"encoder": part("CNN", windows=[4, 2], n_filters=8)}, {}, "en"),
+        (MODELS["no memory"], {}, "en"),
+        ({}, {"phrases": True}, "en"),
+        ({}, {}, "zh"),
+    ],
+    ids=["one window", "wide windows", "no memory", "phrases", "characters"],
+)
+def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
+    rows = sample_rows[:200] + [{"text": "super bowl", "label": "billing"}] * 5
+    if lang == "zh":
+        rows = chinese_rows()
     plain, tabled = (
-        fit(sample_rows[:200], config={"model": {"encoder": encoder, "use_table": use_table}})
+        fit(
+            rows,
+            config={"model": model | {"use_table": use_table}},
+            initialize=settings,
+            nlp=blank_pipeline(lang),
+        )
         for use_table in (False, True)
     )
+    lexicon = shim_of(tabled).lexicon
     assert shim_of(tabled).predictor.use_table
-    for texts in (["", "refund", sample_rows[0]["text"]], ["", ""]):
+    assert bool(lexicon.characters) == (lang == "zh")
+    assert ("super bowl" in lexicon.topic_words) == ("phrases" in settings)
+    for texts in (["", "refund", "网球 the super bowl", rows[0]["text"]], ["", ""]):
         assert_same(tabled.pipe(texts), plain.pipe(texts))
         assert_same(map(tabled, texts), plain.pipe(texts))
 

@@ -137,6 +137,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_new_processes_agree(method, nlp, model_dir, sample_rows, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -173,3 +174,11 @@ def test_more_training_clears_the_calibration(nlp, sample_rows):
     assert nlp(TEXT)._.predicted_labels == []
     nlp.update(make_examples(nlp, sample_rows[:8]), sgd=nlp.resume_training())
     assert nlp(TEXT)._.predicted_labels == ["billing"]
+
+
+def test_parts_and_unions_of_docs_do_not_inherit_the_predictions(nlp):
+    doc = nlp(TEXT)
+    assert extensions(doc[:2].as_doc(copy_user_data=True)) == [None] * 3
+    with pytest.warns(UserWarning, match="W101") as caught:
+        assert extensions(Doc.from_docs([doc, nlp(TEXT)])) == [None] * 3
+    assert not any("\\x" in str(warning.message) for warning in caught)

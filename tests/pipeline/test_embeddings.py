@@ -10,10 +10,12 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from spacy_tmn import TMNError
+from spacy_tmn.model import hub
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline import embeddings
 from spacy_tmn.pipeline.embeddings import load_embeddings
 from spacy_tmn.vocab.cooccurrence import fit_vectors
+from spacy_tmn.vocab.vectors import SpelledPieceVectors
 from tests.conftest import SAMPLE, run_module
 from tests.helpers import assert_same, fit
 
@@ -75,7 +77,7 @@ def test_a_transformer_folder_covers_unseen_words_and_is_not_needed_later(tmp_pa
     vectors = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon.vectors
     np.testing.assert_allclose(vectors[["ba"]][0], table[[2, 27]].astype(float).mean(0), atol=1e-6)
     assert nlp("zzyzx")._.predicted_labels
-    assert nlp("☃")._.predicted_labels == []
+    assert nlp("§")._.predicted_labels == []
     nlp.to_disk(tmp_path / "model")
     folder.rename(tmp_path / "gone")
     assert_same([nlp("zzyzx refund")], [spacy.load(tmp_path / "model")("zzyzx refund")])
@@ -87,6 +89,7 @@ def test_without_config_the_vectors_of_the_pipeline_serve(sample_rows, monkeypat
     assert fit(sample_rows[:200])("unseenword")._.predicted_labels == []
 
 
+@pytest.mark.slow
 def test_an_unreachable_hub_is_an_error_that_names_none(tmp_path):
     env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     result = run_module("spacy_tmn", "train", SAMPLE, tmp_path / "out", env=env, check=False)
@@ -113,3 +116,38 @@ def test_fitted_vectors_bring_together_words_that_share_texts():
     ids = np.array([0, 1, 2, 3] * 5)
     vectors = fit_vectors(ids, ids, np.full(10, 2), n_words=5, n_contexts=4, width=2)
     np.testing.assert_allclose(vectors @ vectors[0], [1, 1, 0, 0, 0], atol=1e-5)
+
+
+def spelled(model, pre_tokenizer):
+    tokenizer = Tokenizer(model)
+    tokenizer.pre_tokenizer = pre_tokenizer
+    tokenizer.add_special_tokens(["[UNK]"])
+    vectors = SpelledPieceVectors(np.eye(tokenizer.get_vocab_size()), tokenizer.to_str())
+    return lambda word: list(map(tokenizer.id_to_token, vectors.rows(word)))
+
+
+def test_byte_level_pieces_have_their_leading_space():
+    pieces = ["Ġ", "a", "o", "k", "ok", "Ġok"]
+    bpe = models.BPE({piece: n for n, piece in enumerate(pieces)}, [("o", "k"), ("Ġ", "ok")])
+    assert spelled(bpe, pre_tokenizers.ByteLevel(add_prefix_space=False))("ok") == ["Ġok"]
+
+
+def test_a_word_is_looked_up_in_its_better_known_case_and_an_emoji_by_its_name():
+    pieces = ["[UNK]", "a", "A", "Berlin", "ber", "##lin", "snowman"]
+    model = models.WordPiece({piece: n for n, piece in enumerate(pieces)})
+    look_up = spelled(model, pre_tokenizers.BertPreTokenizer())
+    assert [look_up(word) for word in ("berlin", "ber", "☃")] == [["Berlin"], ["ber"], ["snowman"]]
+
+
+def test_a_hub_that_never_answers_is_given_up_after_one_request(monkeypatch, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(hub, "_TIMEOUT_SECONDS", 0.2)
+        with pytest.raises(TMNError, match="--embeddings none"):
+            load_embeddings("nobody/nothing", lang="en", words=[])
+        server.setblocking(False)
+        server.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            server.accept()

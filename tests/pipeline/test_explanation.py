@@ -11,6 +11,7 @@ from rich.console import Console
 
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.decisions import Calibration
+from tests.helpers import MODELS, fit
 
 WORDS = ["parcel", "refund", "Password", "charged", "broken", "the", "my", "zzxq", "?", "\n", "好"]
 
@@ -78,3 +79,17 @@ def test_other_networks_are_shown_with_their_method(explanation):
     other = replace(explanation, hops=[], method="gradient x input")
     assert "estimates (gradient x input)" in other._repr_html_()
     assert "estimates (gradient x input)" in in_terminal(other)
+
+
+@pytest.mark.parametrize("name", ["attention", "paper", "paper lstm"])
+def test_the_estimates_of_other_networks_find_the_telling_word(name, sample_rows):
+    rows = [
+        {"text": f"{row['text']} {word}", "label": word}
+        for row, word in zip(sample_rows[:200], ["apple", "pear"] * 100, strict=True)
+    ]
+    nlp = fit(rows, epochs=6, config={"model": MODELS[name]})
+    doc = nlp("my parcel is late pear")
+    why = find_component(nlp).explain(doc)
+    assert (why.label, why.method) == ("pear", "gradient x input")
+    assert why.top_tokens(1)[0][0] == "pear"
+    assert why.logit == pytest.approx(np.log(doc.cats["pear"] / doc.cats["apple"]) / 2, abs=1e-4)

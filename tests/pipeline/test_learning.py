@@ -1,12 +1,16 @@
+import math
+
 import numpy as np
 import pytest
 import spacy
 import torch
 from thinc.api import Adam
 
+import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.model.forward import get_shim
-from spacy_tmn.pipeline.targets import cross_entropy
+from spacy_tmn.nn.losses import classification_loss
+from tests.conftest import write_jsonl
 from tests.helpers import accuracy, assert_same, fit, make_examples, part
 
 MULTI = "textcat_tmn_multilabel"
@@ -16,18 +20,29 @@ def network_of(nlp):
     return get_shim(nlp.pipeline[-1][1].model).network
 
 
-@pytest.mark.parametrize("multi_label", [False, True])
-def test_cross_entropy_equals_that_of_torch(multi_label):
-    logits = torch.randn(4, 3, generator=torch.manual_seed(0)).requires_grad_()
-    targets = torch.eye(3)[[0, 2, 1, 1]]
-    functional = torch.nn.functional
-    loss = functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
-    expected = loss(logits, 0.7 * targets + 0.1, reduction="sum")
-    expected.backward()
-    arrays = (logits.detach().numpy(), targets.numpy(), np.ones((4, 3)))
-    value, gradient = cross_entropy(*arrays, multi_label=multi_label, smoothing=0.3)
-    assert value.sum() == pytest.approx(expected.item(), rel=1e-5)
-    np.testing.assert_allclose(gradient, logits.grad, atol=1e-6)
+@pytest.mark.parametrize(
+    ("multi_label", "expected"),
+    [
+        (False, -(0.9 * math.log(3 / 4) + 0.1 * math.log(1 / 4))),
+        (True, -(0.9 * math.log(3 / 4) + 0.1 * math.log(1 / 4) + math.log(1 / 2))),
+    ],
+)
+def test_the_loss_is_smoothed_cross_entropy(multi_label, expected):
+    logits, targets = torch.tensor([[[math.log(3), 0.0]]]), torch.tensor([[1.0, 0.0]])
+    weights = torch.full((1, 1), 2.0)
+    loss = classification_loss(logits, targets, weights, multi_label=multi_label, smoothing=0.2)
+    assert loss.item() == pytest.approx(2 * expected)
+
+
+@pytest.mark.slow
+def test_self_training_helps(sample_rows, tmp_path):
+    rows = sample_rows[:80] + [{"text": row["text"]} for row in sample_rows[80:1000]]
+    data = write_jsonl(tmp_path / "data.jsonl", rows)
+    scores = []
+    for overrides in ({}, {"components.textcat_tmn.self_training_start": None}):
+        model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", overrides=overrides)
+        scores.append(accuracy(spacy.load(model), sample_rows[1000:]))
+    assert scores[0] > scores[1] + 0.03
 
 
 def test_a_seed_gives_the_same_model(sample_rows):
@@ -180,3 +195,17 @@ def test_init_from_refuses_another_architecture(model_dir, sample_rows):
     with pytest.raises(TMNError, match="another architecture"):
         config = {"model": {"memory": part("DotMemory", n_hops=2)}}
         fit(sample_rows[:100], config=config, initialize={"init_from": str(model_dir)})
+
+
+def test_init_from_keeps_a_tok2vec_of_the_components_own(sample_rows, tmp_path):
+    tok2vec = {"@architectures": "spacy.HashEmbedCNN.v2", "width": 16, "depth": 1}
+    tok2vec |= {"embed_size": 100, "window_size": 1, "maxout_pieces": 2}
+    tok2vec |= {"subword_features": False, "pretrained_vectors": None}
+    config = {"model": {"tok2vec": tok2vec}}
+    old = fit(sample_rows[:200], config=config)
+    old.to_disk(tmp_path)
+    new = fit(
+        sample_rows[:200], epochs=0, seed=1, config=config, initialize={"init_from": str(tmp_path)}
+    )
+    texts = [row["text"] for row in sample_rows[:5]]
+    assert_same(new.pipe(texts), old.pipe(texts))

@@ -8,8 +8,10 @@ import pytest
 import safetensors.numpy
 import spacy
 
+import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.runtime.state import FORMAT_VERSION
+from tests.conftest import write_jsonl
 from tests.helpers import assert_same, outputs
 
 SAVED = Path(__file__).parent.parent / "saved"
@@ -67,7 +69,8 @@ def test_a_truncated_or_missing_file_is_named(folder, name):
         spacy.load(folder.parent)
 
 
-def test_a_missing_weight_is_named(folder):
+def test_a_missing_weight_is_named_even_without_checksums(tmp_path):
+    folder = shutil.copytree(SAVED / "v1", tmp_path / "model") / "textcat_tmn"
     weights = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
     del weights["output.bias"]
     safetensors.numpy.save_file(weights, folder / "weights.safetensors")
@@ -90,3 +93,29 @@ def test_a_pickle_in_place_of_the_weights_is_not_run(folder, tmp_path):
     with pytest.raises(TMNError, match="damaged"):
         spacy.load(folder.parent)
     assert not (tmp_path / "ran").exists()
+
+
+def test_zeroed_weights_are_refused(folder):
+    data = (folder / "weights.safetensors").read_bytes()
+    quarter = len(data) // 4
+    (folder / "weights.safetensors").write_bytes(data[:-quarter] + bytes(quarter))
+    with pytest.raises(TMNError, match=r"weights\.safetensors.*checksum"):
+        spacy.load(folder.parent)
+
+
+def test_the_vectors_of_another_model_are_refused(folder):
+    shutil.copy(SAVED / "v1" / "textcat_tmn" / "vectors.safetensors", folder)
+    with pytest.raises(TMNError, match=r"vectors\.safetensors.*another model"):
+        spacy.load(folder.parent)
+
+
+def test_an_address_or_number_of_one_text_is_not_stored(sample_rows, tmp_path):
+    secrets = ["jo.doe@example.com", "A-99812734", "5550123456"]
+    rows = [
+        row | {"text": f"{row['text']} {secrets[n % 3]}{n}x"}
+        for n, row in enumerate(sample_rows[:200])
+    ]
+    data = write_jsonl(tmp_path / "data.jsonl", rows)
+    model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", steps=1)
+    saved = b"".join(path.read_bytes() for path in model.rglob("*") if path.is_file())
+    assert not any(part in saved for part in (b"jo.doe", b"99812734", b"5550123456"))

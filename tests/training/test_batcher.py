@@ -11,14 +11,14 @@ from spacy_tmn.training.batcher import make_batcher
 VOCAB = spacy.blank("en").vocab
 
 
-def example(length, labelled):
-    doc = Doc(VOCAB, words=["a"] * length)
+def example(length, labelled, word=None):
+    doc = Doc(VOCAB, words=[word or str(random.random())] * length)
     doc.cats = {"a": 1.0} if labelled else {}
     return Example(doc, doc)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
-@given(st.lists(st.integers(0, 60), min_size=1, max_size=40))
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=40))
 def test_each_text_comes_once_within_the_limits(lengths):
     random.seed(0)
     examples = [example(length, True) for length in lengths]
@@ -33,3 +33,8 @@ def test_few_labelled_texts_are_repeated():
     batches = list(make_batcher()(examples))
     assert [sum(bool(eg.reference.cats) for eg in batch) for batch in batches] == [32] * 10
     assert {id(eg) for batch in batches for eg in batch} == set(map(id, examples))
+
+
+def test_an_epoch_takes_a_few_copies_of_a_text():
+    examples = [example(2, True, "n/a") for _ in range(400)] + [example(2, True)]
+    assert sum(map(len, make_batcher()(examples))) == 6

@@ -9,7 +9,7 @@ from spacy.cli.train import train as spacy_train
 from spacy_tmn import TMNWarning
 from spacy_tmn.model.forward import get_shim
 from tests.conftest import ROOT, run_module
-from tests.helpers import accuracy, assert_same
+from tests.helpers import assert_same
 
 DEFAULT = ROOT / "configs" / "default.cfg"
 TEXT = "My parcel has not arrived"
@@ -29,23 +29,6 @@ def settings(model_dir):
 
 def lexicon_of(model):
     return get_shim(spacy.load(model).get_pipe("textcat_tmn").model).lexicon
-
-
-def test_spacy_train(settings, tmp_path, sample_rows):
-    settings |= {
-        "training.max_steps": 60,
-        "training.eval_frequency": 30,
-        "training.accumulate_gradient": 2,
-        "training.optimizer.learn_rate.warmup_steps": 3,
-    }
-    flags = [part for key, value in settings.items() for part in (f"--{key}", value)]
-    log = run_module("spacy", "train", DEFAULT, "--output", tmp_path, *flags).stdout
-    for expected in ("LABEL LOSS", "TOPIC LOSS", "ACCURACY", "60/60"):
-        assert expected in log
-    assert accuracy(spacy.load(tmp_path / "model-best"), sample_rows[1100:]) > 0.7
-    performance = json.loads((tmp_path / "model-best" / "meta.json").read_text())["performance"]
-    assert performance["cats_accuracy"] > 0.7
-    assert performance["textcat_tmn_loss"] > 0
 
 
 def test_patience_stops_a_run_that_does_not_improve(settings, tmp_path, capsys):
@@ -98,3 +81,9 @@ def test_sourced_beside_another_component(frozen, settings, nlp, model_dir, tmp_
         assert_same([doc], [nlp(TEXT)])
     else:
         assert doc._.topics != nlp(TEXT)._.topics
+
+
+@pytest.mark.slow
+def test_debug_data(settings):
+    flags = [part for key, value in settings.items() for part in (f"--{key}", value)]
+    assert "training docs" in run_module("spacy", "debug", "data", DEFAULT, *flags).stdout

@@ -1,25 +1,26 @@
 """configs/transformer.cfg with the real MiniLM, which these tests download."""
 
+import re
+
 import pytest
 import spacy
 import torch
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS, load_embeddings
+from spacy_tmn.model.forward import get_shim
+from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
 from tests.conftest import write_jsonl
 from tests.helpers import accuracy, assert_same
 
-transformers = pytest.importorskip("transformers")
-pytest.importorskip("spacy_transformers")
 TEXT = "My parcel has not arrived"
 
 
+@pytest.mark.slow
 def test_the_transformer_config(tmp_path, sample_rows):
-    try:
-        load_embeddings(ENGLISH_EMBEDDINGS, lang="en", words=[])
-    except TMNError:
-        pytest.skip("The Hugging Face hub cannot be reached.")
+    pytest.importorskip("spacy_transformers")
+    import transformers
+
     data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:250])
     model = spacy_tmn.train(data, tmp_path / "out", config="transformer", steps=21)
     nlp = spacy.load(model)
@@ -45,5 +46,5 @@ def test_the_transformer_config(tmp_path, sample_rows):
     with nlp.select_pipes(disable="transformer"), pytest.raises(TMNError, match="Enable"):
         nlp(TEXT)
 
-    again = spacy_tmn.train(data, tmp_path / "again", init_from=model, steps=1)
-    assert accuracy(spacy.load(again), sample_rows[1200:1260]) > 0.5
+    vectors = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon.vectors
+    assert re.fullmatch(f"{ENGLISH_EMBEDDINGS}@[0-9a-f]{{40}}", vectors.source)

@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.vocab.corpus import TokenizedCorpus
 from spacy_tmn.vocab.lexicon import PhraseIndex
+from spacy_tmn.vocab.normalize import Normalizer
 from spacy_tmn.vocab.vocabulary import VocabularyRules, choose_vocabulary
 from tests.helpers import assert_same, fit
 
 
 def test_topic_words_are_real_words_of_any_script_in_enough_texts():
     texts = ["The Refund 42 x a1 股 हिन्दी"] * 3 + ["rare rare rare"]
-    corpus = TokenizedCorpus.from_docs(spacy.blank("en").pipe(texts))
+    corpus = TokenizedCorpus.from_texts((text.lower().split() for text in texts), Normalizer())
     rules = VocabularyRules({"the"}, 3, 100, 100, False)
     words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     assert topic_words == ["refund", "股", "हिन्दी"]
@@ -34,7 +35,7 @@ def test_pieces_of_contractions_are_no_topic_words(sample_rows):
 
 
 def test_phrases_become_topic_words(sample_rows, tmp_path):
-    rows = [{"text": f"Super Bowl {word}", "label": "sport"} for word in ["game", "team"] * 15]
+    rows = [{"text": f"Super Bowl {n}", "label": "sport"} for n in range(30)]
     nlp = fit(sample_rows[:300] + rows, epochs=3, initialize={"phrases": True})
     assert "super bowl" in nlp("the Super Bowl")._.topic_words[0]["words"]
     nlp.to_disk(tmp_path)

@@ -50,7 +50,7 @@ def linear_candidates(
 
 
 def svm(task: Task, matrix: Any, c: float) -> Weights:
-    return _one_vs_rest(task, matrix, lambda gold: _fit(_svc(task, c), matrix, gold))
+    return _one_vs_rest(task, matrix, _svc(task, c))
 
 
 def scaled_svm(task: Task, matrix: NDArray[Any], c: float) -> Weights:
@@ -64,13 +64,14 @@ def scaled_svm(task: Task, matrix: NDArray[Any], c: float) -> Weights:
 def nb_svm(task: Task, matrix: Any, c: float) -> Weights:
     """An SVM on features scaled by naive Bayes' log-count ratios (Wang and Manning, 2012)."""
 
-    def fit_label(gold: Bools) -> Weights:
+    weights, bias = _constant(matrix, task.train.gold)
+    for label in np.flatnonzero(_varies(task.train.gold)):
+        gold = task.train.gold[:, label]
         inside, outside = (1 + matrix.T @ rows.astype(float) for rows in (gold, ~gold))
         ratios = np.log(inside / inside.sum()) - np.log(outside / outside.sum())
-        weights, bias = _fit(_svc(task, c), matrix.multiply(ratios).tocsr(), gold)
-        return weights * ratios[:, None], bias
-
-    return _one_vs_rest(task, matrix, fit_label)
+        model = _fit(_svc(task, c), matrix.multiply(ratios).tocsr(), gold)
+        weights[:, label], bias[label] = model.coef_[0] * ratios, model.intercept_[0]
+    return weights, bias
 
 
 def logistic(task: Task, matrix: Any, c: float) -> Weights:
@@ -79,18 +80,27 @@ def logistic(task: Task, matrix: Any, c: float) -> Weights:
     model, gold = LogisticRegression(C=c, max_iter=300), task.train.gold
     seen = gold.any(0)
     if task.corpus.multi_label or seen.sum() <= 2:
-        return _one_vs_rest(task, matrix, lambda column: _fit(model, matrix, column))
+        return _one_vs_rest(task, matrix, model)
     weights, bias = _constant(matrix, gold)
-    weights[:, seen], bias[seen] = _fit(model, matrix, gold.argmax(1))
+    _fit(model, matrix, gold.argmax(1))
+    weights[:, seen], bias[seen] = model.coef_.T, model.intercept_
     return weights, bias
 
 
-def _one_vs_rest(task: Task, matrix: Any, fit_label: Callable[[Bools], Weights]) -> Weights:
+def _one_vs_rest(task: Task, matrix: Any, model: Any) -> Weights:
+    from sklearn.multiclass import OneVsRestClassifier
+
     gold = task.train.gold
     weights, bias = _constant(matrix, gold)
-    for label in np.flatnonzero(gold.any(0) & ~gold.all(0)):
-        weights[:, [label]], bias[[label]] = fit_label(gold[:, label])
+    if len(labels := np.flatnonzero(_varies(gold))):
+        fitted = _fit(OneVsRestClassifier(model), matrix, gold[:, labels].squeeze()).estimators_
+        weights[:, labels] = np.vstack([one.coef_ for one in fitted]).T
+        bias[labels] = np.hstack([one.intercept_ for one in fitted])
     return weights, bias
+
+
+def _varies(gold: Bools) -> Bools:
+    return np.asarray(gold.any(0) & ~gold.all(0))
 
 
 def _constant(matrix: Any, gold: Bools) -> Weights:
@@ -103,10 +113,9 @@ def _svc(task: Task, c: float) -> Any:
     return LinearSVC(C=c, tol=1e-3, random_state=task.seed)
 
 
-def _fit(model: Any, matrix: Any, targets: NDArray[Any]) -> Weights:
+def _fit(model: Any, matrix: Any, targets: NDArray[Any]) -> Any:
     from sklearn.exceptions import ConvergenceWarning
 
     # A setting that does not converge loses on dev, and needs no warning.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(matrix, targets)
-    return model.coef_.T, model.intercept_
+        return model.fit(matrix, targets)

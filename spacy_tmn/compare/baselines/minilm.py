@@ -1,56 +1,16 @@
 """Logistic regression on the sentence vectors of a frozen MiniLM."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from ...errors import TMNError, import_extra
-from ...model.device import current_device
+from ...model.sentence_encoder import SentenceEncoder
 from ...pipeline.embeddings import ENGLISH_EMBEDDINGS, MULTILINGUAL_EMBEDDINGS
-from ...vocab.vectors import Floats, unit
 from ..classifier import Classifier, choose
 from ..task import Task
 from .linear import Linear, linear_candidates, logistic
-
-_MOST_PIECES = 128
-_BATCH_SIZE = 32
-
-
-class SentenceEncoder:
-    """The unit-length mean of the last layer, as sentence-transformers computes it."""
-
-    def __init__(self, name: str | Path) -> None:
-        transformers = import_extra("transformers", "compare")
-        transformers.logging.disable_progress_bar()
-        try:
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            self.model = transformers.AutoModel.from_pretrained(name)
-        except OSError as error:
-            cause = str(error).partition("\n")[0]
-            raise TMNError(
-                f"Cannot load {name} ({cause}). Check the connection to the Hugging Face hub."
-            ) from error
-        self.model.to(current_device())
-
-    @torch.inference_mode()
-    def __call__(self, texts: Sequence[str]) -> Floats:
-        vectors = np.zeros((len(texts), self.model.config.hidden_size))
-        by_length = np.argsort([len(text) for text in texts])
-        for start in range(0, len(texts), _BATCH_SIZE):
-            rows = by_length[start : start + _BATCH_SIZE]
-            batch = self.tokenizer(
-                [texts[row] for row in rows],
-                padding=True,
-                truncation=True,
-                max_length=_MOST_PIECES,
-                return_tensors="pt",
-            ).to(self.model.device)
-            states = self.model(**batch).last_hidden_state
-            vectors[rows] = (states * batch["attention_mask"][..., None]).sum(1).cpu().numpy()
-        return unit(vectors)
 
 
 @dataclass
@@ -58,8 +18,7 @@ class MiniLM(Linear):
     features: SentenceEncoder
 
     def save(self, folder: Path) -> Callable[[], Classifier]:
-        self.features.tokenizer.save_pretrained(folder)
-        self.features.model.save_pretrained(folder)
+        self.features.save(folder)
         np.savez(folder / "head.npz", *self.weights)
 
         def load() -> Classifier:

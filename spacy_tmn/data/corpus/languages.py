@@ -3,7 +3,7 @@
 import copyreg
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import spacy
@@ -32,17 +32,6 @@ def tokenizer_config(lang: str) -> dict[str, Any]:
     elif language.lang == "ko":  # As in spaCy's trained pipelines: the default needs MeCab.
         config = {"@tokenizers": "spacy.Tokenizer.v1"}
     return config
-
-
-@spacy.registry.tokenizers(ANY_LANGUAGE["@tokenizers"])
-def make_language_tokenizer() -> Callable[[Language], Any]:
-    """spaCy's default tokenizer for the language, so that a complete config suits any `lang`."""
-
-    def create(nlp: Language) -> Any:
-        block = {"tokenizer": nlp.default_config["nlp"]["tokenizer"]}
-        return spacy.registry.resolve(block)["tokenizer"](nlp)
-
-    return create
 
 
 def blank_pipeline(lang: str) -> Language:

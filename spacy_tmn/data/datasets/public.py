@@ -23,8 +23,17 @@ _TWEET_RECIPE = HashtagRecipe(
 
 @dataclass(frozen=True)
 class PublicSet:
+    """How to read a data set.
+
+    Attributes:
+        read: Gives the rows of the folder that holds its files.
+        lang: Its language.
+        sizes: Its own train and dev come first and have this many rows. None: the paper's split.
+    """
+
     read: Callable[[Path], Examples]
     lang: str = "en"
+    sizes: tuple[int, int] | None = None
 
 
 def _lines(folder: Path, *names: str) -> Iterator[str]:
@@ -78,6 +87,12 @@ def _read_banking77(folder: Path) -> Examples:
             yield from ((row["text"], [row["category"]]) for row in csv.DictReader(file))
 
 
+def _read_clinc150(folder: Path) -> Examples:
+    splits = json.loads((folder / "data_full.json").read_text("utf-8"))
+    for split in ("train", "val", "test"):
+        yield from ((text, [label]) for text, label in splits[split])
+
+
 PUBLIC_SETS = {
     "tagmynews": PublicSet(_read_tagmynews),
     "snippets": PublicSet(_read_snippets),
@@ -85,4 +100,5 @@ PUBLIC_SETS = {
     "thucnews": PublicSet(_read_thucnews, lang="zh"),
     "reuters": PublicSet(_read_reuters),
     "banking77": PublicSet(_read_banking77),
+    "clinc150": PublicSet(_read_clinc150, sizes=(15_000, 3_000)),
 }

@@ -54,7 +54,7 @@ def _parse(source: Source, text: str, line: int) -> Iterator[Any]:
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
         parts = (part.values() if isinstance(part, dict) else part for part in level)
         if not (level := [c for cells in parts for c in cells if isinstance(c, dict | list)]):
@@ -113,6 +113,6 @@ def _label_studio_choices(task: dict[str, Any]) -> dict[str, Any]:
     results = (
         get_cell(a, "result") for a in task["annotations"] if not get_cell(a, "was_cancelled")
     )
-    answers = next((result for result in results if _is_list_of_objects(result)), [])
+    answers: Any = next((result for result in results if _is_list_of_objects(result)), [])
     choices = {f"labels_{get_cell(a, 'from_name')}": get_cell(a, "value.choices") for a in answers}
     return {column: labels for column, labels in choices.items() if labels}

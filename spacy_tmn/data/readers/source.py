@@ -49,7 +49,7 @@ class Source:
         self.suffix = Path(str(path).lower().removesuffix(".gz")).suffix
         self.notes: list[str] = []
         try:
-            raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))
+            raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         except OSError as error:
             raise TMNError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         self._file: Any = io.BufferedReader(raw)

@@ -21,6 +21,16 @@ def download(name: str, files: Sequence[str]) -> tuple[Path, str]:
     return folder, folder.name
 
 
+def is_cached(name: str, file: str) -> bool:
+    """Whether a model's `file` is in the cache. If not, raises unless the hub has it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if isinstance(try_to_load_from_cache(name, file), str):
+        return True
+    check_reachable(name, "config.json")
+    return False
+
+
 def check_reachable(name: str, file: str) -> None:
     """Ask the hub once. A download would go on retrying for minutes if it does not answer."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
