@@ -15,10 +15,11 @@ from thinc.api import Model
 REGISTERED = {
     "architectures": [
         *("TMN", "WordEmbedding", "EmbeddedTopics", "PaperTopics", "DotMemory", "PaperMemory"),
-        *("NoMemory", "TopicFeatures", "TopicEnrichedWords", "CNN", "LSTM"),
+        *("NoMemory", "TopicFeatures", "TopicEnrichedWords", "CNN", "LSTM", "SentenceEncoder"),
     ],
     "batchers": ["batcher"],
     "loggers": ["ConsoleLogger"],
+    "readers": ["Corpus", "read_label_names"],
     "scorers": ["scorer"],
 }
 """What the package registers, each as "spacy_tmn.NAME.v1"."""
@@ -43,6 +44,7 @@ _SCORES = dict.fromkeys(
         "cats_score",
         "cats_score_desc",
         "cats_accuracy",
+        "cats_accuracy_interval",
         "cats_micro_p",
         "cats_micro_r",
         "cats_micro_f",
@@ -53,7 +55,13 @@ _SCORES = dict.fromkeys(
         "cats_f_per_type",
     ]
 )
-_ASSIGNS = ["doc.cats", "doc._.topics", "doc._.topic_words", "doc._.predicted_labels"]
+_ASSIGNS = [
+    "doc.cats",
+    "doc._.topics",
+    "doc._.topic_words",
+    "doc._.predicted_labels",
+    "doc._.novelty",
+]
 
 
 class _Deferred:

@@ -14,9 +14,11 @@ from spacy_tmn.training.config import set_value
 FOLDER = Path(__file__).parent.parent / "configs"
 TMN = "components.textcat_tmn"
 MODEL = f"{TMN}.model"
+UNTAUGHT = {f"initialize.{TMN}.teacher": "none", f"initialize.{TMN}.use_label_names": False}
+"""Other systems are compared as their papers have them."""
 
 
-def part(name: str, **settings: Any) -> dict[str, Any]:
+def part(name: str, /, **settings: Any) -> dict[str, Any]:
     return {"@architectures": f"spacy_tmn.{name}.v1", **settings}
 
 
@@ -29,6 +31,12 @@ FIXED_TOPICS = {f"{MODEL}.joint": False, f"{MODEL}.topic_head": False}
 BILSTM = {f"{MODEL}.encoder": part("LSTM", hidden_width=100)}
 
 CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "encoder": (
+        "TMN beside a frozen sentence encoder, which is saved with it. The encoder's scores and "
+        "a vote of the nearest training texts are added to the network's. The model keeps the "
+        "vectors of those texts, unless n_neighbours is 0.",
+        {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", n_neighbours=15)},
+    ),
     "paper": (
         'The equations and sizes of Zeng et al. (2018), "Topic Memory Networks for Short Text '
         'Classification". topic_weight is its 1 / lambda. It has 500 filters, and does not give '
@@ -128,7 +136,7 @@ def render(name: str) -> str:
     """The text of a shipped config."""
     about, changes = CONFIGS[name]
     config = load_config(FOLDER / "default.cfg")
-    for key, value in changes.items():
+    for key, value in (changes if name == "encoder" else UNTAUGHT | changes).items():
         set_value(config, key, value)
     comment = textwrap.fill(about, 88, initial_indent="# ", subsequent_indent="# ")
     origin = "# scripts/make_configs.py writes this file from default.cfg."

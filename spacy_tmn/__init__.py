@@ -12,13 +12,16 @@ from .pipeline import scorer  # noqa: F401 (registers it)
 from .pipeline.component import TopicMemoryCategorizer
 from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions
-from .training import batcher, logger  # noqa: F401 (registers them)
+from .training import batcher, logger, readers  # noqa: F401 (registers them)
 
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
     "HashtagRecipe": "data.hashtags",
     "ReadOptions": "data.options",
     "TrainOptions": "training.options",
+    "audit": "api.audit",
+    "suggest": "api.suggest",
+    "trends": "api.trends",
     "calibrate": "api.calibrate",
     "compare_systems": "compare.harness",
     "convert": "api.convert",

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all."""
 
 import glob
+import json
 import os
 import shutil
 import stat
@@ -121,3 +122,8 @@ def scratch_dir(beside: Path) -> Iterator[Path]:
             yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_json(value: object, path: Path) -> None:
+    with atomic_file(path) as new:
+        new.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", "utf-8")

@@ -14,10 +14,10 @@ from ..data.corpus.languages import blank_pipeline, warn_if_unsegmented
 from ..data.corpus.rows import Part, RowReader, open_reader, warn_of_odd_labels
 from ..data.corpus.splits import DEV, TEST, TRAIN, paper_split, shuffled, stratified_split
 from ..data.corpus.store import UNLABELLED, Indices, RowStore
-from ..data.corpus.summary import Summary
+from ..data.corpus.summary import Summary, abridge
 from ..data.datasets.public import PUBLIC_SETS, SAMPLE
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.readers.table import open_table
+from ..data.readers.table import Record, open_table
 from ..errors import TMNError, warn
 from .fetch import fetch, list_names
 
@@ -38,6 +38,7 @@ def convert(
     test_size: float = TEST_SIZE,
     seed: int = 0,
     min_labels: int = 2,
+    ignore_labels: bool = False,
     data_dir: str | Path | None = None,
     log: Callable[[str], None] | None = None,
 ) -> Corpus:
@@ -51,6 +52,8 @@ def convert(
         lang: A spaCy language code. By default "en", or a public set's own language.
         multi_label: By default, whether any row has several labels.
         min_labels: The fewest labels to accept. A model that goes on training needs only one.
+            With 0, a file may also have none at all.
+        ignore_labels: Read every row of `source` as unlabelled.
         data_dir: Where downloads are kept.
         log: Called with the account of what was read and written.
     """
@@ -60,6 +63,8 @@ def convert(
     _check_request([source, dev, unlabelled], output_dir, dev_size, test_size)
     name = _data_set_name(source)
     public = PUBLIC_SETS.get(name or "")
+    if public and ignore_labels:
+        raise TMNError("--ignore-labels is for files. Convert the set, and give its train.spacy.")
     nlp = blank_pipeline(lang or (public.lang if public else "en"))
     path = fetch(name, data_dir=data_dir, log=log) if name else source
 
@@ -68,9 +73,10 @@ def convert(
         if public:
             examples = enumerate(public.read(Path(path)), 1)
             summary = Summary(str(name), ["split: the set's own"])
-            main = reader.add(((n, *example) for n, example in examples), summary, [])
+            entries = ((Record(text, {}, n), labels) for n, (text, labels) in examples)
+            main = reader.add(entries, summary, [])
         else:
-            main = reader.read(path, options)
+            main = reader.read(path, options, labelled=not ignore_labels)
         held_out = reader.read(dev, options) if dev else None
         extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
 
@@ -78,20 +84,31 @@ def convert(
         for part in filter(None, [main, held_out, extra]):
             store.summarize(part.summary, part.indices, multi_label)
             say(str(part.summary))
-        check_labels(store, main, held_out, multi_label=multi_label, min_labels=min_labels)
+        check_labels(
+            store,
+            main,
+            held_out,
+            multi_label=multi_label,
+            min_labels=min_labels * (not ignore_labels),
+        )
+        if not store.labels and not ignore_labels:
+            say(_describe_unlabelled(main))
         warn_of_odd_labels(store.labels, options, main.summary.name)
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
-        if public and public.sizes:
-            splits = numpy.split(main.indices, numpy.cumsum(public.sizes))
-        elif public:
-            splits = list(paper_split(len(main.indices)))
+        if public:
+            sizes = public.sizes and numpy.cumsum(public.sizes)
+            splits = list(
+                paper_split(len(main.indices))
+                if sizes is None
+                else numpy.split(main.indices, sizes)
+            )
         else:
             rows = main.indices[is_labelled[main.indices]]
             splits = _split(store, rows, multi_label, dev_size, test_size, seed)
         if held_out:
             _replace_dev(store, splits, held_out.indices[is_labelled[held_out.indices]], say)
-        elif dev_size and not len(splits[DEV]):
+        elif dev_size and len(splits[TRAIN]) and not len(splits[DEV]):
             warn(f"{main.summary.name}: no row can be spared for dev. Add rows, or use --dev.")
         warn_of_untrained_labels(store, splits[TRAIN], splits[DEV])
         n_labelled = len(splits[TRAIN])
@@ -120,6 +137,17 @@ def _check_request(
         raise TMNError("Only one input can be standard input. Save the others as files.")
     for name in ENTRIES:
         check_output(output_dir / name, *inputs)
+
+
+def _describe_unlabelled(part: Part) -> str:
+    """A label column that was not recognised must not pass for none."""
+    name = part.summary.name
+    if len(part.columns) > 1:
+        warn(
+            f"{name}: no labels were found in the columns {abridge(map(repr, part.columns), 20)}. "
+            "If one of them holds labels, name it with --label-column."
+        )
+    return f"{name} has no labels, so all of its rows are for training"
 
 
 def _is_description(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """Scoring a pipeline's labels, confidence and topics on a file."""
 
-import json
 import random
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,14 +7,15 @@ from typing import Any
 
 from spacy.language import Language
 
-from ..atomic import atomic_file, check_output
-from ..batch.classify import classify_file
+from ..atomic import check_output, write_json
+from ..batch.classify import classify_dataset, read_for
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.readers.table import open_table
+from ..display.metrics import describe_seen
 from ..errors import TMNError, warn
 from ..evaluation.coherence import topic_quality
 from ..evaluation.collapse import describe_problem
-from ..evaluation.metrics import measure
+from ..evaluation.metrics import compare_predictions, measure
 from ..evaluation.predictions import Predictions
 from ..model.forward import get_shim
 from ..model.tokens import read_words
@@ -23,7 +23,7 @@ from ..pipeline.classify import make_docs
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 
-_MAX_REFERENCE_TEXTS = 25_000
+MAX_REFERENCE_TEXTS = 25_000
 """gensim counts in pure Python, so a larger reference is sampled."""
 
 
@@ -33,6 +33,7 @@ def evaluate(
     *,
     output: str | Path | None = None,
     reference: str | Path | None = None,
+    against: str | Path | Language | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> dict[str, Any]:
     """Score a pipeline on a labelled file. docs/understanding.md lists the keys.
@@ -40,15 +41,21 @@ def evaluate(
     Args:
         output: A JSON file to write the scores to.
         reference: The texts to measure topic coherence on, by default those of `file`.
+        against: A second pipeline to compare with, under the key "against".
         options: How to read `file`. Of these, `reference` takes the text columns.
     """
     check_output(output, file, reference)
     nlp = load_pipeline(model)
-    predictions = classify_file(nlp, file, options)
+    data = read_for(nlp, file, options, require_labels=True)
+    predictions = classify_dataset(nlp, data, require_labels=True)
     metrics = score_predictions(nlp, predictions, reference, options)
+    if against is not None:
+        other = load_pipeline(against)
+        find_component(other).require_labels("A comparison")
+        theirs = classify_dataset(other, data, require_labels=True)
+        metrics["against"] = compare_predictions(predictions, theirs)
     if output is not None:
-        with atomic_file(Path(output)) as path:
-            path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        write_json(metrics, Path(output))
     return metrics
 
 
@@ -56,13 +63,18 @@ def score_predictions(
     nlp: Language, predictions: Predictions, reference: str | Path | None, options: ReadOptions
 ) -> dict[str, Any]:
     texts = predictions.texts if reference is None else _read_texts(reference, options)
-    if len(texts) > _MAX_REFERENCE_TEXTS:
-        texts = random.Random(0).sample(texts, _MAX_REFERENCE_TEXTS)
+    if len(texts) > MAX_REFERENCE_TEXTS:
+        texts = random.Random(0).sample(texts, MAX_REFERENCE_TEXTS)
+    topics = {"topics": score_topics(nlp, texts)}
+    if not (predictions.labelled.any() and find_component(nlp).labels):
+        return topics
     metrics = measure(predictions, find_component(nlp).calibration)
-    return metrics | {"topics": _score_topics(nlp, texts)}
+    if metrics["n_seen"]:
+        warn(describe_seen(metrics))
+    return metrics | topics
 
 
-def _score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
+def score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
     """The quality of the ten words of each topic that users see."""
     topics = [topic["words"] for topic in find_component(nlp).get_topics()]
     if problem := describe_problem(topics):

@@ -8,14 +8,13 @@ from pathlib import Path
 from spacy.language import Language
 
 from ..batch.annotate import Annotator, Chunk
-from ..batch.inputs import list_files, protect_input, read_batches
-from ..batch.outputs import OutputFormat, choose_format, open_output, write_csv, write_jsonl
+from ..batch.inputs import BATCH_SIZE, list_files, protect_input, read_batches
+from ..batch.outputs import open_output, write_columns, write_jsonl
 from ..batch.pool import annotate_in_pool
 from ..batch.ray_data import annotate_on_ray
+from ..batch.tables import OutputFormat, choose_format
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-
-BATCH_SIZE = 1000
 
 
 def predict(
@@ -52,6 +51,8 @@ def predict(
     _check_settings(n_process, batch_size, one_gpu=gpu_id >= 0 and not ray)
     path = None if output is None or str(output) == "-" else Path(output)
     output_format = choose_format(path, output_format)
+    if path is None and output_format in ("excel", "parquet"):
+        raise TMNError("Excel and Parquet are not for standard output. Name a file with --output.")
     files = list_files(source)
     protect_input(source, files, path)
     annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
@@ -74,9 +75,11 @@ def predict(
 
     tally = _Tally(log, progress)
     with open_output(path) as file, closing(batches), closing(chunks):
-        if output_format == "csv":
+        if output_format != "jsonl":
             separator = options.label_separator or "|"
-            write_csv(tally.count(chunks), file, annotator.flat_columns(), separator)
+            write_columns(
+                tally.count(chunks), file, output_format, annotator.flat_columns(), separator
+            )
         else:
             write_jsonl(tally.count(chunks), file)
     if tally.n_cut:

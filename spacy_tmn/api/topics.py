@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from spacy.language import Language
 
 from ..atomic import atomic_file, check_output
 from ..batch.classify import classify_file
+from ..batch.tables import OutputFormat, write_table
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..display.topics import topics_csv
 from ..errors import TMNError, warn
 from ..evaluation.collapse import describe_problem
-from ..evaluation.topics import leading_labels, profile_topics
+from ..evaluation.topics import leading_labels, merge_topics, merged_weights, profile_topics
 from ..pipeline.classify import classify_texts
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
@@ -25,31 +27,42 @@ def describe_topics(
     texts: str | Path | None = None,
     *,
     output: str | Path | None = None,
+    label_names_output: str | Path | None = None,
     n_words: int = 10,
     n_texts: int = 3,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> list[dict[str, Any]]:
     """Each topic's id, name, words, share, labels and typical texts, in the order of the ids.
 
+    Topics that a user gave one name count as one, whose "topics" has all their ids.
+
     Args:
         texts: A file, labelled or not. Without it, the shares are those of the training
             texts, the labels are what the model makes of each topic's ten top words, and
             there are no typical texts, since a pipeline keeps none.
         output: A .csv or .json file to write the topics to.
+        label_names_output: A .csv file for `--label-names`, with the named topics as labels.
     """
     if output is not None and Path(output).suffix.lower() not in (".csv", ".json"):
         raise TMNError(f"Cannot tell what to write to {output}. End its name in .csv or .json.")
     if n_texts < 0:
         raise TMNError(f"n_texts must be 0 or more, not {n_texts}.")
     check_output(output, texts)
+    check_output(label_names_output, texts, output)
     nlp = load_pipeline(model)
     tmn = find_component(nlp)
-    topics, top_words = tmn.get_topics(n_words), [topic["words"] for topic in tmn.get_topics()]
-    if problem := describe_problem(top_words):
+    named = tmn.state.topic_names
+    if label_names_output is not None and not named:
+        raise TMNError("No topic has a name of yours yet. Name some, as in: --name 3=refunds")
+    topics, ten_words = (merge_topics(tmn.get_topics(n), named) for n in (n_words, 10))
+    top_words = [topic["words"] for topic in ten_words]
+    if problem := describe_problem([topic["words"] for topic in tmn.get_topics()]):
         warn(problem)
+
     if texts is None:
         probs = classify_texts(nlp, [" ".join(words) for words in top_words]).probs
-        for topic, share, row in zip(topics, tmn.get_topic_shares(), probs, strict=True):
+        shares = merged_weights(topics, np.array([tmn.get_topic_shares()]))[0].tolist()
+        for topic, share, row in zip(topics, shares, probs, strict=True):
             topic.update(share=share, labels=leading_labels(row, tmn.labels), texts=[])
     else:
         predictions = classify_file(nlp, texts, options, require_labels=False)
@@ -58,6 +71,15 @@ def describe_topics(
         topics = profile_topics(topics, predictions, n_texts)
     if output is not None:
         _export(topics, Path(output))
+    if label_names_output is not None:
+        rows = [
+            {"label": topic["name"], "description": " ".join(topic["words"])}
+            for topic in ten_words
+            if topic["topic"] in named
+        ]
+        kind: OutputFormat = "excel" if Path(label_names_output).suffix == ".xlsx" else "csv"
+        with atomic_file(Path(label_names_output)) as path:
+            write_table(rows, path, kind)
     return topics
 
 

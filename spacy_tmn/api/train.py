@@ -2,24 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from spacy.language import Language
 
 from ..atomic import scratch_dir
 from ..data.corpus.folder import Corpus
+from ..data.corpus.label_names import read_label_names
+from ..data.corpus.languages import blank_pipeline
 from ..data.datasets.public import PUBLIC_SETS
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..errors import TMNError, warn
+from ..data.readers.docbin import read_docs
+from ..errors import TMNError
 from ..model.device import use_device
+from ..model.forward import get_shim
+from ..model.sentence_encoder import share_encoders
 from ..pipeline.component import find_component
-from ..pipeline.loading import FACTORIES, MODEL, load_on_device, load_pipeline
-from ..training.config import component_name, make_config, read_config
-from ..training.loop import run_training
+from ..pipeline.loading import FACTORIES, MODEL, load_on_device
+from ..training.config import component_name, read_config
+from ..training.fitting import fit_pipeline
 from ..training.options import TrainOptions, takes_train_options
 from ..training.output import DATA, check_output_dir, publish
-from .calibrate import calibrate
+from ..training.readers import MAX_UNLABELLED
+from ..training.run import Trainer
 from .convert import convert
+from .evaluate import MAX_REFERENCE_TEXTS, score_topics
 
 
 @takes_train_options()
@@ -36,20 +45,49 @@ def train(
     Nothing in `output_dir` changes unless the whole run succeeds.
 
     Args:
-        source: A labelled file, a public data set's name, or a folder made by `convert`.
-        output_dir: Where the pipeline, its config and the converted data go.
+        source: A file with or without labels, a public set's name, or a folder from `convert`.
+        output_dir: Where the pipeline, its config, its scores and the converted data go.
         options: How to read the files.
         log: Called with messages. Without it, the training log is not printed either.
 
     The other keywords are the fields of `TrainOptions`.
     """
     output_dir = Path(output_dir)
-    check_output_dir(output_dir, [source, train_options.dev, train_options.unlabelled])
+    check_output_dir(
+        output_dir, [source, train_options.dev, train_options.unlabelled, train_options.label_names]
+    )
     with use_device(train_options.gpu_id), scratch_dir(output_dir / MODEL) as scratch:
         settings, resumed = settle_options(source, train_options)
-        corpus = prepare_corpus(source, scratch / DATA, settings, options, log)
-        publish(train_on_corpus(corpus, scratch, settings, resumed, log), scratch, output_dir)
+        corpus = prepare_corpus(
+            source, scratch / DATA, settings, options, log, may_lack_labels=True
+        )
+        _check_labels(corpus, source, settings)
+        is_our_split = (
+            settings.dev is None and corpus.folder == scratch / DATA and source not in PUBLIC_SETS
+        )
+        nlp, metrics = train_on_corpus(
+            corpus, scratch, settings, resumed, log, may_train_on_dev=is_our_split
+        )
+        publish(
+            nlp,
+            metrics and metrics | {"topics": score_topics_on(nlp, corpus)},
+            corpus,
+            scratch,
+            output_dir,
+        )
     return output_dir / MODEL
+
+
+def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) -> None:
+    if settings.init_from or settings.label_names:
+        return
+    if len(corpus.labels) == 1 and not corpus.multi_label:
+        raise TMNError(
+            f"{source}: there is only the label {corpus.labels[0]!r}, and a classifier needs 2. "
+            "Check --label-column, add rows with another label, or use --multi-label."
+        )
+    if settings.precision and not corpus.labels:
+        raise TMNError(f"{source} has no labels, which --precision needs. Check --label-column.")
 
 
 def settle_options(
@@ -57,6 +95,8 @@ def settle_options(
 ) -> tuple[TrainOptions, Language | None]:
     """Fill in what the config or the model to go on from decides, and load that model."""
     config = read_config(settings.config)
+    if settings.label_names:
+        read_label_names(settings.label_names)  # So that a mistake in it shows at once.
     if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
         settings = replace(settings, multi_label=True)
     if settings.init_from is None:
@@ -65,7 +105,11 @@ def settle_options(
             settings = replace(settings, lang=settings.lang or config.get("nlp", {}).get("lang"))
         return settings, None
     resumed = load_on_device(settings.init_from, -1)
-    lang, multi_label = resumed.lang, find_component(resumed).multi_label
+    old = find_component(resumed)
+    lang, multi_label = resumed.lang, old.multi_label if old.labels else settings.multi_label
+    if settings.n_topics not in (None, get_shim(old.model).network.sizes.n_topics):
+        raise TMNError("With --init-from, the topics are the saved model's. Leave out --n-topics.")
+    settings = replace(settings, precision=settings.precision or old.calibration.precision)
     differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
     if differs or settings.embeddings or settings.keep_case:
         raise TMNError(
@@ -83,6 +127,7 @@ def prepare_corpus(
     log: Callable[[str], None] | None,
     *,
     test_size: float = 0.0,
+    may_lack_labels: bool = False,
 ) -> Corpus:
     """Open a converted folder, or else `convert` the `source` into `folder`."""
     if not Corpus.is_corpus(source):
@@ -96,13 +141,15 @@ def prepare_corpus(
             options=options,
             test_size=test_size,
             seed=settings.seed or 0,
-            min_labels=2 if settings.init_from is None else 1,
+            min_labels=0 if may_lack_labels else 2,
+            ignore_labels=settings.ignore_labels,
             log=log,
         )
     corpus = Corpus.open(source)
     if (
         settings.dev
         or settings.unlabelled
+        or settings.ignore_labels
         or settings.lang not in (None, corpus.lang)
         or settings.multi_label not in (None, corpus.multi_label)
     ):
@@ -120,13 +167,18 @@ def train_on_corpus(
     settings: TrainOptions,
     resumed: Language | None = None,
     log: Callable[[str], None] | None = None,
-) -> Language:
-    """Train in the folder `scratch`, and return the best pipeline, calibrated on dev."""
-    config = make_config(corpus, settings, resumed)
-    with use_device(settings.gpu_id, config):
-        nlp = load_pipeline(run_training(config, scratch, quiet=log is None))
-        if corpus.n_dev:
-            calibrate(nlp, corpus.dev, precision=settings.precision, log=log)
-        elif settings.precision:
-            warn("There is no dev, so --precision has no effect. Add rows, or give --dev.")
-    return nlp
+    *,
+    may_train_on_dev: bool = False,
+) -> tuple[Language, dict[str, Any] | None]:
+    """Train in the folder `scratch`. Returns the calibrated pipeline, and its held-out scores."""
+    if log and corpus.n_unlabelled > MAX_UNLABELLED:
+        log(f"Training reads {MAX_UNLABELLED:,} of the {corpus.n_unlabelled:,} unlabelled rows")
+    with share_encoders(log):
+        trainer = Trainer(corpus, scratch, settings, resumed)
+        return fit_pipeline(trainer, log, may_train_on_dev=may_train_on_dev)
+
+
+def score_topics_on(nlp: Language, corpus: Corpus) -> dict[str, Any]:
+    """The topics' quality, with the first training texts as the reference."""
+    docs = islice(read_docs(corpus.train, blank_pipeline(corpus.lang).vocab), MAX_REFERENCE_TEXTS)
+    return score_topics(nlp, (doc.text for doc in docs))

@@ -22,19 +22,38 @@ def classify_file(
     nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool = True
 ) -> Predictions:
     """Classify a file's texts. A label of the file that the model lacks is always missed."""
+    return classify_dataset(
+        nlp,
+        read_for(nlp, file, options, require_labels=require_labels),
+        require_labels=require_labels,
+    )
+
+
+def read_for(
+    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool
+) -> Dataset:
+    """Read a file as a model's training data was read, with an account of any rows left out."""
     tmn = find_component(nlp)
+    if require_labels:
+        tmn.require_labels("Scoring")
     data = read_rows(
         file,
         options,
         require_labels=require_labels,
         hashtags=tags_of(tmn.labels),
         several_hashtags=tmn.multi_label,
-    ).respelled(tmn.labels)
+    )
     name = data.summary.name
     if data.summary.skipped.keys() - {BLANK} or (options.hashtags and data.summary.n_unlabelled):
         warn(data.summary.account_for_rows())
     if not data.rows:
         raise TMNError(f"{name}: there is no row with text. Name its column with --text-column.")
+    return data
+
+
+def classify_dataset(nlp: Language, data: Dataset, *, require_labels: bool) -> Predictions:
+    tmn = find_component(nlp)
+    data, name = data.respelled(tmn.labels), data.summary.name
     new = sorted({label for row in data.rows for label in row.labels} - set(tmn.labels))
     labels = [*tmn.labels, *new]
     if require_labels:
@@ -43,10 +62,8 @@ def classify_file(
     gold = _gold(data, labels, multi_label=tmn.multi_label or data.multi_label)
     if require_labels and np.isnan(gold).all():
         raise TMNError(f"{name}: no row has a true label. Name the column with --label-column.")
-    probs, best, given = (
-        np.pad(array, [(0, 0), (0, len(new))]) for array in (found.probs, found.best, found.given)
-    )
-    return replace(found, labels=labels, gold=gold, probs=probs, best=best, given=given)
+    rows = np.array([record.number for record in data.records])
+    return replace(found.with_labels(labels), gold=gold, rows=rows)
 
 
 def _check_labels(

@@ -8,13 +8,14 @@ from typing import Any
 from ..atomic import check_output
 from ..data.corpus.folder import Corpus
 from ..data.options import ReadOptions
-from ..data.readers.table import open_table
+from ..data.readers.table import Record, Table, open_table
 from ..errors import TMNError, warn
 
 _SUFFIXES = (
     *(".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".spacy"),
     *(".xlsx", ".xls", ".ods"),
 )
+BATCH_SIZE = 1000
 _BATCH_CHARS = 500_000
 """Long texts close a batch early, so that its Docs stay small."""
 
@@ -66,13 +67,19 @@ def protect_input(source: str | Path, files: list[str], output: Path | None) -> 
 def read_batches(file: str, options: ReadOptions, size: int, max_length: int) -> Iterator[Batch]:
     """At least one batch, so that a table without rows still passes on its columns."""
     with open_table(file, options, labelled=False) as table:
-        batch, n_chars = Batch(table.columns, table.notes), 0
-        for record in table.unchecked():
-            batch.rows.append(record.fields)
-            batch.texts.append(record.text[:max_length])
-            batch.n_cut += len(record.text) > max_length
-            n_chars += len(record.text)
-            if len(batch.rows) >= size or n_chars >= _BATCH_CHARS:
-                yield batch
-                batch, n_chars = Batch(table.columns, table.notes), 0
-        yield batch
+        for records in batched_records(table, size):
+            texts = [record.text[:max_length] for record in records]
+            n_cut = sum(len(record.text) > max_length for record in records)
+            yield Batch(table.columns, table.notes, [r.fields for r in records], texts, n_cut)
+
+
+def batched_records(table: Table, size: int = BATCH_SIZE) -> Iterator[list[Record]]:
+    """A table's records without labels, in batches, of which the last may be empty."""
+    records, n_chars = [], 0
+    for record in table.unchecked():
+        records.append(record)
+        n_chars += len(record.text)
+        if len(records) >= size or n_chars >= _BATCH_CHARS:
+            yield records
+            records, n_chars = [], 0
+    yield records

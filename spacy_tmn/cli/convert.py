@@ -8,7 +8,7 @@ import typer
 from ..api.convert import DEV_SIZE, TEST_SIZE, convert
 from ..data.options import ReadOptions
 from .app import app, say
-from .options import DataDir, Dev, Lang, MultiLabel, Seed, Unlabelled, reads_table
+from .options import DataDir, Dev, IgnoreLabels, Lang, MultiLabel, Seed, Unlabelled, reads_table
 
 
 @app.command("convert")
@@ -25,6 +25,7 @@ def convert_command(
     dev_size: Annotated[float, typer.Option(help="Share of labelled rows for dev.")] = DEV_SIZE,
     test_size: Annotated[float, typer.Option(help="Share of labelled rows for test.")] = TEST_SIZE,
     seed: Seed = 0,
+    ignore_labels: IgnoreLabels = False,
     data_dir: DataDir = None,
     *,
     options: ReadOptions,
@@ -41,6 +42,7 @@ def convert_command(
         dev_size=dev_size,
         test_size=test_size,
         seed=seed,
+        ignore_labels=ignore_labels,
         data_dir=data_dir,
         log=say,
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..api.distill import distill
+from ..api.distill import NOT_DISTILLED, distill
 from ..data.options import ReadOptions
 from .app import app, say
 from .options import reads_table
@@ -14,7 +14,7 @@ from .train_options import trains
 
 @app.command("distill")
 @reads_table
-@trains(without=("lang",))
+@trains(without=NOT_DISTILLED)
 def distill_command(
     teacher: Annotated[str, typer.Argument(metavar="TEACHER", help="Any spaCy text classifier.")],
     source: Annotated[

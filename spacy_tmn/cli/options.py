@@ -25,6 +25,12 @@ MultiLabel = Annotated[
     bool | None,
     option("--multi-label/--single-label", None, "By default, multi-label if any row is."),
 ]
+IgnoreLabels = Annotated[
+    bool, option("--ignore-labels", None, "Read the input as unlabelled, whatever its columns.")
+]
+Teacher = Annotated[
+    str, option("--teacher", "NAME", "The sentence encoder: auto, a name, or none for no download.")
+]
 GpuId = Annotated[int, typer.Option("--gpu-id", "-g", metavar="N", help="A GPU, or -1 for CPU.")]
 DataDir = Annotated[
     Path | None, option("--data-dir", "DIR", "Keep downloads here, not in the user's cache.")

@@ -12,7 +12,7 @@ import typer
 from rich.live import Live
 
 from ..api.predict import BATCH_SIZE, predict
-from ..batch.outputs import OutputFormat
+from ..batch.tables import OutputFormat
 from ..data.options import ReadOptions
 from ..display.terminal import console
 from .app import app, say
@@ -30,7 +30,9 @@ def predict_command(
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .jsonl or .csv file, not stdout."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .jsonl, .csv, .xlsx or .parquet file."
+        ),
     ] = None,
     output_format: Annotated[
         OutputFormat | None, typer.Option(help="By default by the file's name, or else jsonl.")

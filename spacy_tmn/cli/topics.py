@@ -10,7 +10,6 @@ from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..display.topics import topics_table
 from ..errors import TMNError
-from ..pipeline.component import find_component
 from ..pipeline.saving import save_pipeline
 from .app import app, say
 from .options import reads_table
@@ -34,19 +33,28 @@ def topics_command(
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the named pipeline; may be MODEL.")
     ] = None,
+    write_label_names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the named topics for --label-names.")
+    ] = None,
     *,
     options: ReadOptions,
 ) -> None:
     """Show, export or name the topics that a pipeline has learned."""
-    if bool(name) != (save is not None):
+    if bool(name) != (save is not None) and not (name and write_label_names):
         raise TMNError("--name and --save go together, as in: --name 3=refunds --save MODEL")
     nlp = name_topics(model, dict(map(_parse_name, name or [])))
     topics = describe_topics(
-        nlp, texts, output=output, n_words=n_words, n_texts=n_texts, options=options
+        nlp,
+        texts,
+        output=output,
+        label_names_output=write_label_names,
+        n_words=n_words,
+        n_texts=n_texts,
+        options=options,
     )
-    console().print(topics_table(topics, find_component(nlp).state.topic_names))
-    if output is not None:
-        say(f"Wrote {output}")
+    console().print(topics_table(topics))
+    for path in filter(None, [output, write_label_names]):
+        say(f"Wrote {path}")
     if save is not None:
         save_pipeline(nlp, save)
         say(f"Saved {save}")

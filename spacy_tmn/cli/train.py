@@ -17,13 +17,13 @@ from .train_options import trains
 @trains()
 def train_command(
     source: Annotated[
-        str, typer.Argument(metavar="INPUT", help="A labelled file, or a converted folder.")
+        str, typer.Argument(metavar="INPUT", help="A file of texts, or a converted folder.")
     ],
     output_dir: Annotated[Path, typer.Argument(metavar="OUTDIR", help="Where model-best goes.")],
     *,
     settings: dict[str, Any],
     options: ReadOptions,
 ) -> None:
-    """Train and calibrate a pipeline on a file, in one step."""
+    """Train a pipeline on a file with many labels, few or none."""
     model = train(source, output_dir, options=options, log=say, **settings)
     say(f"Saved {model}")

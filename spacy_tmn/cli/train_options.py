@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import Parameter
+from pathlib import Path
 from typing import Annotated, Any
 
 from ..errors import TMNError
 from ..training.options import TrainOptions
-from .options import Dev, GpuId, Lang, MultiLabel, Unlabelled, option, with_flags
+from .options import Dev, GpuId, IgnoreLabels, Lang, MultiLabel, Unlabelled, option, with_flags
 
 _FLAGS = {
     "dev": Dev,
@@ -25,6 +26,22 @@ _FLAGS = {
     ],
     "config": Annotated[str, option("--config", "FILE", "A config file, or a shipped one's name.")],
     "init_from": Annotated[str | None, option("--init-from", "MODEL", "Go on from this pipeline.")],
+    "teacher": Annotated[
+        str | None,
+        option(
+            "--teacher",
+            "NAME",
+            "The sentence encoder that helps in training: auto, none, or a name.",
+        ),
+    ],
+    "label_names": Annotated[
+        Path | None, option("--label-names", "FILE", "Labels, one a line or with descriptions.")
+    ],
+    "ignore_labels": IgnoreLabels,
+    "n_topics": Annotated[int | None, option("--n-topics", "N", "By default up to 50.", min=2)],
+    "folds": Annotated[
+        int | None, option("--folds", "N", "Score by cross-validation, and train on every label.")
+    ],
     "phrases": Annotated[bool, option("--phrases", None, "Let pairs of words be topic words.")],
     "keep_case": Annotated[bool, option("--keep-case", None, "Read US and us as two words.")],
     "class_weights": Annotated[bool, option("--class-weights", None, "Weigh rare labels more.")],

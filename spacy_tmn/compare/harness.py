@@ -22,7 +22,16 @@ from .systems import select
 from .tables import comparison_tables
 from .task import Task
 
-NOT_COMPARED = ("config", "init_from", "precision", "overrides")
+NOT_COMPARED = (
+    "config",
+    "init_from",
+    "precision",
+    "overrides",
+    "label_names",
+    "ignore_labels",
+    "n_topics",
+    "folds",
+)
 """The options that each system sets for itself."""
 
 

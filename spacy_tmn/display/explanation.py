@@ -13,6 +13,7 @@ _N_PARTS = 6
 _METHODS = {
     "exact": "The shares are exact.",
     "exact, in context": "The shares are exact, but a word's includes what its context gave it.",
+    "occlusion": "The shares add up. The encoder's part goes to the words that it misses most.",
     "prior": "No word is known, so this is the label's share of the training texts.",
 }
 
@@ -23,8 +24,20 @@ def summary(why: Attribution) -> str:
     estimate = f"The shares are estimates ({why.method}), and need not add up."
     return (
         f"Score {why.logit:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
-        f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
+        + f"the vote of similar training texts {why.vote:+.2f}, " * bool(why.vote)
+        + f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
     )
+
+
+def decision(why: Attribution) -> str:
+    """Why the text gets no label, or "" if it gets one."""
+    reasons = {
+        "no known word": "it has no word that the model knows",
+        "unsure": "the model is unsure, as no probability reaches the cut-off",
+        "novel": f"it is novel, less familiar than {why.novelty or 0:.0%} of known texts",
+    }
+    said = [reasons[reason] for reason in (why.abstention or "").split(" and ") if reason]
+    return f"This text gets no label: {', and '.join(said)}." if said else ""
 
 
 def strengths(shares: Sequence[float]) -> list[float]:
@@ -46,6 +59,8 @@ def explanation_tables(why: Attribution) -> Group:
     ):
         text.append(plain(token, _shade(strength))).append(" " * space)
     parts = [heading, text, plain(summary(why), "dim")]
+    if why.abstention:
+        parts.insert(1, plain(decision(why), "yellow"))
     if why.method == "prior":
         return Group(*parts)
     words = make_table("Word", "Share", numbers=["Share"])

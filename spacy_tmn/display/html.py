@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..runtime.attribution import Attribution
-from .explanation import strengths, strongest, summary
+from .explanation import decision, strengths, strongest, summary
 from .terminal import printable, shorten
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def environment(*packages: str) -> "Environment":
         shorten=lambda text, limit=200: shorten(text, limit),
     )
     jinja.globals.update(zip=zip, strengths=strengths, summary=summary, heat_map=_heat_map)
-    jinja.globals["max_tokens"] = _MAX_TOKENS
+    jinja.globals.update(decision=decision, max_tokens=_MAX_TOKENS)
     return jinja
 
 

@@ -9,30 +9,80 @@ from .terminal import make_table, plain
 
 _MAX_LABELS = 20
 _MAX_CONFUSIONS = 5
+_MAX_CHANGES = 10
+_SIGNIFICANT = 0.05
 _MANY_MISSING = 0.05
 
 Line = tuple[str, str, str]
 """A score's name, its value, and what it means."""
 
 
+def interval(scores: dict[str, Any], key: str) -> str:
+    low, high = scores[f"{key}_interval"]
+    return f"{low:.1%} to {high:.1%}"
+
+
+def with_interval(scores: dict[str, Any], key: str) -> str:
+    """Such as "93.1% (90.2% to 95.2%)"."""
+    return "none" if scores[key] is None else f"{scores[key]:.1%} ({interval(scores, key)})"
+
+
+def describe_scores(metrics: dict[str, Any]) -> str:
+    """The main score of training, in a sentence."""
+    name, key = ("Micro F1", "micro_f1") if metrics["multi_label"] else ("Accuracy", "accuracy")
+    kind = (
+        f"texts, each held out of one of {metrics['folds']} folds"
+        if metrics["folds"]
+        else "held-out texts"
+    )
+    return (
+        f"{name} {metrics[key]:.1%} on {metrics['n_texts']:,} {kind} "
+        f"(95% interval: {interval(metrics, key)})."
+    )
+
+
+def describe_seen(metrics: dict[str, Any]) -> str:
+    """What to make of a file with texts that the model was trained on."""
+    n_seen, everything = metrics["n_seen"], metrics["all_texts"]
+    if n_seen == everything["n_texts"]:
+        return (
+            f"The model was trained on all {n_seen:,} of these texts, so these scores flatter it "
+            "and say nothing about new texts. Score it on texts that it has not seen."
+        )
+    return (
+        f"The model was trained on {n_seen:,} of these {everything['n_texts']:,} texts, so the "
+        f"scores are of the other {metrics['n_texts']:,}. On all of them, the accuracy would be "
+        f"{with_interval(everything, 'accuracy')}."
+    )
+
+
 def label_lines(metrics: dict[str, Any]) -> list[Line]:
     """The main scores, with the same wording in the terminal and in the report."""
-    lines = [("Accuracy", f"{metrics['accuracy']:.1%}", f"of {metrics['n_texts']:,} texts")]
+
+    def line(name: str, key: str, meaning: str) -> Line:
+        if metrics[key] is None:
+            return name, "none", meaning
+        return name, f"{metrics[key]:.1%}", f"{meaning}; 95% interval {interval(metrics, key)}"
+
+    is_flattered = metrics["n_seen"] == metrics["all_texts"]["n_texts"]
+    texts = f"{metrics['n_texts']:,} {'training ' * is_flattered}texts"
+    lines = [line("Accuracy", "accuracy", f"of {texts}")]
     if metrics["multi_label"]:
         lines = [
-            ("Micro F1", f"{metrics['micro_f1']:.1%}", f"on {metrics['n_texts']:,} texts"),
-            ("Accuracy", f"{metrics['accuracy']:.1%}", "texts with all labels right"),
+            line("Micro F1", "micro_f1", f"on {texts}"),
+            line("Accuracy", "accuracy", "texts with all labels right"),
         ]
-    lines.append(("Macro F1", f"{metrics['macro_f1']:.1%}", "each label counts the same"))
+    lines.append(line("Macro F1", "macro_f1", "each label counts the same"))
     if metrics["ece"] is not None:
         note = "not calibrated" if metrics["temperature"] == 1 else "confidence against accuracy"
         lines.append(("Calibration error", f"{metrics['ece']:.3f}", note))
-    target, precision = metrics["target_precision"], metrics["precision"]
+    target = metrics["target_precision"]
     if target is not None or metrics["coverage"] < 1:
         asked = "" if target is None else f"; {100 * target:g}% was asked for"
-        reached = "none" if precision is None else f"{precision:.1%}"
-        lines.append(("Coverage", f"{metrics['coverage']:.1%}", "texts that get a label"))
-        lines.append(("Precision", reached, f"of the labels given{asked}"))
+        lines.append(line("Coverage", "coverage", "texts that get a label"))
+        lines.append(
+            line("Precision", "precision", f"of the {metrics['n_given']:,} labels given{asked}")
+        )
     return lines
 
 
@@ -54,6 +104,8 @@ def metrics_tables(metrics: dict[str, Any]) -> Group:
     for name, value, note in label_lines(metrics) + topic_lines(metrics["topics"]):
         summary.add_row(name, plain(value, "bold"), plain(note, "dim"))
     parts: list[Table | str] = [summary, "", _per_label(metrics["per_label"])]
+    if metrics["target_precision"] is not None:
+        parts += ["", _given(metrics)]
     if metrics["confusions"]:
         confusions = make_table("True label", "Taken for", "Texts", numbers=["Texts"])
         for cell in metrics["confusions"][:_MAX_CONFUSIONS]:
@@ -70,6 +122,45 @@ def _per_label(per_label: dict[str, dict[str, Any]]) -> Table:
         heading = f"The {_MAX_LABELS} weakest of {len(per_label)} labels"
     table = make_table(heading, *numbers, numbers=numbers)
     for label, row in sorted(per_label.items(), key=lambda item: item[1]["f1"])[:_MAX_LABELS]:
-        shares = (f"{row[key]:.1%}" for key in ("precision", "recall", "f1"))
-        table.add_row(plain(label), *shares, f"{row['support']:,}")
+        shares = (_short_interval(row, key) for key in ("precision", "recall"))
+        table.add_row(plain(label), *shares, f"{row['f1']:.1%}", f"{row['support']:,}")
     return table
+
+
+def _given(metrics: dict[str, Any]) -> Table:
+    table = make_table("At the cut-off", "Precision", "Given", "", numbers=("Precision", "Given"))
+    rows = sorted(metrics["per_label_given"].items(), key=lambda item: item[1]["precision"])
+    for label, row in rows[: max(_MAX_LABELS, len(metrics["below_target"]))]:
+        note = plain("below the target" * (label in metrics["below_target"]), "yellow")
+        table.add_row(plain(label), _short_interval(row, "precision"), f"{row['n_given']:,}", note)
+    return table
+
+
+def _short_interval(row: dict[str, Any], key: str) -> str:
+    low, high = row[f"{key}_interval"]
+    return f"{row[key]:.1%} ({100 * low:.0f}-{100 * high:.0f})"
+
+
+def comparison_table(found: dict[str, Any], name: str, other: str) -> Group:
+    """Which of two models is better, as `compare_predictions` found."""
+    better = name if found["difference"] > 0 else other
+    verdict = (
+        f"{better} is better" if found["p"] < _SIGNIFICANT else "Neither is better beyond chance"
+    )
+    texts = "training texts" if found["all_seen"] else "texts that neither was trained on"
+    lines = [
+        plain(
+            f"{verdict}, on {found['n_texts']:,} {texts} (McNemar's test, p = {found['p']:.2g}).",
+            "bold",
+        ),
+        plain(f"{name}: {with_interval(found, 'accuracy')}, alone right on {found['wins']:,}"),
+        plain(
+            f"{other}: {with_interval(found, 'other_accuracy')}, alone right on {found['losses']:,}"
+        ),
+    ]
+    numbers = ("F1 of the first", "F1 of the second", "Texts")
+    table = make_table("Labels that changed most", *numbers, numbers=numbers)
+    for row in found["changed_labels"][:_MAX_CHANGES]:
+        scores = (f"{row[key]:.1%}" for key in ("f1", "other_f1"))
+        table.add_row(plain(row["label"]), *scores, f"{row['support']:,}")
+    return Group(*lines, "", table) if table.rows else Group(*lines)

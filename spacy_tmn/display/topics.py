@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections.abc import Collection
 from typing import Any
 
 from rich.table import Table
@@ -13,16 +12,19 @@ from .terminal import make_table, plain, shorten
 _TEXT_CHARS = 120
 
 
-def topics_table(topics: list[dict[str, Any]], named: Collection[int]) -> Table:
-    """The largest topic comes first. Those that a user has `named` show their name."""
-    table = make_table("Topic", "Share", "Words", "Speaks for", numbers=("Topic", "Share"))
+def topics_table(topics: list[dict[str, Any]]) -> Table:
+    """The largest topic comes first."""
+    has_labels = any(topic["labels"] for topic in topics)
+    table = make_table(
+        "Topic", "Share", "Name and words", *["Labels"] * has_labels, numbers=("Share",)
+    )
     for topic in sorted(topics, key=lambda topic: -topic["share"]):
-        about = plain(", ".join(topic["words"]))
-        if topic["topic"] in named:
-            about = plain("").append(plain(f"{topic['name']}: ", "bold")).append(about)
+        about = plain("").append(plain(f"{topic['name']}: ", "bold"))
+        about.append(plain(", ".join(topic["words"])))
         for text in topic["texts"]:
             about.append("\n").append(plain(f"“{shorten(text, _TEXT_CHARS)}”", "dim"))
-        table.add_row(str(topic["topic"]), f"{topic['share']:.1%}", about, plain(_labels(topic)))
+        ids = ", ".join(map(str, topic["topics"]))
+        table.add_row(ids, f"{topic['share']:.1%}", about, *[plain(_labels(topic))] * has_labels)
     return table
 
 

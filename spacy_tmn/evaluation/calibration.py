@@ -4,6 +4,7 @@ import numpy as np
 
 from ..errors import TMNError
 from ..runtime.decisions import Mask
+from .intervals import wilson
 from .predictions import Array
 from .scores import micro_f1, precision_curve
 
@@ -11,6 +12,9 @@ _LOG_TEMPERATURE_SPREAD = 0.3
 """The standard deviation of the prior, which outweighs a dev of a few dozen texts."""
 _THRESHOLDS = np.arange(1, 20) / 20
 _N_ROUNDS = 4
+_LAST_GAP = 0.98
+_N_QUANTILES = 201
+_FEWEST_FOR_NOVELTY = 5
 
 
 def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
@@ -65,17 +69,34 @@ def fit_min_confidence(
 
     A cut that only just passes on dev fails on half of all new data, so what dev shows is
     taken to be the lower end of Wilson's interval of one standard error. If no cut passes,
-    the one that comes closest is returned.
+    the one that comes closest is returned, or the median confidence if that is higher. With
+    nothing to go by, a label must be as probable as the precision.
     """
     levels, n, right = precision_curve(probs, gold, chosen)
     if not len(levels):
-        return 0.0, 0.0
-    shown = (right + 0.5 - np.sqrt(right * (n - right) / n + 0.25)) / (n + 1)
+        return precision, 0.0
+    shown = wilson(right, n, z=1.0)[0]
     cut = np.flatnonzero(shown >= min(precision, shown.max()))[-1]
-    if cut == len(levels) - 1:
-        return 0.0, float(shown[cut])
-    # Midway, so that rounding cannot move a text of dev across the cut.
-    return float(levels[cut : cut + 2].mean()), float(shown[cut])
+    if shown[cut] < precision:
+        cut = min(cut, np.searchsorted(n, n[-1] / 2))
+    # A little lower, so that rounding cannot move a text of dev across the cut.
+    below = levels[cut + 1] if cut + 1 < len(levels) else _LAST_GAP * levels[cut]
+    return float((levels[cut] + below) / 2), float(shown[cut])
+
+
+def texts_needed(precision: float) -> int:
+    """About how many held-out texts can show a precision.
+
+    That is if half of them get a label, and those have half the errors that are allowed.
+    """
+    return max(10, int(round(8 * precision / (1 - precision), -1)))
+
+
+def fit_familiarity(familiarity: Array) -> tuple[float, ...] | None:
+    """The quantiles that novelty is read from."""
+    if len(familiarity) < _FEWEST_FOR_NOVELTY:
+        return None
+    return tuple(np.quantile(familiarity, np.linspace(0, 1, _N_QUANTILES)).tolist())
 
 
 def check_precision(precision: float | None) -> None:

@@ -3,12 +3,30 @@
 from typing import Any
 
 from ..runtime.decisions import Calibration
+from .intervals import paired_test
 from .predictions import Predictions
-from .scores import abstention_scores, calibration_error, confusion_cells, label_scores
+from .scores import (
+    abstention_scores,
+    accuracy,
+    accuracy_interval,
+    calibration_error,
+    confusion_cells,
+    exact_matches,
+    f1_intervals,
+    given_precisions,
+    label_scores,
+    micro_f1,
+)
 
 
 def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any]:
-    """Accuracy and F1 judge the best labels; coverage and precision judge those given."""
+    """Accuracy and F1 judge the best labels; coverage and precision judge those given.
+
+    The scores are of the texts that the model was not trained on, if there are any.
+    """
+    everything = predictions.select(predictions.labelled)
+    predictions = predictions.select(predictions.scored)
+    given = given_precisions(predictions.gold, predictions.given, predictions.labels)
     gold, best = predictions.gold, predictions.best
     names = [*predictions.labels, None]
     cells = sorted(confusion_cells(gold, best).items(), key=lambda cell: (-len(cell[1]), cell[0]))
@@ -17,16 +35,57 @@ def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any
     return {
         "n_texts": int(predictions.labelled.sum()),
         "multi_label": predictions.multi_label,
+        "n_seen": int(everything.seen.sum()),
         **scores,
+        "accuracy_interval": accuracy_interval(gold, best),
+        **f1_intervals(gold, best),
+        "all_texts": {
+            "n_texts": len(everything.texts),
+            "accuracy": accuracy(everything.gold, everything.best),
+            "accuracy_interval": accuracy_interval(everything.gold, everything.best),
+            "micro_f1": micro_f1(everything.gold, everything.best),
+        },
         "ece": calibration_error(predictions.probs, gold, best),
         **abstention_scores(gold, predictions.given),
         "target_precision": calibration.precision,
         "min_confidence": calibration.min_confidence,
         "temperature": calibration.temperature,
         "per_label": per_label,
+        "per_label_given": given,
+        "below_target": [
+            label for label, row in given.items() if row["precision"] < (calibration.precision or 0)
+        ],
         "confusions": [
             {"true": names[true], "predicted": names[chosen], "count": len(texts)}
             for (true, chosen), texts in cells
             if true != chosen
         ],
+    }
+
+
+def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any]:
+    """Two models on one file's texts that neither was trained on, or on all if there are none."""
+    both = ours.labelled & ~ours.seen & ~theirs.seen
+    pair = [found.select(both if both.any() else ours.labelled) for found in (ours, theirs)]
+    right, other = (exact_matches(found.gold, found.best) for found in pair)
+    first, second = (label_scores(p.gold, p.best, p.labels)["per_label"] for p in pair)
+    changes = [
+        {
+            "label": label,
+            "f1": row["f1"],
+            "other_f1": second[label]["f1"],
+            "support": row["support"],
+        }
+        for label, row in first.items()
+        if row["support"] and label in second and row["f1"] != second[label]["f1"]
+    ]
+    return {
+        "n_texts": len(right),
+        "all_seen": not both.any(),
+        "accuracy": float(right.mean()),
+        "accuracy_interval": accuracy_interval(pair[0].gold, pair[0].best),
+        "other_accuracy": float(other.mean()),
+        "other_accuracy_interval": accuracy_interval(pair[1].gold, pair[1].best),
+        **paired_test(right, other),
+        "changed_labels": sorted(changes, key=lambda row: -abs(row["f1"] - row["other_f1"])),
     }

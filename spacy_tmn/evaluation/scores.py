@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.decisions import Mask
+from .intervals import bootstrap, share_interval
 from .predictions import Array
 
 _N_BINS = 15
@@ -26,12 +27,15 @@ def label_scores(gold: Array, chosen: Mask, labels: list[str]) -> dict[str, Any]
     """
     true, chosen = gold == 1, chosen & ~np.isnan(gold)
     hits, n_true, n_chosen = (true & chosen).sum(0), true.sum(0), chosen.sum(0)
-    per_label = {
+    per_label: dict[str, Any] = {
         labels[column]: {
             "precision": _ratio(hits[column], n_chosen[column]),
             "recall": _ratio(hits[column], n_true[column]),
             "f1": _ratio(2 * hits[column], n_true[column] + n_chosen[column]),
             "support": int(n_true[column]),
+            "recall_interval": share_interval(hits[column], n_true[column]),
+            "n_chosen": int(n_chosen[column]),
+            "precision_interval": share_interval(hits[column], n_chosen[column]),
         }
         for column in np.flatnonzero(n_true + n_chosen)
     }
@@ -52,6 +56,29 @@ def exact_matches(gold: Array, chosen: Mask) -> Mask:
 def accuracy(gold: Array, chosen: Mask) -> float:
     right = exact_matches(gold, chosen)
     return _ratio(right.sum(), len(right))
+
+
+def accuracy_interval(gold: Array, chosen: Mask) -> list[float]:
+    right = exact_matches(gold, chosen)
+    return share_interval(right.sum(), len(right))
+
+
+def f1_intervals(gold: Array, chosen: Mask) -> dict[str, list[float]]:
+    """The 95% intervals of micro and macro F1. Every text must have a known label."""
+    true, chosen, n_labels = gold == 1, chosen & ~np.isnan(gold), gold.shape[1]
+    counts = np.hstack([2 * (true & chosen), true.astype(np.int8) + chosen]).astype(np.int8)
+
+    def micro(sums: Array) -> Array:
+        return sums[:, :n_labels].sum(1) / sums[:, n_labels:].sum(1).clip(min=1)
+
+    def macro(sums: Array) -> Array:
+        hits, sizes = sums[:, :n_labels], sums[:, n_labels:]
+        return (hits / sizes.clip(min=1)).sum(1) / (sizes > 0).sum(1).clip(min=1)
+
+    return {
+        "micro_f1_interval": bootstrap(counts, micro),
+        "macro_f1_interval": bootstrap(counts, macro),
+    }
 
 
 def micro_f1(gold: Array, chosen: Mask) -> float:
@@ -90,12 +117,29 @@ def calibration_error(probs: Array, gold: Array, chosen: Mask) -> float | None:
     return float(np.abs(np.bincount(bins, confidence - gold[judged])).sum() / judged.sum())
 
 
-def abstention_scores(gold: Array, given: Mask) -> dict[str, float | None]:
+def abstention_scores(gold: Array, given: Mask) -> dict[str, Any]:
     """The share of the texts that get a label, and the share of those labels that is right."""
     labelled, judged = ~np.isnan(gold).all(1), given & ~np.isnan(gold)
+    n_routed, n_right = given[labelled].any(1).sum(), (gold[judged] == 1).sum()
     return {
-        "coverage": _ratio(given[labelled].any(1).sum(), labelled.sum()),
-        "precision": float((gold[judged] == 1).mean()) if judged.any() else None,
+        "coverage": _ratio(n_routed, labelled.sum()),
+        "coverage_interval": share_interval(n_routed, labelled.sum()),
+        "n_given": int(judged.sum()),
+        "precision": float(n_right / judged.sum()) if judged.any() else None,
+        "precision_interval": share_interval(n_right, judged.sum()),
+    }
+
+
+def given_precisions(gold: Array, given: Mask, labels: list[str]) -> dict[str, dict[str, Any]]:
+    """For each label that is given at all, how often, and how often rightly."""
+    n_given, n_right = (given & ~np.isnan(gold)).sum(0), (given & (gold == 1)).sum(0)
+    return {
+        labels[column]: {
+            "n_given": int(n_given[column]),
+            "precision": float(n_right[column] / n_given[column]),
+            "precision_interval": share_interval(n_right[column], n_given[column]),
+        }
+        for column in np.flatnonzero(n_given)
     }
 
 

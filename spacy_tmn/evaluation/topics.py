@@ -1,7 +1,7 @@
 """What the topics amount to in a set of texts."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,46 @@ import numpy as np
 from .predictions import Array, Predictions
 
 _MAX_LABELS = 3
+_PARAPHRASE = 0.5
+"""Texts say the same if one has this share of the other's runs of four letters."""
+_MAX_CANDIDATES = 200
 _LEAST_LABEL_SHARE = 0.15
 
 
-def label_shares(predictions: Predictions) -> Array:
+def merge_topics(topics: Sequence[dict[str, Any]], named: Collection[int]) -> list[dict[str, Any]]:
+    """Those of the `named` topics that share a name as one, which has all their ids in "topics"."""
+    groups: dict[str | int, list[dict[str, Any]]] = {}
+    for topic in topics:
+        groups.setdefault(topic["name"] if topic["topic"] in named else topic["topic"], []).append(
+            topic
+        )
+    merged = []
+    for group in groups.values():
+        words = dict.fromkeys(chain(*zip(*(topic["words"] for topic in group), strict=True)))
+        ids = [topic["topic"] for topic in group]
+        merged.append(group[0] | {"words": list(words)[: len(group[0]["words"])], "topics": ids})
+    return merged
+
+
+def merged_weights(topics: Sequence[dict[str, Any]], mixtures: Array) -> Array:
+    """The (texts, merged topics) sums of the mixtures."""
+    return np.stack([mixtures[:, topic["topics"]].sum(1) for topic in topics], 1)
+
+
+def label_shares(topics: Sequence[dict[str, Any]], predictions: Predictions) -> Array:
     """(topics, labels): how much of each topic's weight lies in texts with each label.
 
     Where the file does not say, the model's probability stands in for the label.
     """
-    gold, weights = predictions.gold, _mixtures(predictions)
+    gold, weights = predictions.gold, _weights(topics, predictions)
     labels = np.where(np.isnan(gold), predictions.probs, gold)
     return weights.T @ labels / weights.sum(0).clip(min=1e-30)[:, None]
 
 
 def leading_labels(shares: Array, labels: Sequence[str]) -> dict[str, float]:
     """The label that a topic speaks for most, and the next ones if they matter."""
+    if not len(labels):
+        return {}
     first, *rest = np.argsort(-shares, kind="stable")[:_MAX_LABELS]
     columns = [first, *(column for column in rest if shares[column] >= _LEAST_LABEL_SHARE)]
     return {labels[column]: float(shares[column]) for column in columns}
@@ -32,16 +57,16 @@ def leading_labels(shares: Array, labels: Sequence[str]) -> dict[str, float]:
 def profile_topics(
     topics: list[dict[str, Any]], predictions: Predictions, n_texts: int
 ) -> list[dict[str, Any]]:
-    """Add each topic's share of the texts, its labels and its most typical texts."""
-    weights = _mixtures(predictions)
+    """Add each merged topic's share of the texts, its labels and its most typical texts."""
+    weights = _weights(topics, predictions)
     totals = weights.sum(0)
-    by_label = label_shares(predictions)
+    by_label = label_shares(topics, predictions)
     profiles = []
     for topic, column, total, shares in zip(topics, weights.T, totals, by_label, strict=True):
         # A text in which the topic has less than an even share is not typical of it.
         rows = np.flatnonzero(column >= 1 / len(topics))
         ranked = rows[np.argsort(-column[rows], kind="stable")]
-        typical = islice(distinct(ranked, predictions.texts), n_texts)
+        typical = varied(ranked, predictions.texts, n_texts)
         profile = {
             "share": float(total / max(totals.sum(), 1e-30)),
             "labels": leading_labels(shares, predictions.labels),
@@ -60,6 +85,19 @@ def distinct(rows: Iterable[int], texts: Sequence[str]) -> Iterable[int]:
             yield int(row)
 
 
-def _mixtures(predictions: Predictions) -> Array:
+def varied(rows: Iterable[int], texts: Sequence[str], n: int) -> list[int]:
+    """The first `n` of the rows, leaving out any that rewords an earlier one."""
+    kept: dict[int, set[str]] = {}
+    for row in islice(distinct(rows, texts), _MAX_CANDIDATES):
+        text = texts[row][:300].casefold()
+        runs = {text[start : start + 4] for start in range(max(1, len(text) - 3))}
+        shared = (len(runs & other) / min(len(runs), len(other)) for other in kept.values())
+        if len(kept) < n and max(shared, default=0) < _PARAPHRASE:
+            kept[row] = runs
+    return list(kept)
+
+
+def _weights(topics: Sequence[dict[str, Any]], predictions: Predictions) -> Array:
     """A text without topic words has the mean mixture, which says nothing about it."""
-    return predictions.topics * predictions.has_topic_words[:, None].astype(np.float64)
+    mixtures = predictions.topics * predictions.has_topic_words[:, None].astype(np.float64)
+    return merged_weights(topics, mixtures)

@@ -16,6 +16,7 @@ from ..nn import embed as embeds
 from ..nn import encoders, memory, topics
 from ..nn.network import NetworkSpec
 from .forward import TMNModel, forward
+from .sentence_head import SentenceSpec
 from .shim import NetworkShim, RunOptions
 
 Part = Callable[..., Any]
@@ -45,6 +46,8 @@ def build_tmn_v1(
     learn_rate_scale: float = 1.0,
     use_table: bool = True,
     table_size: int = 50_000,
+    *,
+    sentence_encoder: SentenceSpec | None = None,
 ) -> TMNModel:
     """A Topic Memory Network (Zeng et al., 2018), as a Thinc model that takes Docs.
 
@@ -60,11 +63,13 @@ def build_tmn_v1(
         learn_rate_scale: Multiplies the optimizer's rate for this network.
         use_table: Predict from a table with one row a word, if the network allows it.
         table_size: How many words that table keeps.
+        sentence_encoder: A frozen encoder, whose scores are added to the network's.
     """
     _require_positive(table_size=table_size)
     shim = NetworkShim(
         NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
         RunOptions(mixed_precision, learn_rate_scale, use_table, table_size),
+        sentence_encoder,
     )
     return Model(
         "spacy_tmn",
@@ -218,6 +223,18 @@ def build_lstm_v1(
     return partial(
         encoders.LSTM, hidden_width=hidden_width, bidirectional=bidirectional, attention=attention
     )
+
+
+@registry.architectures("spacy_tmn.SentenceEncoder.v1")
+def build_sentence_encoder_v1(*, name: str = "auto", n_neighbours: int = 15) -> SentenceSpec:
+    """A frozen sentence encoder with a linear layer, and a vote of the nearest training texts.
+
+    Args:
+        name: A sentence-transformers model or its folder. "auto" is the language's MiniLM.
+        n_neighbours: How many texts vote. With 0, no vector of a training text is kept.
+    """
+    _require_positive(n_neighbours=n_neighbours + 1)
+    return SentenceSpec(name, n_neighbours)
 
 
 def _hops(kind: type[memory.HopMemory], n_hops: int, gamma: float) -> Part:

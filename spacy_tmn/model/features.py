@@ -19,6 +19,9 @@ from ..vocab.vectors import Ints, starts_of
 from .device import to_device
 from .tokens import Tokenizer, clean_doc
 
+_WORTH_A_GROUP = 1000
+"""Running the network once more costs about as much as this many tokens of padding."""
+
 
 def make_bags(topic_ids: Ints, lengths: Ints, device: torch.device) -> Bags:
     """Bags of topic words, from each token's topic id (or -1) and each text's length."""
@@ -62,7 +65,7 @@ class WordCache:
         words = list(map(lexicon.spell, tokens))
         new = [word for word in dict.fromkeys(words) if word not in self._word_rows]
         rows = np.arange(len(new)) + len(self._word_rows) + 1
-        self.vectors[rows] = vectors = lexicon.embed(new)
+        self.vectors[rows] = vectors = lexicon.embed(new) * lexicon.weights(new)[:, None]
         self.word_ids[rows] = word_ids = lexicon.word_ids(new)
         self.topic_ids[rows] = topic_ids = lexicon.topic_ids(new)
         known = vectors.any(1) | word_ids.any(1) | (topic_ids >= 0)
@@ -122,6 +125,14 @@ class TokenBatch:
             size = max(1, max_tokens // max(1, int(self.lengths[order[start]])))
             yield order[start : start + size]
             start += size
+
+    def split_by_length(self) -> list[Ints]:
+        """All the texts as one group, or as the long and the short if that saves much padding."""
+        order = np.argsort(-self.lengths, kind="stable")
+        savings = (self.lengths[order[0]] - self.lengths[order]) * np.arange(len(self), 0, -1)
+        if savings.max() < _WORTH_A_GROUP:
+            return [np.arange(len(self))]
+        return np.split(order, [savings.argmax()])
 
     def pad(self, values: Ints) -> Ints:
         """One value a token, as a matrix with one row a text and at least one column."""

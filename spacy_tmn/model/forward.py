@@ -1,32 +1,23 @@
 """The Thinc model: Docs in, logits and topic mixtures out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from spacy.tokens import Doc
 from thinc.api import Model, get_array_module, torch2xp, xp2torch
 from torch import Tensor
 
 from ..errors import TMNError
 from ..nn.network import TopicMemoryNetwork
-from ..vocab.vectors import Floats, Ints
-from .device import to_host
+from ..nn.topics import Topics
+from ..runtime.decisions import Outputs, familiarity
+from ..vocab.vectors import Ints
+from .device import to_device, to_host
 from .features import TokenBatch
 from .shim import NetworkShim
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What the network says of each Doc."""
-
-    logits: Floats
-    topics: Floats
-    has_words: NDArray[np.bool_]
-    has_topic_words: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -37,8 +28,10 @@ class TrainBatch:
         docs: All of the batch, in the order that a listener expects.
         topic_rows: The Docs that the topic model learns from.
         labelled_rows: The Docs to classify.
-        pseudo_rows: Docs to classify twice: whole, for a pseudo-label, and with tokens left out.
+        pseudo_rows: Docs without a gold label, to classify with tokens left out.
         token_dropout: The share of those Docs' tokens to leave out.
+        self_training: Whether to classify those Docs whole too, for a pseudo-label.
+        guided_rows: The Docs whose topic mixture has a target.
     """
 
     docs: Sequence[Doc]
@@ -46,6 +39,8 @@ class TrainBatch:
     labelled_rows: Ints
     pseudo_rows: Ints
     token_dropout: float = 0.0
+    self_training: bool = True
+    guided_rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)
@@ -56,11 +51,13 @@ class TrainOutputs:
         logits: (heads, Docs, labels), for the labelled rows and then the pseudo rows.
         pseudo_logits: (Docs, labels), for the pseudo rows as they are and without dropout.
         topic_loss: Summed over the topic rows.
+        mixtures: (Docs, topics), for the guided rows.
     """
 
     logits: Tensor
     pseudo_logits: Tensor
     topic_loss: Tensor
+    mixtures: Tensor
 
 
 Backprop = Callable[[Tensor], list[Doc]]
@@ -126,7 +123,16 @@ def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
         logits, topics = predictor.look_up(texts)
     else:
         logits, topics = to_host(*predictor.run(texts, context))
-    return Outputs(logits, topics, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0)
+    if head := shim.sentence_head:
+        of_probe, of_vote = head([doc.text for doc in docs])
+        logits = head.weights[0] * logits + of_probe + of_vote
+    return Outputs(
+        logits,
+        topics,
+        texts.lengths > 0,
+        texts.count(texts.topic_ids >= 0) > 0,
+        familiarity(logits, texts.lengths, multi_label=model.attrs["multi_label"]),
+    )
 
 
 def _begin_update(model: TMNModel, batch: TrainBatch) -> tuple[TrainOutputs, Backprop]:
@@ -173,22 +179,40 @@ def run_batch(
         bags = texts.select(batch.topic_rows).bags(device)
         topic_loss = network.topics.loss(bags, weights).sum().float()
         network.topics.track_mixture(bags)
+    mixtures = pseudo_logits.new_zeros(0, network.sizes.n_topics)
+    if len(batch.guided_rows):
+        mixtures = network.topics.mixture(texts.select(batch.guided_rows).bags(device))
     chosen = texts.select(np.concatenate([batch.labelled_rows, batch.pseudo_rows]))
     if len(chosen):
         topics = network.topics.describe(weights)
-        if len(batch.pseudo_rows):
+        if len(batch.pseudo_rows) and batch.self_training:
             whole = texts.select(batch.pseudo_rows)
             with torch.no_grad():
                 network.eval()
-                pseudo_logits = network(
-                    whole.sequences(device, context), whole.bags(device), topics
-                )[0]
+                pseudo_logits = _classify(network, whole, topics, context)[0]
                 network.train()
+        if len(batch.pseudo_rows):
             token_dropout = np.where(
                 np.arange(len(chosen)) < len(batch.labelled_rows), 0.0, batch.token_dropout
             )
             chosen = chosen.keep(
                 np.random.random(len(chosen.rows)) >= token_dropout.repeat(chosen.lengths)
             )
-        logits = network(chosen.sequences(device, context), chosen.bags(device), topics, dropout)
-    return TrainOutputs(logits, pseudo_logits, topic_loss)
+        logits = _classify(network, chosen, topics, context, dropout)
+    return TrainOutputs(logits, pseudo_logits, topic_loss, mixtures)
+
+
+def _classify(
+    network: TopicMemoryNetwork,
+    texts: TokenBatch,
+    topics: Topics,
+    context: Tensor | None,
+    dropout: float = 0.0,
+) -> Tensor:
+    """The (heads, texts, labels) logits. The longest texts go apart, if that saves much padding."""
+    device, groups = network.device, texts.split_by_length()
+    parts = [
+        network(part.sequences(device, context), part.bags(device), topics, dropout)
+        for part in map(texts.select, groups)
+    ]
+    return torch.cat(parts, 1).index_select(1, to_device(np.concatenate(groups).argsort(), device))

@@ -22,13 +22,19 @@ def download(name: str, files: Sequence[str]) -> tuple[Path, str]:
 
 
 def is_cached(name: str, file: str) -> bool:
-    """Whether a model's `file` is in the cache. If not, raises unless the hub has it."""
     from huggingface_hub import try_to_load_from_cache
 
-    if isinstance(try_to_load_from_cache(name, file), str):
-        return True
-    check_reachable(name, "config.json")
-    return False
+    return isinstance(try_to_load_from_cache(name, file), str)
+
+
+def has_file(name: str, file: str) -> bool:
+    """Whether a model has a file, as far as the cache and the hub can tell."""
+    try:
+        if not is_cached(name, file):
+            check_reachable(name, file)
+    except Exception:  # The hub's client raises types of several libraries.
+        return False
+    return True
 
 
 def check_reachable(name: str, file: str) -> None:

@@ -17,6 +17,7 @@ from ..vocab.lexicon import Lexicon
 from .device import current_device
 from .features import Featurizer
 from .inference import Predictor
+from .sentence_head import SentenceHead, SentenceSpec
 from .storage import load_model, save_model
 from .tokens import Tokenizer
 
@@ -37,15 +38,21 @@ class NetworkShim(Shim):
     Args:
         spec: The network's parts, as the config names them.
         options: How to run it.
+        sentence_spec: The sentence encoder beside the network, if the config names one.
 
     Attributes:
         tokenizer: The pipeline's, for texts that are tokenized again without their HTML.
+        sentence_head: That encoder with its trained layers.
     """
 
-    def __init__(self, spec: NetworkSpec, options: RunOptions) -> None:
+    def __init__(
+        self, spec: NetworkSpec, options: RunOptions, sentence_spec: SentenceSpec | None
+    ) -> None:
         super().__init__(None)
         self.spec = spec
         self.options = options
+        self.sentence_spec = sentence_spec
+        self.sentence_head: SentenceHead | None = None
         self.tokenizer: Tokenizer | None = None
         self._lexicon: Lexicon | None = None
         self._featurizer: Featurizer | None = None
@@ -104,10 +111,13 @@ class NetworkShim(Shim):
             self._optimizer = self._predictor = None
 
     def to_files(self) -> dict[str, bytes]:
-        return save_model(self.network, self.lexicon) if self.is_ready else {}
+        files = save_model(self.network, self.lexicon) if self.is_ready else {}
+        return files | (self.sentence_head.to_files() if self.sentence_head else {})
 
     def from_files(self, files: Files) -> None:
         self.install(*load_model(files, self.spec))
+        if self.sentence_spec and self.network.sizes.n_labels:
+            self.sentence_head = SentenceHead.from_files(self.sentence_spec, files)
 
     def to_bytes(self) -> bytes:
         return srsly.msgpack_dumps(self.to_files())
@@ -122,12 +132,13 @@ class NetworkShim(Shim):
         return {
             "spec": self.spec,
             "options": self.options,
+            "sentence_spec": self.sentence_spec,
             "tokenizer": self.tokenizer,
             "files": self.to_files(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        NetworkShim.__init__(self, state["spec"], state["options"])
+        NetworkShim.__init__(self, state["spec"], state["options"], state["sentence_spec"])
         self.tokenizer = state["tokenizer"]
         if state["files"]:
             self.from_files(state["files"])

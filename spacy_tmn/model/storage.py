@@ -27,6 +27,7 @@ def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes
         "words": lexicon.words,
         "characters": lexicon.characters,
         "topic_words": lexicon.topic_words,
+        "common_words": lexicon.common_words,
     }
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     vectors: dict[str, Any] = {"table": lexicon.vectors.table, "centre": lexicon.centre}
@@ -53,6 +54,7 @@ def load_model(files: Files, spec: NetworkSpec) -> tuple[TopicMemoryNetwork, Lex
                 vectors["table"], index, description.get("vectors_source")
             ),
             normalizer=Normalizer(**description.get("normalizer", _FORMAT_1_NORMALIZER)),
+            common_words=description.get("common_words", ()),
             centre=vectors["centre"],
         )
         sizes = Sizes(**description["sizes"])

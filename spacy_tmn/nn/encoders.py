@@ -62,7 +62,9 @@ class CNN(nn.Module):
         self.output_width = dense_width or pooled_width
 
     def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
-        parts = [tower(sequence).amax(1).relu() for tower in self.towers]
+        # `max` has the quicker backward pass, but only `amax` shares a tie evenly in explanations.
+        outputs = (tower(sequence) for tower in self.towers)
+        parts = [(out.max(1).values if self.training else out.amax(1)).relu() for out in outputs]
         if self.sum_words:
             parts.append(sequence.sum(1) / lengths[:, None].sqrt())
         pooled = torch.cat(parts, -1)

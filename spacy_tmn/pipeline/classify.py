@@ -1,17 +1,15 @@
 """Running a pipeline over texts, keeping arrays and not Docs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
 
-import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
 from ..errors import TMNError
-from ..evaluation.predictions import Predictions
-from ..model.forward import Outputs
+from ..evaluation.predictions import Predictions, decide
 from ..model.tokens import tokenize
+from ..runtime.decisions import Outputs
 from .component import find_component
 from .explanation import Explanation
 
@@ -30,22 +28,8 @@ def prepare_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
 def classify_texts(nlp: Language, texts: Sequence[str]) -> Predictions:
     tmn = find_component(nlp)
     batches = minibatch(prepare_docs(nlp, texts), nlp.batch_size)
-    parts = [tmn.predict(docs) for docs in batches]
-    outputs = Outputs(
-        *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Outputs))
-    )
-    probs = tmn.get_probabilities(outputs)
-    threshold = tmn.cfg["threshold"]
-    return Predictions(
-        texts=list(texts),
-        labels=tmn.label_data,
-        multi_label=tmn.multi_label,
-        probs=probs,
-        gold=np.full(probs.shape, np.nan, dtype=np.float32),
-        best=tmn.state.best_labels(probs, threshold),
-        given=tmn.state.decide(probs, outputs.has_words, threshold),
-        **vars(outputs),
-    )
+    outputs = Outputs.join([tmn.predict(docs) for docs in batches])
+    return decide(texts, outputs, tmn.state, tmn.cfg["threshold"])
 
 
 def explain_text(nlp: Language, text: str, label: str | None = None) -> Explanation:

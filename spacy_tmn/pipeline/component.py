@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import spacy
 import srsly
 from spacy.language import Language
 from spacy.pipeline import TrainablePipe
@@ -18,25 +17,24 @@ from thinc.api import Optimizer, set_dropout_rate
 from ..errors import TMNError
 from ..model.device import to_host
 from ..model.forward import Outputs, TMNModel, get_shim
-from ..model.tokens import Tokenizer, stop_words_of
+from ..model.tokens import Tokenizer
 from ..runtime.decisions import Calibration
 from ..runtime.files import read_file, read_folder, write_folder
 from ..runtime.state import State
-from ..vocab.normalize import Normalizer
-from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS, VocabularyRules
-from .embeddings import vector_source
+from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
 from .explanation import Explanation, explain
 from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
-from .initialize import init_model, scan_examples
 from .loading import FACTORIES, load_pipeline
 from .objective import JointObjective, TrainingSettings
-from .replay import NO_REPLAY, ReplayBuffer
+from .prepare import InitSettings, prepare_training
 from .serialize import from_files, to_files
-from .warm_start import SavedModel, warm_start
+from .teaching import Guidance
+from .warm_start import SavedModel
 
 
 class TopicMemoryCategorizer(TrainablePipe):
-    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words` and `doc._.predicted_labels`.
+    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words`, `doc._.predicted_labels` and
+    `doc._.novelty`. Trained without labels, it sets only the topics.
 
     Args:
         vocab: The pipeline's vocabulary.
@@ -65,6 +63,7 @@ class TopicMemoryCategorizer(TrainablePipe):
     ) -> None:
         register_extensions(extension_prefix)
         get_shim(model).tokenizer = tokenizer
+        model.attrs["multi_label"] = multi_label
         self.vocab = vocab
         self.model = model
         self.name = name
@@ -74,10 +73,10 @@ class TopicMemoryCategorizer(TrainablePipe):
         self._settings = settings
         self._reset(State(multi_label))
 
-    def _reset(self, state: State, replay: ReplayBuffer = NO_REPLAY) -> None:
+    def _reset(self, state: State, guidance: Guidance | None = None) -> None:
         self.state = state
         self._objective: JointObjective | None = None
-        self._replay = replay
+        self._guidance = guidance or Guidance()
         self._notes: list[TopicNote] | None = None
 
     @property
@@ -126,8 +125,13 @@ class TopicMemoryCategorizer(TrainablePipe):
     def set_annotations(self, docs: Iterable[Doc], scores: Outputs) -> None:
         labels, prefix = self.state.labels, self.extension_prefix
         probs = self.get_probabilities(scores)
-        chosen = self.state.decide(probs, scores.has_words, self.cfg["threshold"])
-        key, records = record_key(prefix), make_records(scores, chosen, labels, self._topic_notes())
+        chosen = self.state.decide(probs, scores, self.cfg["threshold"])
+        key, records = (
+            record_key(prefix),
+            make_records(
+                scores, chosen, self.state.get_novelty(scores), labels, self._topic_notes()
+            ),
+        )
         values = iter(probs.ravel().tolist())
         for doc, record in zip(docs, records, strict=True):
             doc.cats.update(zip(labels, values, strict=False))
@@ -175,24 +179,20 @@ class TopicMemoryCategorizer(TrainablePipe):
         """Share out the score of a label (by default the best) among tokens and topics."""
         if not isinstance(doc, Doc):
             raise TMNError(f"explain takes a Doc, not {type(doc).__name__}: pass nlp(text).")
-        outputs = self.predict([doc])
-        probs = self.get_probabilities(outputs)[0]
-        if label is not None and label not in self.labels:
-            raise TMNError(f"There is no label {label!r}. The labels are {self.label_data}.")
-        return explain(
-            self.model,
-            doc,
-            labels=self.label_data,
-            label=self.labels[probs.argmax()] if label is None else label,
-            probs=probs,
-            theta=outputs.topics[0],
-            topic_names=[name for _, name, _ in self._topic_notes()],
-            temperature=self.calibration.temperature,
-            multi_label=self.multi_label,
-        )
+        self.require_labels("An explanation")
+        names = [name for _, name, _ in self._topic_notes()]
+        return explain(self.model, self.state, doc, label, names, self.cfg["threshold"])
+
+    def require_labels(self, purpose: str) -> None:
+        """Refuse what a model of topics alone cannot give. `purpose` starts the message."""
+        if self.state.is_initialized and not self.labels:
+            raise TMNError(
+                f"{purpose} needs a model with labels, and this one has only topics. Label some "
+                "rows (`spacy-tmn suggest` picks them), and train again with --init-from."
+            )
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
-        if self.scorer is None:
+        if self.scorer is None or not self.labels:
             return {}
         default = kwargs.get("threshold", self.cfg["threshold"])
         thresholds = self.calibration.thresholds or [default] * len(self.labels)
@@ -221,8 +221,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         if not any(len(example.predicted) for example in examples):
             return losses
         if self._objective is None:
-            self._objective = JointObjective(self._settings, self.state)
-        examples += self._replay.draw(len(examples))
+            self._objective = JointObjective(self._settings, self.state, self._guidance)
+        examples += self._guidance.draw(len(examples))
         batch = self._objective.make_batch(examples, self.state.steps, joint=joint)
         set_dropout_rate(self.model, drop)
         outputs, backprop = self.model.begin_update(batch)
@@ -260,6 +260,10 @@ class TopicMemoryCategorizer(TrainablePipe):
         max_topic_words: int = MAX_TOPIC_WORDS,
         phrases: bool = False,
         keep_case: bool = False,
+        teacher: str | None = None,
+        label_names: Mapping[str, str] | None = None,
+        use_label_names: bool = False,
+        keep_weights: bool = True,
     ) -> None:
         """Build the vocabulary and the network from all the training examples.
 
@@ -272,34 +276,27 @@ class TopicMemoryCategorizer(TrainablePipe):
             init_from: A saved pipeline to go on from.
             min_texts, max_words, max_topic_words, phrases: See `VocabularyRules`.
             keep_case: Read "US" and "us" as two words. With `init_from`, as that model does.
+            teacher: The sentence encoder that helps in training, or "none". "auto" is the one
+                behind the embeddings, where it helps.
+            label_names: Labels with their descriptions, which may be empty. They need no rows.
+            use_label_names: Learn from the labels' names even without `label_names`.
+            keep_weights: If false, `init_from` gives only its word vectors.
         """
-        shim, lang = get_shim(self.model), self.vocab.lang or "xx"
         old = None if init_from is None else find_component(load_pipeline(init_from), self.name)
-        normalizer = Normalizer(lang, keep_case)
-        if old is not None:
-            normalizer = get_shim(old.model).lexicon.normalizer
-        if nlp is not None:
-            shim.tokenizer = nlp.tokenizer
-        data = scan_examples(
-            get_examples, nlp, normalizer, shim.tokenizer, multi_label=self.multi_label
+        sizes = {"min_texts": min_texts, "max_words": max_words, "max_topic_words": max_topic_words}
+        settings = InitSettings(
+            labels=[*self.labels, *(labels or [])],
+            multi_label=self.multi_label,
+            embeddings=embeddings,
+            saved=None if old is None else SavedModel(old.model, old.state, old.vocab),
+            vocabulary=sizes | {"phrases": phrases},
+            keep_case=keep_case,
+            keep_weights=keep_weights,
+            teacher=teacher,
+            label_names=label_names or {},
+            use_label_names=use_label_names,
         )
-        rules = VocabularyRules.for_corpus(
-            data.corpus,
-            stop_words_of((nlp or spacy.util.get_lang_class(lang)).Defaults),
-            min_texts=min_texts,
-            max_words=max_words,
-            max_topic_words=max_topic_words,
-            phrases=phrases,
-        )
-        known = [*self.labels, *(labels or [])]
-        for tok2vec in self.model.layers:
-            tok2vec.initialize(X=[next(iter(get_examples())).predicted])
-        if old is None:
-            vectors = vector_source(embeddings, self.vocab)
-            self._reset(init_model(self.model, data, rules, known, vectors))
-        else:
-            saved = SavedModel(old.model, old.state, old.vocab)
-            self._reset(*warm_start(self.model, saved, data, rules, known))
+        self._reset(*prepare_training(self.model, self.vocab, get_examples, nlp, settings))
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
         return srsly.msgpack_dumps(to_files(self.model, self.state))

@@ -13,7 +13,7 @@ from spacy.vocab import Vocab
 from thinc.api import to_numpy
 
 from ..errors import TMNError
-from ..model.hub import download
+from ..model.hub import download, has_file
 from ..vocab.vectors import LoadVectors, PieceVectors, SpelledPieceVectors, Vectors, WordVectors
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,6 +22,8 @@ MAX_UNSEEN_WORDS = 100_000
 """How many words of a word table are kept besides the training words."""
 
 _TRANSFORMER_FILES = ("tokenizer.json", "model.safetensors")
+_ENCODER_MARK = "modules.json"
+"""The file that makes a model one of sentence-transformers."""
 _TABLE_NAMES = (
     "word_embeddings.weight",
     "embed_tokens.weight",
@@ -40,8 +42,7 @@ _CHOICES = (
 
 def load_embeddings(name: str, *, lang: str, words: Sequence[str]) -> Vectors:
     """Load pretrained vectors. A word table is cut down, but keeps the training `words`."""
-    if name == "auto":
-        name = ENGLISH_EMBEDDINGS if lang == "en" else MULTILINGUAL_EMBEDDINGS
+    name = default_encoder(name, lang)
     path = Path(name).expanduser()
     if path.is_file():
         return _from_file(path, words)
@@ -146,3 +147,23 @@ def vector_source(embeddings: str | None, vocab: Vocab) -> LoadVectors | None:
     if embeddings.lower() == "none":
         return None
     return lambda words: load_embeddings(embeddings, lang=vocab.lang, words=words)
+
+
+def default_encoder(name: str, lang: str | None) -> str:
+    """The model that "auto" stands for in a language. Any other name stays as it is."""
+    if name != "auto":
+        return name
+    return ENGLISH_EMBEDDINGS if lang == "en" else MULTILINGUAL_EMBEDDINGS
+
+
+def find_teacher(teacher: str | None, embeddings: str | None, lang: str | None) -> str | None:
+    """The encoder that `teacher` names. "auto" is the one whose input table the embeddings are."""
+    if teacher != "auto":
+        return None if (teacher or "none").lower() == "none" else teacher
+    if embeddings is None or embeddings.lower() == "none":
+        return None
+    name = default_encoder(embeddings, lang)
+    path = Path(name).expanduser()
+    if path.exists() or name in spacy.util.get_installed_models():
+        return name if (path / _ENCODER_MARK).is_file() else None
+    return name if has_file(name, _ENCODER_MARK) else None

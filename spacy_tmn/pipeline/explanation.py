@@ -1,6 +1,6 @@
 """Why a text got its score for a label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,8 +11,14 @@ from ..display.explanation import explanation_tables
 from ..display.html import notebook_html
 from ..model.device import to_device, to_host
 from ..model.forward import TMNModel, get_shim, read_context
+from ..model.sentence_head import SentenceHead
 from ..nn.attribution import attribute, is_additive
-from ..runtime.attribution import Attribution
+from ..runtime.attribution import Attribution, Shares, explain_scores
+from ..runtime.state import State
+from ..vocab.vectors import Floats
+
+_MAX_SPANS = 16
+"""For how many parts of a text a sentence encoder is run without that part."""
 
 
 @dataclass(frozen=True)
@@ -28,57 +34,54 @@ class Explanation(Attribution):
 
 def explain(
     model: TMNModel,
+    state: State,
     doc: Doc,
-    *,
-    labels: list[str],
-    label: str,
-    probs: np.ndarray,
-    theta: np.ndarray,
+    label: str | None,
     topic_names: list[str],
-    temperature: float,
-    multi_label: bool,
+    threshold: float,
 ) -> Explanation:
+    """Explain a label of a Doc, by default the best. `threshold` is the component's."""
+
+    def attribute_direction(direction: Floats) -> Shares:
+        head = get_shim(model).sentence_head
+        shares = _network_shares(model, doc, direction * (head.weights[0] if head else 1))
+        return _add_sentence_shares(shares, head, doc, direction) if head else shares
+
+    outputs = model.predict([doc])
+    why = explain_scores(state, doc, outputs, label, attribute_direction, topic_names, threshold)
+    return Explanation(**vars(why))
+
+
+def _network_shares(model: TMNModel, doc: Doc, direction: Floats) -> Shares:
     shim = get_shim(model)
-    network = shim.network.eval()
-    column = labels.index(label)
-    direction = np.eye(1, len(labels), column, dtype=np.float32)[0]
-    if not multi_label:
-        direction -= 1 / len(labels)
-    texts = shim.featurizer([doc])
-    token_shares, hops = np.zeros(len(doc)), np.zeros((0, len(doc), len(theta)))
-    if len(texts.rows):
-        with torch.no_grad():
-            context, _ = read_context(model, [doc], is_train=False)
-        shares = attribute(
-            network,
-            texts.sequences(network.device, context),
-            texts.bags(network.device),
-            to_device(direction / temperature, network.device),
-        )
-        logit, bias, of_tokens, topic_shares, *matches = to_host(
-            shares.score, shares.bias, shares.tokens, shares.topics, *shares.matches
-        )
-        np.add.at(token_shares, texts.positions, of_tokens)
-        hops = np.zeros((len(matches), len(doc), len(theta)))
-        for hop, match in zip(hops, matches, strict=True):
-            hop[texts.positions] = match
-        method = "exact, in context" if context is not None else "exact"
-        method = method if is_additive(network) else "gradient x input"
-    else:
-        logit = bias = direction @ np.log(probs / (1 - probs) if multi_label else probs)
-        topic_shares, method = np.zeros_like(theta), "prior"
-    return Explanation(
-        text=doc.text,
-        tokens=[token.text for token in doc],
-        spaces=[bool(token.whitespace_) for token in doc],
-        label=label,
-        probability=float(probs[column]),
-        logit=float(logit),
-        bias=float(bias),
-        token_shares=token_shares.tolist(),
-        topic_shares=topic_shares.tolist(),
-        topic_names=topic_names,
-        theta=theta.tolist(),
-        hops=hops.tolist(),
-        method=method,
+    network, texts = shim.network.eval(), shim.featurizer([doc])
+    with torch.no_grad():
+        context, _ = read_context(model, [doc], is_train=False)
+    found = attribute(
+        network,
+        texts.sequences(network.device, context),
+        texts.bags(network.device),
+        to_device(direction, network.device),
+    )
+    bias, tokens, topics, *matches = to_host(found.bias, found.tokens, found.topics, *found.matches)
+    method = "exact, in context" if context is not None else "exact"
+    method = method if is_additive(network) else "gradient x input"
+    return Shares.of_tokens(len(doc), texts.positions, tokens, matches, topics, float(bias), method)
+
+
+def _add_sentence_shares(shares: Shares, head: SentenceHead, doc: Doc, direction: Floats) -> Shares:
+    """A word gets what the probe loses without it, and an even part of what is then left over."""
+    spans = np.array_split(np.arange(len(doc)), min(len(doc), _MAX_SPANS))
+    cuts = [doc[: span[0]].text_with_ws + doc[span[-1] + 1 :].text for span in spans]
+    of_probe, of_vote = (logits @ direction for logits in head([doc.text, *cuts]))
+    bias = head.weights[1] * head.probe.bias @ direction
+    sizes = [len(span) for span in spans]
+    losses = np.repeat((of_probe[0] - of_probe[1:]) / sizes, sizes)
+    losses += (of_probe[0] - bias - losses.sum()) / len(doc)
+    return replace(
+        shares,
+        tokens=shares.tokens + losses,
+        bias=shares.bias + float(bias),
+        vote=float(of_vote[0]),
+        method="occlusion" if shares.method == "exact" else shares.method,
     )

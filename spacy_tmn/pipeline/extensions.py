@@ -13,13 +13,15 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
-from ..model.forward import Outputs
+from ..runtime.decisions import Outputs
 
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
 _N_LEADING_TOPICS = 3
 
-NAMES = ("topics", "topic_words", "predicted_labels")
+NAMES = ("topics", "topic_words", "predicted_labels", "novelty")
+_OPTIONAL = ("novelty",)
+"""Programs that had an extension of this name before we did may keep it."""
 
 
 def record_key(prefix: str) -> Any:
@@ -28,23 +30,33 @@ def record_key(prefix: str) -> Any:
 
 
 def make_records(
-    outputs: Outputs, chosen: np.ndarray, labels: Sequence[str], notes: Sequence[TopicNote]
+    outputs: Outputs,
+    chosen: np.ndarray,
+    novelty: np.ndarray | None,
+    labels: Sequence[str],
+    notes: Sequence[TopicNote],
 ) -> Iterator[tuple[Any, ...]]:
-    """For each Doc: its mixture as little-endian float32, its labels, and its leading topics.
+    """For each Doc: its mixture as little-endian float32, its labels, leading topics and novelty.
 
     The parts are shared between Docs where they can be. Making lists for each would keep
     Python's garbage collector busier than the network.
     """
     mixtures = np.ascontiguousarray(outputs.topics, dtype="<f4").view(f"V{4 * len(notes)}")
-    patterns = np.ascontiguousarray(chosen).view(f"V{len(labels)}").ravel().tolist()
+    padded = np.hstack([chosen, np.zeros((len(chosen), 1), bool)])  # There may be no labels.
+    patterns = padded.view(f"V{len(labels) + 1}").ravel().tolist()
     decisions = {pattern: tuple(compress(labels, pattern)) for pattern in set(patterns)}
-    leading = outputs.topics.argsort()[:, : -_N_LEADING_TOPICS - 1 : -1]
+    leading, rest = np.empty((len(chosen), _N_LEADING_TOPICS), np.int64), outputs.topics.copy()
+    for place in range(min(_N_LEADING_TOPICS, len(notes))):
+        leading[:, place] = rest.argmax(1)
+        rest[np.arange(len(rest)), leading[:, place]] = -1
+    leading[:, len(notes) :] = -1
     leading[~outputs.has_topic_words] = -1
     note_of = [*notes, None].__getitem__
     return zip(
         mixtures.ravel().tolist(),
         map(decisions.__getitem__, patterns),
         *(map(note_of, column) for column in leading.T.tolist()),
+        [None] * len(chosen) if novelty is None else novelty.tolist(),
         strict=True,
     )
 
@@ -54,19 +66,25 @@ def register_extensions(prefix: str = "", *, strict: bool = True) -> None:
     for name in NAMES:
         existing = Doc.get_extension(prefix + name)
         if existing is None:
-            getter, setter = partial(_get, prefix, name), partial(_set, prefix, name)
+            getter, setter = partial(_get_tmn_value, prefix, name), partial(_set, prefix, name)
             Doc.set_extension(prefix + name, getter=getter, setter=setter)
-        elif strict and getattr(existing[2], "func", None) is not _get:
+        elif strict and name not in _OPTIONAL and not _is_ours(existing[2]):
             raise TMNError(
                 f"Other code has already registered the extension doc._.{prefix}{name}. Give the "
                 "TMN component another extension_prefix, such as 'tmn_', in its config."
             )
 
 
+def _is_ours(getter: Any) -> bool:
+    """An exported model has its own copy of this module, which reads the same records."""
+    return getattr(getattr(getter, "func", None), "__name__", None) == _get_tmn_value.__name__
+
+
 def forget_assigned(doc: Doc, prefix: str) -> None:
     """Drop values set by hand, which would hide a new record."""
     for name in NAMES:
-        doc.user_data.pop(_assigned_key(prefix, name), None)
+        if _is_ours((Doc.get_extension(prefix + name) or [None] * 3)[2]):
+            doc.user_data.pop(_assigned_key(prefix, name), None)
 
 
 def _assigned_key(prefix: str, name: str) -> Any:
@@ -78,7 +96,7 @@ def _set(prefix: str, name: str, doc: Doc, value: Any) -> None:
     doc.user_data[_assigned_key(prefix, name)] = value
 
 
-def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
+def _get_tmn_value(prefix: str, name: str, doc: Doc) -> Any:
     if _assigned_key(prefix, name) in doc.user_data:
         return _as_lists(doc.user_data[_assigned_key(prefix, name)])
     # Docs that earlier releases saved have the record under a plain string.
@@ -86,6 +104,8 @@ def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
     if record is None:
         return None
     packed, labels, *leading = record
+    if name == "novelty":
+        return leading[_N_LEADING_TOPICS] if len(leading) > _N_LEADING_TOPICS else None
     if name == "predicted_labels":
         return list(labels)
     mixture = np.frombuffer(packed, dtype="<f4").tolist()
@@ -93,7 +113,7 @@ def _get(prefix: str, name: str, doc: Doc) -> list[Any] | None:
         return mixture
     return [
         {"topic": topic, "name": title, "weight": mixture[topic], "words": list(words)}
-        for topic, title, words in filter(None, leading)
+        for topic, title, words in filter(None, leading[:_N_LEADING_TOPICS])
     ]
 
 

@@ -16,12 +16,18 @@ from ..model.forward import TrainBatch, TrainOutputs
 from ..nn.losses import classification_loss
 from ..runtime.state import State
 from ..vocab.vectors import Floats
+from .scan import doc_key
 from .self_training import TOKEN_DROPOUT, PseudoLabeller
-from .targets import gold_targets
+from .targets import SYNTHETIC, gold_targets
+from .teaching import Guidance
 
-SYNTHETIC = "spacy_tmn.synthetic"
-"""Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
-
+_OWN_SHARE = 0.25
+"""Once self-training has begun, how much of a taught text's target is the network's own."""
+_TAUGHT_TOKEN_DROPOUT = 0.1
+_TAUGHT_SMOOTHING = 0.25
+"""Soft labels are smooth already, so a run with them takes this share of `label_smoothing`."""
+_GUIDE_WEIGHT = 1.0
+"""The weight of the cross entropy between the teacher's topics and θ."""
 _NOMINAL_BATCH = 128
 """Summed losses are divided by this, not by the batch's size, so that accumulated
 gradients equal those of one large batch."""
@@ -54,15 +60,22 @@ class JointObjective:
     Args:
         settings: The weights and the schedule of the losses.
         state: The component's labels and their prior.
+        guidance: A teacher's targets.
     """
 
-    def __init__(self, settings: TrainingSettings, state: State) -> None:
+    def __init__(self, settings: TrainingSettings, state: State, guidance: Guidance) -> None:
+        self.guidance = guidance
         self.settings = settings
+        self.smoothing = settings.label_smoothing * (
+            _TAUGHT_SMOOTHING if guidance.soft_labels else 1
+        )
         self.labels = state.labels
         self.multi_label = state.multi_label
         self.prior = np.array(state.prior)
         self.class_weights = self._weigh_classes(settings.class_weights)
-        self.pseudo_labeller = PseudoLabeller(state.prior, multi_label=state.multi_label)
+        self.pseudo_labeller = PseudoLabeller(
+            guidance.prior or state.prior, multi_label=state.multi_label
+        )
 
     def make_batch(self, examples: Sequence[Example], step: int, *, joint: bool) -> TrainBatch:
         """Sort the examples by their use at this `step`.
@@ -80,12 +93,20 @@ class JointObjective:
         )
         start = settings.self_training_start
         self_training = start is not None and step >= settings.topic_steps + start
+        docs = [example.predicted for example in examples]
+        taught, guided = (
+            np.array([bool(targets) and doc_key(doc) in targets for doc in docs])
+            for targets in (self.guidance.soft_labels, self.guidance.soft_topics)
+        )
+        can_guess = (taught | self_training) & classifying & bool(self.labels)
         return TrainBatch(
-            docs=[example.predicted for example in examples],
+            docs=docs,
             topic_rows=np.flatnonzero(has_tokens & real & modelling),
             labelled_rows=np.flatnonzero(has_tokens & labelled & classifying),
-            pseudo_rows=np.flatnonzero(has_tokens & ~labelled & self_training),
-            token_dropout=TOKEN_DROPOUT,
+            pseudo_rows=np.flatnonzero(has_tokens & ~labelled & can_guess),
+            token_dropout=_TAUGHT_TOKEN_DROPOUT if self.guidance.soft_labels else TOKEN_DROPOUT,
+            self_training=self_training,
+            guided_rows=np.flatnonzero(guided & real & modelling),
         )
 
     def get_loss(
@@ -99,7 +120,7 @@ class JointObjective:
             for array in (np.nan_to_num(values), self._weigh_targets(values))
         )
         if len(batch.pseudo_rows):
-            pseudo_labels = self.pseudo_labeller(outputs.pseudo_logits)
+            pseudo_labels = self._pseudo_labels(batch, outputs)
             targets = torch.cat([targets, pseudo_labels])
             weights = torch.cat([weights, weights.new_ones(len(pseudo_labels), weights.shape[1])])
         by_head = classification_loss(
@@ -107,10 +128,25 @@ class JointObjective:
             targets,
             weights,
             multi_label=self.multi_label,
-            smoothing=self.settings.label_smoothing,
+            smoothing=self.smoothing,
         )
         total = by_head.sum() + self.settings.topic_weight * outputs.topic_loss
+        if len(batch.guided_rows):
+            guides = [self.guidance.soft_topics[doc_key(batch.docs[n])] for n in batch.guided_rows]
+            log_mixtures = outputs.mixtures.clamp(min=1e-12).log()
+            total -= (
+                _GUIDE_WEIGHT * (to_device(np.array(guides), total.device) * log_mixtures).sum()
+            )
         return total / _NOMINAL_BATCH, by_head[0]
+
+    def _pseudo_labels(self, batch: TrainBatch, outputs: TrainOutputs) -> Tensor:
+        """The teacher's soft labels, the network's own, or a mean of both where there are both."""
+        own = self.pseudo_labeller(outputs.pseudo_logits) if batch.self_training else 0.0
+        soft, unknown = self.guidance.soft_labels, np.full(len(self.labels), np.nan, np.float32)
+        rows = [soft.get(doc_key(batch.docs[row]), unknown) for row in batch.pseudo_rows]
+        taught = to_device(np.array(rows), outputs.logits.device)
+        own_share = _OWN_SHARE * batch.self_training
+        return torch.where(taught.isnan(), own, (1 - own_share) * taught + own_share * own)
 
     def _weigh_targets(self, targets: Floats) -> Floats:
         if self.multi_label:

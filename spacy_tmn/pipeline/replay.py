@@ -17,7 +17,7 @@ from ..runtime.state import State
 from ..vocab.corpus import TokenizedCorpus
 from ..vocab.vectors import starts_of
 from ..vocab.vocabulary import VocabularyRules
-from .objective import SYNTHETIC
+from .targets import synthetic_example
 
 _N_TEXTS = 10_000
 _LONGEST = 30
@@ -28,12 +28,15 @@ _MOST_FOR_EACH = 4
 
 @dataclass(frozen=True)
 class ReplayBuffer:
+    """Examples that the component adds to each batch of the corpus."""
+
     examples: list[Example]
     rate: float
     """How many of the examples to add for each real one."""
 
     def draw(self, n_real: int) -> list[Example]:
-        return random.sample(self.examples, min(round(self.rate * n_real), len(self.examples)))
+        n_drawn = int(self.rate * n_real + random.random()) if self.examples else 0
+        return random.sample(self.examples, min(n_drawn, len(self.examples)))
 
 
 NO_REPLAY = ReplayBuffer([], 0.0)
@@ -64,9 +67,7 @@ def make_replay_buffer(
     for doc, row in zip(docs, probs, strict=True):
         if state.labels[row.argmax()] in rare_labels:
             scores = dict(zip(state.labels, row.tolist(), strict=True))
-            doc.cats = dict.fromkeys(labels, 0.0) | scores
-            doc.user_data = {SYNTHETIC: True}
-            examples.append(Example(doc, doc))
+            examples.append(synthetic_example(doc, dict.fromkeys(labels, 0.0) | scores))
     n_others = max(1, len(labels) - len(rare_labels))
     return ReplayBuffer(examples, min(_MOST_FOR_EACH, len(rare_labels) / n_others))
 

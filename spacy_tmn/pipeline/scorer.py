@@ -11,7 +11,7 @@ from spacy.training import Example
 from spacy.util import registry
 
 from ..evaluation.gold import TRUE_FROM, gold_array, is_labelled
-from ..evaluation.scores import accuracy
+from ..evaluation.scores import accuracy, accuracy_interval
 from ..runtime.decisions import top_label
 
 
@@ -51,7 +51,10 @@ def score_cats(
     )
     for key in ("cats_f_per_type", "cats_auc_per_type"):
         scores[key] = dict(sorted(scores[key].items()))
-    return scores | {"cats_accuracy": accuracy(gold, chosen)}
+    low, high = accuracy_interval(gold, chosen)
+    # In a dict, since spaCy's tables would show a plain number as a percentage.
+    interval = {"n_texts": len(scored), "low": low, "high": high}
+    return scores | {"cats_accuracy": accuracy(gold, chosen), "cats_accuracy_interval": interval}
 
 
 @registry.scorers("spacy_tmn.scorer.v1")

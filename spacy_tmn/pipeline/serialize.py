@@ -13,7 +13,7 @@ def to_files(model: TMNModel, state: State) -> dict[str, bytes]:
     files = get_shim(model).to_files()
     if model.layers:
         files[TOK2VEC_FILE] = model.layers[0].to_bytes()
-    return {STATE_FILE: state.to_json(files), **files}
+    return state.to_files(files)
 
 
 def from_files(model: TMNModel, files: Files, *, multi_label: bool) -> State:
@@ -21,7 +21,7 @@ def from_files(model: TMNModel, files: Files, *, multi_label: bool) -> State:
     state = State.from_files(files)
     if state.multi_label != multi_label:
         raise TMNError("It was saved by the other of textcat_tmn and textcat_tmn_multilabel.")
-    if state.prior:
+    if state.is_initialized:
         shim = get_shim(model)
         shim.from_files(files)
         if not len(state.labels) == len(state.prior) == shim.network.sizes.n_labels:

@@ -1,15 +1,19 @@
 """The gold `cats` of training examples: checked, counted, and as targets."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from spacy.tokens import Doc
+from spacy.training import Example
 
 from ..errors import TMNError
 from ..evaluation.gold import cats_to_array, is_labelled
 from ..vocab.vectors import Floats
+
+SYNTHETIC = "spacy_tmn.synthetic"
+"""Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
 
 _MAX_TOTAL = 1.01
 """Single-label cats may add up to this, which allows for rounding."""
@@ -47,12 +51,18 @@ class LabelCounts:
     def has_negatives(self) -> bool:
         return sum(self.true.values()) < self.known.total()
 
-    def prior(self, labels: Sequence[str]) -> list[float]:
-        """Each label's share of the texts, never quite 0."""
-        true = np.array([self.true.get(label, 0.0) for label in labels]) + 1e-3
+    def prior(self, labels: Sequence[str], named: Collection[str] = ()) -> list[float]:
+        """Each label's share of the texts, never quite 0.
+
+        A label that is `named` and has no text is taken to be as common as the typical one.
+        """
+        shares = np.array([self.true.get(label, 0.0) for label in labels]) + 1e-3
+        seen = np.array([self.true.get(label, 0.0) > 0 for label in labels], dtype=bool)
         if self.multi_label:
-            return (true / (np.array([self.known[label] for label in labels]) + 2e-3)).tolist()
-        return (true / true.sum()).tolist()
+            shares /= np.array([self.known[label] for label in labels]) + 2e-3
+        typical = np.median(shares[seen]) if seen.any() else 1 / max(2, len(labels))
+        shares[~seen & np.array([label in named for label in labels], dtype=bool)] = typical
+        return (shares if self.multi_label else shares / shares.sum()).tolist()
 
 
 def gold_targets(docs: Sequence[Doc], labels: Sequence[str], *, multi_label: bool) -> Floats:
@@ -70,3 +80,10 @@ def gold_targets(docs: Sequence[Doc], labels: Sequence[str], *, multi_label: boo
     for index in np.flatnonzero(~(totals <= _MAX_TOTAL)).tolist():
         check_cats(docs[index], multi_label=False)
     return targets / totals
+
+
+def synthetic_example(doc: Doc, cats: dict[str, float]) -> Example:
+    """An example of a made-up text, which the topic model does not see."""
+    doc.cats = cats
+    doc.user_data = {SYNTHETIC: True}
+    return Example(doc, doc)

@@ -18,8 +18,9 @@ from ..vocab.fitting import fit_topic_vectors, log_frequencies
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Floats, unit
 from ..vocab.vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
-from .initialize import TrainingData, settle_labels
 from .replay import NO_REPLAY, ReplayBuffer, make_replay_buffer
+from .scan import TrainingData
+from .targets import LabelCounts
 
 _NEW_WORD_DISCOUNT = 1.0
 """New topic words start e times rarer than they are, and so do not flood the old topics."""
@@ -31,7 +32,8 @@ _OTHER_ARCHITECTURE = (
     "model block from its config.cfg, or use `spacy-tmn train --init-from`, which does."
 )
 _FEW_EXAMPLES = 10
-"""With fewer examples than this in the new data, an old label is replayed."""
+_RARE_SHARE = 0.25
+"""An old label is replayed if it has under `_FEW_EXAMPLES` and this share of a typical label's."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,19 @@ def warm_start(
     data: TrainingData,
     rules: VocabularyRules,
     labels: Sequence[str],
-) -> tuple[State, ReplayBuffer]:
-    """Copy the `saved` weights into the `model`. Returns its state, and examples to replay.
+) -> ReplayBuffer:
+    """Copy the `saved` weights into the `model`, and return examples to replay.
 
     Args:
         rules: Which new words to add.
-        labels: Further labels known beforehand, which come after the saved ones.
+        labels: The saved labels, and then any new ones.
     """
     counts, old = data.counts, saved.state
-    if old.multi_label != counts.multi_label:
+    if old.labels and old.multi_label != counts.multi_label:
         raise TMNError(
             "init_from cannot turn a single-label model into a multi-label one, or back. "
             "Use the saved model's kind of component, or train from the start."
         )
-    labels = settle_labels([*old.labels, *labels], counts)
     shim, source = get_shim(model), get_shim(saved.model)
     corpus = data.corpus
     if not corpus.normalizer.keep_case:
@@ -74,17 +75,20 @@ def warm_start(
             shim.spec, source.network, source.lexicon, corpus, rules, n_labels=len(labels)
         )
     )
-    rare_labels = [label for label in old.labels if counts.true.get(label, 0) < _FEW_EXAMPLES]
-    replay = NO_REPLAY
+    rare_labels = _find_rare_labels(old, counts)
     # A listener's batch is fixed by the component upstream, so nothing can be added to it.
-    if rare_labels and not model.layers and len(corpus.lengths):
-        replay = make_replay_buffer(
-            saved.model, old, saved.vocab, corpus, rules, rare_labels=rare_labels, labels=labels
-        )
-    for example in replay.draw(counts.n_labelled):
-        counts.add(example.reference)
-    prior = counts.prior(labels)
-    return State(old.multi_label, labels, prior, topic_names=dict(old.topic_names)), replay
+    if not rare_labels or model.layers or not len(corpus.lengths):
+        return NO_REPLAY
+    return make_replay_buffer(
+        saved.model, old, saved.vocab, corpus, rules, rare_labels=rare_labels, labels=labels
+    )
+
+
+def _find_rare_labels(old: State, counts: LabelCounts) -> list[str]:
+    """The old labels of which the new data has few examples, for its size."""
+    sizes = [size for size in counts.true.values() if size]
+    enough = min(_FEW_EXAMPLES, _RARE_SHARE * np.median(sizes or [1]))
+    return [label for label in old.labels if counts.true.get(label, 0) < enough]
 
 
 def resize_network(
@@ -106,6 +110,7 @@ def resize_network(
         vectors=lexicon.vectors,
         centre=lexicon.centre,
         normalizer=lexicon.normalizer,
+        common_words=lexicon.common_words,
     )
     sizes = replace(
         old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)

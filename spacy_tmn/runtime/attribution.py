@@ -1,7 +1,15 @@
 """A label's score, attributed to a text's tokens and topics."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import TMNError
+from .decisions import Outputs
+from .state import State
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,13 @@ class Attribution:
     method: str
     """"exact": the bias and the shares add up to the logit. "exact, in context": they do,
     but a transformer has mixed other words into each token. "gradient x input": an
-    estimate, which need not add up. "prior": no token has a vector."""
+    estimate, which need not add up. "prior": no token has a vector. "occlusion": they add
+    up, with `vote`, but a sentence encoder's part is shared out by leaving words out."""
+    vote: float = 0.0
+    """The part that comes from the vote of the nearest training texts, in `--config encoder`."""
+    novelty: float | None = None
+    abstention: str | None = None
+    """Why it gets no label, if so: "unsure", "novel", "unsure and novel" or "no known word"."""
 
     def top_tokens(self, n: int = 5) -> list[tuple[str, float]]:
         """The tokens that speak most for the label."""
@@ -40,3 +54,92 @@ class Attribution:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The parts of one text's score, as in `Attribution`."""
+
+    tokens: NDArray[Any]
+    topics: NDArray[Any]
+    hops: NDArray[Any]
+    bias: float
+    method: str
+    vote: float = 0.0
+
+    @classmethod
+    def of_tokens(
+        cls,
+        n_tokens: int,
+        positions: NDArray[Any],
+        shares: NDArray[Any],
+        matches: Sequence[NDArray[Any]],
+        topics: NDArray[Any],
+        bias: float,
+        method: str,
+    ) -> "Shares":
+        """From the `shares` and `matches` of the words that were read, which are at `positions`."""
+        hops = np.zeros((len(matches), n_tokens, len(topics)))
+        for hop, match in zip(hops, matches, strict=True):
+            hop[positions] = match
+        return cls(np.bincount(positions, shares, n_tokens), topics, hops, bias, method)
+
+
+def explain_scores(
+    state: State,
+    doc: Any,
+    outputs: Outputs,
+    label: str | None,
+    attribute: Callable[[NDArray[np.float32]], Shares],
+    topic_names: list[str],
+    threshold: float,
+) -> Attribution:
+    """Explain a label of a spaCy Doc, by default the best.
+
+    Args:
+        outputs: The network's, for this Doc alone.
+        attribute: Shares out the product of the logits and a direction among the labels.
+        threshold: The component's.
+    """
+    if label is not None and label not in state.labels:
+        raise TMNError(f"There is no label {label!r}. The labels are {state.labels}.")
+    probs, theta = state.get_probabilities(outputs.logits, outputs.has_words), outputs.topics[0]
+    column = int(probs.argmax()) if label is None else state.labels.index(label)
+    direction = np.eye(1, len(state.labels), column, dtype=np.float32)[0]
+    direction -= 0 if state.multi_label else 1 / len(state.labels)
+    if outputs.has_words[0]:
+        direction /= state.calibration.temperature
+        logit, shares = outputs.logits[0] @ direction, attribute(direction)
+    else:
+        logit = np.log(probs / (1 - probs) if state.multi_label else probs)[0] @ direction
+        nothing = np.zeros((0, len(doc), len(theta)))
+        shares = Shares(np.zeros(len(doc)), np.zeros_like(theta), nothing, float(logit), "prior")
+    novelty = state.get_novelty(outputs)
+    return Attribution(
+        text=doc.text,
+        tokens=[token.text for token in doc],
+        spaces=[bool(token.whitespace_) for token in doc],
+        label=state.labels[column],
+        probability=float(probs[0, column]),
+        logit=float(logit),
+        bias=shares.bias,
+        token_shares=shares.tokens.tolist(),
+        topic_shares=shares.topics.tolist(),
+        topic_names=topic_names,
+        theta=theta.tolist(),
+        hops=shares.hops.tolist(),
+        method=shares.method,
+        vote=shares.vote,
+        novelty=None if novelty is None else float(novelty[0]),
+        abstention=_reason_to_abstain(state, probs, outputs, threshold),
+    )
+
+
+def _reason_to_abstain(
+    state: State, probs: NDArray[Any], outputs: Outputs, threshold: float
+) -> str | None:
+    if not outputs.has_words[0]:
+        return "no known word"
+    sure = state.calibration.decide(probs, multi_label=state.multi_label, threshold=threshold)
+    reasons = {"unsure": not sure.any(), "novel": state.is_too_novel(outputs)[0]}
+    return " and ".join(reason for reason, applies in reasons.items() if applies) or None

@@ -1,5 +1,6 @@
 """From logits to probabilities, and from those to labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,46 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
+NOVEL_FROM = 0.95
+"""A model with a precision target abstains on texts whose novelty is above this."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What the network says of each text, before calibration.
+
+    Attributes:
+        logits: (texts, labels).
+        topics: (texts, topics), the mixtures.
+        has_words, has_topic_words: Whether the text has any that the model knows.
+        familiarity: How much the text looks like those of a known label. It has no unit.
+    """
+
+    logits: NDArray[np.float32]
+    topics: NDArray[np.float32]
+    has_words: Mask
+    has_topic_words: Mask
+    familiarity: NDArray[np.float32]
+
+    @classmethod
+    def join(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def familiarity(
+    logits: NDArray[Any], known_share: NDArray[Any], *, multi_label: bool
+) -> NDArray[np.float32]:
+    """The top logit, less a penalty for the share of words that no training text had."""
+    if not logits.shape[1]:
+        return np.zeros(len(logits), np.float32)
+    top = logits.max(1) - (0 if multi_label else logits.mean(1))
+    return (top + 0 * known_share).astype(np.float32)
+
 
 def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.float64]:
     """A sigmoid of each logit, or a softmax of each row."""
     logits = logits.astype(np.float64)
-    if multi_label:
+    if multi_label or not logits.shape[-1]:
         return np.exp(-np.logaddexp(0.0, -logits))
     powers = np.exp(logits - logits.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
@@ -20,6 +56,8 @@ def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.floa
 
 def top_label(scores: NDArray[Any]) -> Mask:
     """True for the highest of each row of (texts, labels) scores."""
+    if not scores.shape[1]:
+        return scores.astype(bool)
     return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
 
 
@@ -35,6 +73,14 @@ class Calibration:
     """No label is given with less probability than this."""
     precision: float | None = None
     """The precision that `min_confidence` was fitted to reach."""
+    familiarity: tuple[float, ...] | None = None
+    """Evenly spaced quantiles of how familiar held-out texts looked, from the least."""
+
+    def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
+        """The share of held-out texts that looked more familiar than each of these."""
+        if self.familiarity is None:
+            return None
+        return np.interp(familiarity, self.familiarity, np.linspace(1, 0, len(self.familiarity)))
 
     def decide(self, probs: NDArray[Any], *, multi_label: bool, threshold: float = 0.5) -> Mask:
         """Which of the (texts, labels) apply. `threshold` serves if none were fitted."""

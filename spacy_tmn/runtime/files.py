@@ -39,10 +39,14 @@ def verify_checksums(files: Files, checksums: Mapping[str, int]) -> None:
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:
-    return {file.name: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
+    files = (file for file in folder.rglob("*.*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def write_folder(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
+        if not (folder / name).resolve().is_relative_to(folder.resolve()):
+            raise TMNError(f"The saved file {name} lies outside the component. {REMEDY}")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)

@@ -1,18 +1,22 @@
 """What the component has learned besides its weights, and the saved format's version."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..errors import TMNError
-from .decisions import Calibration, Mask, probabilities
+from .decisions import NOVEL_FROM, Calibration, Mask, Outputs, probabilities
 from .files import REMEDY, Files, checksum, read_file, verify_checksums
+from .fingerprints import Fingerprints, fingerprints
 
 FORMAT_VERSION = 2
 STATE_FILE = "component.json"
+_FINGERPRINTS_FILE = "trained_on.safetensors"
 
 
 @dataclass
@@ -26,6 +30,8 @@ class State:
         steps: How many optimizer steps the network has taken.
         topic_names: The names that a user gave, by topic id.
         calibration: What `calibrate` fitted.
+        trained_on: Fingerprints of the labelled training texts, which have a file of their own.
+        is_initialized: Whether there is a network. A topic model has one, but no labels.
     """
 
     multi_label: bool
@@ -34,6 +40,22 @@ class State:
     steps: int = 0
     topic_names: dict[int, str] = field(default_factory=dict)
     calibration: Calibration = field(default_factory=Calibration)
+    trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
+    is_initialized: bool = False
+
+    def has_seen(self, texts: Iterable[str]) -> Mask:
+        """Whether each text was among the labelled training texts."""
+        return np.isin(fingerprints(texts), self.trained_on)
+
+    def get_novelty(self, outputs: Outputs) -> NDArray[np.float64] | None:
+        """From 0 to 1 for each text, if calibration has measured it. With no known word, 1."""
+        novelty = self.calibration.novelty(outputs.familiarity)
+        return None if novelty is None else np.where(outputs.has_words, novelty, 1.0)
+
+    def is_too_novel(self, outputs: Outputs) -> Mask:
+        """Only a model with a precision target abstains on novel texts."""
+        novelty = None if self.calibration.precision is None else self.get_novelty(outputs)
+        return np.zeros_like(outputs.has_words) if novelty is None else novelty > NOVEL_FROM
 
     def get_probabilities(self, logits: NDArray[Any], has_words: Mask) -> NDArray[np.float64]:
         """The calibrated (texts, labels) probabilities. A text with no known word has the prior."""
@@ -46,16 +68,21 @@ class State:
         sure = replace(self.calibration, min_confidence=0.0)
         return sure.decide(probs, multi_label=self.multi_label, threshold=threshold)
 
-    def decide(self, probs: NDArray[Any], has_words: Mask, threshold: float) -> Mask:
+    def decide(self, probs: NDArray[Any], outputs: Outputs, threshold: float) -> Mask:
         """The labels to give: none where the model abstains, or knows no word of the text."""
         chosen = self.calibration.decide(probs, multi_label=self.multi_label, threshold=threshold)
-        return chosen & has_words[:, None]
+        return chosen & (outputs.has_words & ~self.is_too_novel(outputs))[:, None]
 
-    def to_json(self, others: Files) -> bytes:
-        """The file's contents, with checksums of the `others` that are saved beside it."""
-        checksums = {name: checksum(data) for name, data in others.items()}
-        saved = {"format_version": FORMAT_VERSION, **asdict(self), "checksums": checksums}
-        return json.dumps(saved, indent=2).encode()
+    def to_files(self, others: Files) -> dict[str, bytes]:
+        """The `others` and the state's own files, one of which has the checksums of the rest."""
+        saved = asdict(self)
+        files = {
+            **others,
+            _FINGERPRINTS_FILE: safetensors.numpy.save({"hashes": saved.pop("trained_on")}),
+        }
+        checksums = {name: checksum(data) for name, data in files.items()}
+        saved = {"format_version": FORMAT_VERSION, **saved, "checksums": checksums}
+        return {STATE_FILE: json.dumps(saved, indent=2).encode(), **files}
 
     @classmethod
     def from_files(cls, files: Files) -> "State":
@@ -69,8 +96,10 @@ class State:
             )
         try:
             del saved["format_version"]
-            calibration = saved["calibration"]
-            thresholds = calibration.pop("thresholds")
+            calibration: dict[str, Any] = {
+                key: tuple(value) if isinstance(value, list) else value
+                for key, value in saved["calibration"].items()
+            }
             checksums = dict(saved.get("checksums", {}))  # Format 1 has none.
             state = cls(
                 multi_label=saved["multi_label"],
@@ -78,11 +107,14 @@ class State:
                 prior=saved["prior"],
                 steps=saved["steps"],
                 topic_names={int(topic): name for topic, name in saved["topic_names"].items()},
-                calibration=Calibration(thresholds=thresholds and tuple(thresholds), **calibration),
+                calibration=Calibration(**calibration),
+                is_initialized=saved.get("is_initialized", bool(saved["prior"])),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise TMNError(
                 f"The saved file {STATE_FILE} is damaged ({error!r}). {REMEDY}"
             ) from error
         verify_checksums(files, checksums)
+        if _FINGERPRINTS_FILE in checksums:
+            state.trained_on = safetensors.numpy.load(files[_FINGERPRINTS_FILE])["hashes"]
         return state

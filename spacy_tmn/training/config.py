@@ -12,11 +12,15 @@ from spacy.util import load_config
 from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import ANY_LANGUAGE, tokenizer_config
 from ..errors import TMNError
+from ..model.forward import get_shim
+from ..pipeline.component import find_component
+from ..pipeline.embeddings import find_teacher
 from ..pipeline.loading import FACTORIES
 from .options import TrainOptions
+from .readers import MAX_UNLABELLED
 from .schedule import scale_to_data, set_steps
 
-_INITIALIZE_OPTIONS = ("embeddings", "init_from", "phrases", "keep_case")
+_INITIALIZE_OPTIONS = ("embeddings", "init_from", "teacher", "phrases", "keep_case")
 """The options that are settings of the component's `initialize`, under the same name."""
 
 
@@ -71,10 +75,20 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
         if value := getattr(settings, key):
             blocks = config.setdefault("initialize", {}).setdefault("components", {})
             blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
+    if settings.label_names:
+        names = {"@readers": "spacy_tmn.read_label_names.v1", "path": str(settings.label_names)}
+        set_value(config, f"initialize.components.{name}.label_names", names)
+    if settings.n_topics:
+        set_value(config, f"components.{name}.model.topics.n_topics", settings.n_topics)
     if settings.class_weights:
         config["components"][name]["class_weights"] = "balanced"
     if not Path(settings.config).is_file():
-        scale_to_data(config, name, corpus)
+        if corpus.n_unlabelled > MAX_UNLABELLED:
+            config["corpora"]["train"] = {
+                "@readers": "spacy_tmn.Corpus.v1",
+                "path": "${paths.train}",
+            }
+        scale_to_data(config, name, corpus, is_taught=_has_teacher(config, name, resumed))
     if steps := settings.steps or overrides.get("training.max_steps"):
         set_steps(config, name, steps)
     for key, value in overrides.items():
@@ -82,6 +96,18 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
     if corpus.multi_label:
         _make_multi_label(config, name)
     return config
+
+
+def _has_teacher(config: Config, name: str, resumed: Language | None) -> bool:
+    initialize, model = (
+        config["initialize"]["components"][name],
+        config["components"][name]["model"],
+    )
+    embeddings = initialize["embeddings"]
+    if resumed is not None:
+        embeddings = get_shim(find_component(resumed).model).lexicon.vectors.model_name
+    teacher = find_teacher(initialize["teacher"], embeddings, config["nlp"]["lang"])
+    return bool(model.get("sentence_encoder") or (teacher and not model.get("tok2vec")))
 
 
 def _adopt_architecture(config: Config, resumed: Language) -> None:

@@ -15,8 +15,8 @@ from ..data.readers.docbin import read_docs
 from ..errors import TMNError
 from ..model.tokens import tokenize
 from ..pipeline.classify import make_docs
-from ..pipeline.objective import SYNTHETIC
-from .augmentation import augment
+from ..pipeline.targets import SYNTHETIC
+from ..teacher.augmentation import augment
 
 _SHARD_SIZE = 20_000
 _GOLD_SHARE = 0.5
@@ -29,7 +29,8 @@ def write_soft_labels(
     """Write a corpus with the same dev, in whose train every text has soft `cats`."""
     nlp = blank_pipeline(corpus.lang)
     docs = list(read_docs(corpus.train, nlp.vocab))
-    made_up = list(augment(docs, n_copies, random.Random(seed)))
+    tokens = [[token.text_with_ws for token in doc] for doc in docs if len(doc)]
+    made_up = list(augment(tokens, n_copies, random.Random(seed)))
     texts = [doc.text for doc in docs] + made_up
     soft = replace(corpus, folder=folder, n_labelled=len(texts), n_unlabelled=0, n_test=0)
     soft.train.mkdir(parents=True)

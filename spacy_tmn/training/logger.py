@@ -13,7 +13,7 @@ from spacy.util import registry
 from ..errors import warn
 from ..evaluation.collapse import describe_collapse
 from ..pipeline.component import TopicMemoryCategorizer
-from .schedule import N_EVALUATIONS
+from .schedule import LEAST_DEV_TO_CHOOSE, N_EVALUATIONS
 
 LogStep = Callable[[dict[str, Any] | None], None]
 _WIDTH = 10
@@ -43,6 +43,7 @@ class _Log:
                 f"{self.max_steps}. Set training.optimizer.learn_rate.total_steps to max_steps."
             )
         self.n_steps = self.n_evaluated = 0
+        self.dev: dict[str, Any] | None = None
         self.ours = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)]
         self.losses: dict[str, str] = {}
         for name, pipe in nlp.pipeline:
@@ -68,6 +69,8 @@ class _Log:
         self.progress.advance(self.task)
         if info is None:
             return
+        dev = info["other_scores"].get("cats_accuracy_interval")
+        self.dev = dev or self.dev
         n_steps, self.n_evaluated = self.n_steps - self.n_evaluated, self.n_steps
         step = f"{info['step']}/{self.max_steps}" if self.max_steps else info["step"]
         losses = [f"{info['losses'].get(key, 0.0) / n_steps:.2f}" for key in self.losses]
@@ -80,7 +83,17 @@ class _Log:
             self.progress.stop()
         if sys.exception() is not None:
             return
-        if self.n_steps - self.n_evaluated >= min(N_EVALUATIONS, max(1, self.n_evaluated)):
+        if self.dev:
+            self.progress.console.print(
+                f"These scores are of {self.dev['n_texts']:,} dev texts. The last accuracy has a "
+                f"95% interval of {self.dev['low']:.1%} to {self.dev['high']:.1%}."
+                + " Too few to choose a step by: the last is the safer model."
+                * (self.dev["n_texts"] < LEAST_DEV_TO_CHOOSE)
+            )
+        has_scores = self.dev is not None or not self.ours
+        if has_scores and self.n_steps - self.n_evaluated >= min(
+            N_EVALUATIONS, max(1, self.n_evaluated)
+        ):
             warn(
                 f"The last {self.n_steps - self.n_evaluated} of {self.n_steps} steps were never "
                 "evaluated, so only model-last has them. Under [training], set max_epochs to 0 "

@@ -16,8 +16,8 @@ from ..errors import TMNError
 from ..pipeline.loading import MODEL
 
 
-def run_training(config: Config, folder: Path, *, quiet: bool) -> Path:
-    """Train into `folder`, on the device in use, and return the best model's path."""
+def run_training(config: Config, folder: Path, *, quiet: bool, choose_best: bool) -> Path:
+    """Train into `folder`, on the device in use, and return the best or last model's path."""
     # All that spaCy does with the id is to let CuPy share torch's memory.
     gpu_id = torch.cuda.current_device() if isinstance(get_current_ops(), CupyOps) else -1
     try:
@@ -26,7 +26,7 @@ def run_training(config: Config, folder: Path, *, quiet: bool) -> Path:
         raise TMNError(f"The config is not valid. {str(error).strip()}") from error
     stdout = io.StringIO() if quiet else cast(IO[str], _WithoutSaveNotes(sys.stdout))
     train_nlp(nlp, folder, use_gpu=gpu_id, stdout=stdout)
-    return folder / MODEL
+    return folder / (MODEL if choose_best else "model-last")
 
 
 class _WithoutSaveNotes:

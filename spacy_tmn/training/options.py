@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..errors import TMNError
 from ..evaluation.calibration import check_precision
 
 Result = TypeVar("Result")
@@ -26,6 +27,12 @@ class TrainOptions:
         config: A config file, used as it stands, or the name of a shipped config, whose
             batch size and steps are scaled to the data.
         init_from: A saved pipeline to go on from, with its language and architecture.
+        teacher: The sentence encoder that helps in training, "auto" or "none". By default
+            the config's.
+        label_names: A file of labels, with or without descriptions. They need no rows.
+        ignore_labels: Read every row of the input as unlabelled.
+        n_topics: K. By default as many as the data can fill, up to 50.
+        folds: Score and calibrate on out-of-fold predictions, then train on every label.
         phrases: Let pairs such as "super bowl" be topic words.
         keep_case: Read "US" and "us" as two words.
         class_weights: Weigh each label by the inverse of its frequency.
@@ -43,6 +50,11 @@ class TrainOptions:
     embeddings: str | Path | None = None
     config: str | Path = "default"
     init_from: str | Path | None = None
+    teacher: str | Path | None = None
+    label_names: str | Path | None = None
+    ignore_labels: bool = False
+    n_topics: int | None = None
+    folds: int | None = None
     phrases: bool = False
     keep_case: bool = False
     class_weights: bool = False
@@ -54,6 +66,8 @@ class TrainOptions:
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
+        if self.folds is not None and self.folds < 2:
+            raise TMNError(f"--folds must be 2 or more, not {self.folds}.")
 
 
 def takes_train_options(

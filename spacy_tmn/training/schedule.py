@@ -1,16 +1,23 @@
 """Fitting the length of a run to the data, so that 300 rows and 30,000 need no tuning."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from spacy_tmn_factories import DEFAULTS
 
 from ..data.corpus.folder import Corpus
+from ..pipeline.teaching import teacher_helps
+from .readers import MAX_UNLABELLED
 
 N_EVALUATIONS = 5
+LEAST_DEV_TO_CHOOSE = 1000
+"""With fewer dev texts, the best evaluation is more likely a lucky one than a better model."""
 _DEFAULT_STEPS = 1000
 """What `_steps_needed` gives for a corpus of middling size, which shipped configs are set for."""
 _MIN_STEPS = 200
+_TAUGHT_STEPS = 500
+"""A teacher brings thousands of texts, however few the corpus has."""
 _ROUNDING = 50
 _BATCH_SIZES = {4000: 128, 1000: 64, 0: 32}
 """From this many texts on, this batch size."""
@@ -26,8 +33,13 @@ _WARMUP_PART = 20
 """The learning rate rises during one in this many of the steps."""
 
 
-def scale_to_data(config: dict[str, Any], component: str, corpus: Corpus) -> None:
-    """Scale a shipped config's batch size and steps."""
+def scale_to_data(
+    config: dict[str, Any], component: str, corpus: Corpus, *, is_taught: bool
+) -> None:
+    """Scale a shipped config's batch size and steps. `is_taught` says whether it has a teacher."""
+    if (n_unread := corpus.n_unlabelled - MAX_UNLABELLED) > 0:
+        share = 1 - n_unread / (corpus.n_labelled + corpus.n_unlabelled)
+        corpus = replace(corpus, n_unlabelled=MAX_UNLABELLED, n_tokens=int(share * corpus.n_tokens))
     training, settings = config["training"], config["components"][component]
     n_docs = corpus.n_labelled + corpus.n_unlabelled
     size = next(size for least, size in _BATCH_SIZES.items() if n_docs >= least)
@@ -36,7 +48,10 @@ def scale_to_data(config: dict[str, Any], component: str, corpus: Corpus) -> Non
         # Pseudo-labels are worth learning from once the gold labels have been learned.
         learned = _USUAL_EPOCHS * corpus.n_labelled // size
         settings["self_training_start"] = max(_EARLIEST_SELF_TRAINING, learned)
-    steps = training["max_steps"] * _steps_needed(corpus, size) / _DEFAULT_STEPS
+    needed = _steps_needed(corpus, size)
+    if is_taught and teacher_helps(corpus.n_labelled, corpus.n_unlabelled, len(corpus.labels)):
+        needed = max(needed, _TAUGHT_STEPS)
+    steps = training["max_steps"] * needed / _DEFAULT_STEPS
     set_steps(config, component, round(steps / _ROUNDING) * _ROUNDING)
 
 

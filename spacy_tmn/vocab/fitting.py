@@ -4,7 +4,7 @@ import numpy as np
 
 from .cooccurrence import fit_vectors
 from .corpus import TokenizedCorpus
-from .lexicon import Lexicon, characters_of, raw_vectors
+from .lexicon import N_WEIGHED_WORDS, Lexicon, characters_of, raw_vectors
 from .vectors import Floats, Ints, LoadVectors, Vectors, WordVectors, unit
 from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
 
@@ -39,6 +39,7 @@ def fit_lexicon(
         topic_words=topic_words,
         vectors=vectors,
         normalizer=corpus.normalizer,
+        common_words=vectors.common_words(N_WEIGHED_WORDS) if load else (),
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
 

@@ -9,6 +9,11 @@ from .vectors import Floats, Ints, Vectors, unit
 
 _MAX_CHARACTERS = 4
 """Of a word's characters, this many have their residuals added."""
+N_WEIGHED_WORDS = 2000
+_HALF_WEIGHT_RANK = 90
+_LEAST_WEIGHT = 0.15
+_RARE = 10**9
+"""The rank of a word that is not among the common ones."""
 
 
 def characters_of(word: str) -> str:
@@ -35,7 +40,8 @@ class Lexicon:
     `words` have a learned residual, in rows 1 and up, and so have `characters`, which
     is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
     is two topic words joined by a space. Any word that `vectors` knows has a frozen
-    vector, centred on `centre` and of unit length.
+    vector, centred on `centre` and of unit length. `common_words`, the commonest first, have
+    `weights` below 1.
     """
 
     def __init__(
@@ -47,7 +53,10 @@ class Lexicon:
         vectors: Vectors,
         centre: Floats,
         normalizer: Normalizer,
+        common_words: Sequence[str] = (),
     ) -> None:
+        self.common_words = list(common_words)
+        self._ranks = {word: rank for rank, word in enumerate(common_words)}
         self.normalizer = normalizer
         self.words = words
         self.characters = characters
@@ -72,6 +81,18 @@ class Lexicon:
     def embed(self, words: Sequence[str]) -> Floats:
         vectors = raw_vectors(self.vectors, words, by_character=bool(self.characters))
         return unit((vectors - self.centre) * vectors.any(1, keepdims=True))
+
+    def weights(self, words: Sequence[str]) -> Floats:
+        """a / (a + frequency), of Arora et al. (2017), with frequencies from Zipf's law."""
+        if not self._ranks:
+            return np.ones(len(words), np.float32)
+        ranks = np.array(
+            [
+                0 if len(word) == 1 and word.isascii() else self._ranks.get(word, _RARE)
+                for word in words
+            ]
+        )
+        return np.maximum(ranks / (ranks + _HALF_WEIGHT_RANK), _LEAST_WEIGHT).astype(np.float32)
 
     def word_ids(self, words: Sequence[str]) -> Ints:
         """For each word, `n_ids` residuals: its own, then its characters'. 0 is none."""

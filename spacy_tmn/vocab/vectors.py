@@ -5,6 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 _LONGEST_WORD = 100
 _LEADING_WORD = "a"
+_WORD_START_MARKS = "▁Ġ"
 
 
 def unit(rows: NDArray[Any]) -> Floats:
@@ -50,12 +52,27 @@ class Vectors(ABC):
         return type(self), (self.table, self.index, self.source)
 
     @property
+    def model_name(self) -> str | None:
+        """The `source` without its revision."""
+        return self.source and self.source.rpartition("@")[0]
+
+    @property
     def width(self) -> int:
         return self.table.shape[1]
 
     @abstractmethod
     def rows(self, word: str) -> list[int]:
         """The rows of a normalised word: none if it is unknown."""
+
+    @abstractmethod
+    def _entries(self) -> list[str]:
+        """The words or pieces in the order of their rows, which is roughly that of frequency."""
+
+    def common_words(self, limit: int) -> list[str]:
+        """The first entries that are whole words of two letters or more, in lower case."""
+        words = dict.fromkeys(entry.lower() for entry in self._entries())
+        whole = (word for word in words if len(word) > 1 and word.isalpha())
+        return list(islice((word for word in whole if len(self.rows(word)) == 1), limit))
 
     def __getitem__(self, words: Sequence[str]) -> Floats:
         """Each word's mean row, or zeros."""
@@ -84,6 +101,9 @@ class WordVectors(Vectors):
     def _rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(json.loads(self.index))}
 
+    def _entries(self) -> list[str]:
+        return list(self._rows)
+
     def rows(self, word: str) -> list[int]:
         row = self._rows.get(word, self._rows.get(word.lower()))
         return [] if row is None else [row]
@@ -103,6 +123,11 @@ class PieceVectors(Vectors):
         tokenizer: Any = Tokenizer.from_str(json.dumps(spec))
         # From tokenizers 1.0 on, only a compiled tokenizer encodes.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer, special
+
+    def _entries(self) -> list[str]:
+        vocab = json.loads(self.index)["model"]["vocab"]
+        pieces = sorted(vocab, key=vocab.__getitem__) if isinstance(vocab, dict) else dict(vocab)
+        return [piece.lstrip(_WORD_START_MARKS) for piece in pieces]
 
     def rows(self, word: str) -> list[int]:
         if word.isspace():
@@ -139,7 +164,9 @@ class SpelledPieceVectors(PieceVectors):
         if is_emoji(word) and self._tokenizer[1].intersection(pieces):
             return self._after_space(unicodedata.name(word[0], "").lower())
         if len(pieces) > 1 and self._is_cased and word.islower():
-            return min(pieces, self._after_space(word.capitalize()), key=len)
+            capitalised = self._after_space(word.capitalize())
+            if len(capitalised) < len(pieces) and self._tokenizer[1].isdisjoint(capitalised):
+                return capitalised
         return pieces
 
     def _after_space(self, word: str) -> list[int]:

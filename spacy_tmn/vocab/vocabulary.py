@@ -57,7 +57,11 @@ class VocabularyRules:
 
     def is_content_word(self, word: str) -> bool:
         """Whether the word can be a topic word, if it is frequent enough."""
-        return word.lower() not in self.stop_words and (_is_word(word) or is_emoji(word))
+        return is_content_word(word, self.stop_words)
+
+
+def is_content_word(word: str, stop_words: Collection[str]) -> bool:
+    return word.lower() not in stop_words and (_is_word(word) or is_emoji(word))
 
 
 def choose_vocabulary(

@@ -5,12 +5,12 @@ import pytest
 import spacy
 from spacy.cli.train import train as spacy_train
 
-from spacy_tmn import TMNError
+from spacy_tmn import TMNError, TrainOptions
 from spacy_tmn.compare.baselines import words
 from spacy_tmn.compare.summary import paired_test
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
 from spacy_tmn.evaluation.scores import micro_f1
-from spacy_tmn.runtime.state import State
+from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.training.config import read_config, shipped_configs
 from tests.compare.conftest import converted
 
@@ -93,21 +93,13 @@ def test_a_shared_part_is_built_once_and_charged_to_each_user(task):
 
 
 def test_the_topics_under_an_svm_are_those_of_the_last_step(task):
-    steps = []
-
-    def train(*args, **settings):
-        path = task.train_pipeline(*args, **settings)
-        files = {file.name: file.read_bytes() for file in (path / "textcat_tmn").iterdir()}
-        steps.append(State.from_files(files).steps)
-        return path
-
-    model = SYSTEMS["svm-ntm"].fit(replace(task, train_pipeline=train, steps=10))
-    assert steps[0] >= 10
-    assert dev_score(model, task) > 0.5
+    short = replace(task, settings=replace(task.settings, steps=10))
+    assert find_component(SYSTEMS["svm-ntm"].fit.train(short)).state.steps >= 10
+    assert dev_score(SYSTEMS["svm-ntm"].fit(short), task) > 0.5
 
 
 def test_separate_training_leaves_the_classifier_all_its_steps(task):
-    settings = SYSTEMS["tmn-separate"].settings(replace(task, steps=100))
+    settings = SYSTEMS["tmn-separate"].settings(replace(task, settings=TrainOptions(steps=100)))
     assert settings["training"]["max_steps"] - settings["component"]["topic_steps"] == 100
     assert not settings["component"]["model"]["joint"]
 

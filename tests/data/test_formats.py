@@ -172,11 +172,6 @@ def test_a_label_that_is_also_a_column_name_makes_no_header(write, read):
         ("a.csv", "text,label\nok,a\nno, quotes,b\n", "line 3: this row has 3 cells"),
         ("a.csv", "one text,a\ntwo texts,a\nno, quotes,b\n", "line 3: this row has 3 cells"),
         ("a.csv", 'text,label\n"open,a\nmore,b\n', "line 2: a quote"),
-        (
-            "a.csv",
-            ("text,label\n" + "café thé,a\n" * 99).encode() + b"\xff,b",
-            "line 101: .*--encoding",
-        ),
         ("a.csv", f"text,label\n{'x' * 1_000_001},a\n", "line 2: .*limit is 1,000,000"),
         ("a.jsonl", jsonl(OBJECTS) + '{"text": \n', "line 6: .*not valid JSON"),
         ("a.json", '[\n{"text": "a"},\n{"text" "b"}]', "line 3: .*not valid JSON"),
@@ -239,3 +234,11 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(name, at, junk, wri
             read(write(name, damaged))
         except TMNError as error:
             assert name in str(error)
+
+
+def test_damaged_utf_8_gets_a_warning_and_then_its_line(write, read):
+    file = write("a.csv", ("text,label\n" + "财经,a\n" * 99).encode() + b"\xff,b")
+    with pytest.warns(TMNWarning, match="--encoding"):
+        read(file)
+    with pytest.raises(TMNError, match="line 101: this is not valid utf-8"):
+        read(file, encoding="utf-8")

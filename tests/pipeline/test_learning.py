@@ -6,12 +6,10 @@ import spacy
 import torch
 from thinc.api import Adam
 
-import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.nn.losses import classification_loss
-from tests.conftest import write_jsonl
-from tests.helpers import accuracy, assert_same, fit, make_examples, part
+from tests.helpers import MODELS, accuracy, assert_same, fit, make_examples, part
 
 MULTI = "textcat_tmn_multilabel"
 
@@ -34,15 +32,26 @@ def test_the_loss_is_smoothed_cross_entropy(multi_label, expected):
     assert loss.item() == pytest.approx(2 * expected)
 
 
-@pytest.mark.slow
-def test_self_training_helps(sample_rows, tmp_path):
-    rows = sample_rows[:80] + [{"text": row["text"]} for row in sample_rows[80:1000]]
-    data = write_jsonl(tmp_path / "data.jsonl", rows)
-    scores = []
-    for overrides in ({}, {"components.textcat_tmn.self_training_start": None}):
-        model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", overrides=overrides)
-        scores.append(accuracy(spacy.load(model), sample_rows[1000:]))
-    assert scores[0] > scores[1] + 0.03
+def test_self_training_learns_words_that_no_labelled_text_has():
+    rng = np.random.default_rng(0)
+    words = {label: [label + a + b for a in "abcde" for b in "fghij"] for label in ("x", "y", "z")}
+
+    def rows(n_rows, n_words, length):
+        return [
+            {"text": " ".join(rng.choice(words[label][:n_words], length)), "label": label}
+            for label in list(words) * n_rows
+        ]
+
+    train = rows(20, 5, 3) + [{"text": row["text"]} for row in rows(100, 25, 6)]
+    test, scores = rows(50, 25, 1), []
+    for start in (20, None):
+        nlp = spacy.blank("en")
+        for word in (word for group in words.values() for word in group):
+            nlp.vocab.set_vector(word, rng.normal(size=50).astype("float32"))
+        model = MODELS["no memory"] | {"topic_head": False}
+        config = {"self_training_start": start, "topic_weight": 0.0, "model": model}
+        scores.append(accuracy(fit(train, epochs=12, config=config, nlp=nlp), test))
+    assert scores[0] > scores[1] + 0.15
 
 
 def test_a_seed_gives_the_same_model(sample_rows):

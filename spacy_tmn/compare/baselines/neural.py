@@ -51,7 +51,7 @@ class Network:
 
     def train(self, task: Task) -> Language:
         with scratch_dir(task.scratch / "pipeline") as folder:
-            return train_on_corpus(task.corpus, folder, self.options(task))
+            return train_on_corpus(task.corpus, folder, self.options(task))[0]
 
     def options(self, task: Task) -> TrainOptions:
         steps = None if self.separate else task.settings.steps

@@ -1,6 +1,6 @@
 """From a table's records to labelled rows, with an account of those left out."""
 
-import json
+import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge
 
 MAX_LABELS = 10_000
-Entry = tuple[int, str, Annotation]  # A row's line, text and labels.
+Entry = tuple[Record, Annotation]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Dataset:
     labels: list[str]
     multi_label: bool
     summary: Summary
+    records: list[Record]
+    """For each row, what the file has in it."""
 
     def respelled(self, known: Iterable[str]) -> "Dataset":
         """The same rows, with labels spelled as a model's are where only case or spaces differ."""
@@ -72,6 +74,9 @@ class RowReader:
     Args:
         hashtags: The tags that are labels, if a model has fixed them. Else the first file does.
         several_hashtags: Whether to keep a text that has several of them.
+
+    Attributes:
+        records: If set to a list, it gets the record of each row that is stored.
     """
 
     def __init__(
@@ -80,6 +85,7 @@ class RowReader:
         self.store = store
         self._several_hashtags = several_hashtags
         self._hashtags = hashtags
+        self.records: list[Record] | None = None
 
     def read(
         self,
@@ -99,11 +105,13 @@ class RowReader:
 
     def add(self, entries: Iterable[Entry], summary: Summary, columns: list[str]) -> Part:
         start, merged_before = len(self.store), self.store.spellings.merged()
-        for line, text, annotation in entries:
-            self.store.add(text, annotation)
+        for record, annotation in entries:
+            self.store.add(record.text, annotation)
+            if self.records is not None:
+                self.records.append(record)
             if len(self.store.spellings) > MAX_LABELS:
                 raise TMNError(
-                    f"{summary.name}, line {line}: there are over {MAX_LABELS:,} different "
+                    f"{summary.name}, line {record.line}: there are over {MAX_LABELS:,} different "
                     "labels. Name the right column with --label-column, or split cells that "
                     "hold several labels with --label-separator."
                 )
@@ -115,21 +123,24 @@ class RowReader:
         self, entries: Iterable[Entry], recipe: HashtagRecipe, summary: Summary, labelled: bool
     ) -> Iterator[Entry]:
         """The first file chooses the tags. That takes two passes, and a pipe allows only one."""
-        with tempfile.TemporaryFile("w+") as spool:
-            spool.writelines(json.dumps([line, text]) + "\n" for line, text, _ in entries)
-            if self._hashtags is None:
+        with tempfile.TemporaryFile() as spool:
+            n_rows = sum(bool(spool.write(pickle.dumps(record))) for record, _ in entries)
+
+            def records() -> Iterator[Record]:
                 spool.seek(0)
-                self._hashtags = recipe.choose(text for _, text in map(json.loads, spool))
+                return (pickle.load(spool) for _ in range(n_rows))
+
+            if self._hashtags is None:
+                self._hashtags = recipe.choose(record.text for record in records())
                 summary.notes.append(f"labels: the {len(self._hashtags)} most frequent hashtags")
-            spool.seek(0)
-            for line, text in map(json.loads, spool):
-                text, tags = recipe.extract(text, self._hashtags)
+            for record in records():
+                text, tags = recipe.extract(record.text, self._hashtags)
                 if not text:
-                    summary.skip("nothing but hashtags", line)
+                    summary.skip("nothing but hashtags", record.line)
                 elif labelled and len(tags) > 1 and not self._several_hashtags:
-                    summary.skip("several of the hashtags", line)
+                    summary.skip("several of the hashtags", record.line)
                 else:
-                    yield line, text, tags if labelled and tags else None
+                    yield replace(record, text=text), tags if labelled and tags else None
 
 
 @contextmanager
@@ -154,6 +165,7 @@ def read_rows(
     `RowReader` explains the last two arguments.
     """
     with open_reader(hashtags=hashtags, several_hashtags=several_hashtags) as reader:
+        reader.records = []
         part, store = reader.read(source, options, guess_labels=require_labels), reader.store
         multi_label = store.n_several > 0
         store.summarize(part.summary, part.indices, multi_label)
@@ -161,7 +173,7 @@ def read_rows(
             raise part.no_labels()
         warn_of_odd_labels(store.labels, options, part.summary.name)
         rows = list(store.rows(part.indices, multi_label))
-        return Dataset(rows, store.labels, multi_label, part.summary)
+        return Dataset(rows, store.labels, multi_label, part.summary, reader.records)
 
 
 def warn_of_odd_labels(labels: list[str], options: ReadOptions, name: str) -> None:
@@ -204,7 +216,7 @@ def _entries(
             annotation = parser(record.label)
         except ValueError as error:
             raise table.error(str(error), record.line) from None
-        yield record.line, record.text, annotation
+        yield record, annotation
 
 
 def _reason_to_skip(record: Record, labelled: bool) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy
 
 from ...pipeline.repeats import MAX_REPEATS
+from ...runtime.fingerprints import text_hash
 from .store import Indices
 
 TRAIN, DEV, TEST = 0, 1, 2
@@ -59,6 +60,20 @@ def stratified_split(
     if dev_size and len(spare) and DEV not in sides:
         sides[spare[sizes[spare].argmin()]] = DEV
     return sides[group_of]
+
+
+def assign_folds(texts: Sequence[str], true: numpy.ndarray, n_folds: int, seed: int) -> Indices:
+    """Each text's fold. Copies share one, and the texts of each label are dealt out evenly.
+
+    Args:
+        true: (texts, labels). A text with several true labels goes by its rarest.
+    """
+    rarest = numpy.where(true, true.sum(0), len(true) + 1).argmin(1)
+    hashes = list(map(text_hash, texts))
+    _, first, group_of = numpy.unique(hashes, return_index=True, return_inverse=True)
+    order = shuffled(numpy.arange(len(first)), seed)
+    order = order[numpy.argsort(rarest[first][order], kind="stable")]
+    return (numpy.argsort(order) % n_folds)[group_of]
 
 
 def paper_split(n_rows: int) -> tuple[Indices, Indices, Indices]:

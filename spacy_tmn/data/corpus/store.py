@@ -4,7 +4,6 @@ A row's negatives, its labels' spelling and its split all depend on the rows aft
 Memory holds three integers a row, and no text.
 """
 
-import hashlib
 import marshal
 from array import array
 from collections import Counter
@@ -15,6 +14,7 @@ from typing import IO
 import numpy
 from numpy.typing import NDArray
 
+from ...runtime.fingerprints import text_hash
 from .labels import Annotation, Spellings, true_labels
 from .summary import Summary
 
@@ -105,9 +105,7 @@ class RowStore:
         else:
             self.has_negatives |= annotation is not None
             set_id = UNLABELLED if annotation is None else UNLABELLED - 1
-        folded = " ".join(text.casefold().split()).encode()
-        digest = hashlib.blake2b(folded, digest_size=8).digest()
-        self._text_ids.append(int.from_bytes(digest, signed=True))
+        self._text_ids.append(text_hash(text))
         self._set_ids.append(set_id)
         self._offsets.append(
             self._offsets[-1] + self._file.write(marshal.dumps((text, annotation)))

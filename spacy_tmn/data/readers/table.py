@@ -28,12 +28,14 @@ class Record:
         fields: All of the row's columns, as the file has them.
         line: The line that the row starts on, or its number in a format without lines.
         label: The label's cell, not yet interpreted. None if there is none.
+        number: The row's place among the data rows, from 1.
     """
 
     text: str
     fields: dict[str, Any]
     line: int
     label: Any = None
+    number: int = 0
 
 
 class Table:
@@ -76,7 +78,7 @@ class Table:
                 notes.append(f"labels: {_quote(found)}")
 
     def __iter__(self) -> Iterator[Record]:
-        for line, fields in self._rows:
+        for number, (line, fields) in enumerate(self._rows, 1):
             label = self._get_label(fields)
             self._unseen = self._unseen if label is None else None
             text = self._join_text(fields, line)
@@ -86,7 +88,7 @@ class Table:
                     "Split it into paragraphs, or look for a quote that is not closed.",
                     line,
                 )
-            yield Record(text, fields, line, label)
+            yield Record(text, fields, line, label, number)
         if self._unseen:
             raise self._ask(f"there is no column '{self._unseen}'", "--label-column")
 
@@ -115,7 +117,7 @@ class Table:
 
     def _choose_text(self, options: ReadOptions) -> list[str]:
         if options.text_columns:
-            return [self._find(name, "--text-column") for name in options.text_columns]
+            return [self.find(name, "--text-column") for name in options.text_columns]
         label = find_column(options.label_column or "", self.columns)
         columns = [column for column in self._distinct_columns() if column != label]
         # Label Studio keeps a row's own columns in an object.
@@ -135,7 +137,7 @@ class Table:
                 self._unseen = wanted
                 return [wanted]
             names = wanted.split(",") if self._is_one_hot else [wanted]
-            return [self._find(name, "--label-column") for name in names]
+            return [self.find(name, "--label-column") for name in names]
         columns = [c for c in self._distinct_columns() if c not in self.text_columns]
         if flags := choose.one_hot_columns(columns, self._sample):
             self._is_one_hot = True
@@ -157,7 +159,8 @@ class Table:
             return self.columns
         return list({name_key(column): column for column in reversed(self.columns)}.values())[::-1]
 
-    def _find(self, wanted: str, flag: str) -> str:
+    def find(self, wanted: str, flag: str) -> str:
+        """The column that a user has named with a `flag`."""
         column = find_column(wanted, self.columns)
         if column is None and all(get_cell(row, wanted) is None for row in self._sample):
             raise self._ask(f"there is no column '{wanted}'", flag)

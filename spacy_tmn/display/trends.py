@@ -1,0 +1,56 @@
+"""What `spacy-tmn trends` found, for the terminal and in the words that its page shares."""
+
+from typing import Any
+
+from rich.console import Group, RenderableType
+
+from .terminal import make_table, plain, shorten
+
+_MAX_CHANGES = 15
+_N_TEXTS = 3
+_TEXT_CHARS = 120
+_KINDS = {
+    "labels": "label",
+    "topics": "topic",
+    "abstention": "texts with",
+    "novelty": "texts that are",
+}
+
+
+def describe_comparison(result: dict[str, Any]) -> str:
+    n_after, n_before = result["after"]["n_texts"], result["before"]["n_texts"]
+    if result["since"] == "new":
+        return f"{n_after:,} new texts, against {n_before:,} in the baseline"
+    return f"{n_after:,} texts since {result['since']}, against {n_before:,} before"
+
+
+def describe_change(change: dict[str, Any]) -> str:
+    return f"{_KINDS[change['kind']]} {change['name']}"
+
+
+def describe_size(group: dict[str, Any]) -> str:
+    since = "the new texts" if group["since"] == "new" else f"the texts since {group['since']}"
+    before = f"{group['share_before']:.1%} before"
+    return f"{group['n_texts']:,} texts, {group['share']:.1%} of {since} ({before})"
+
+
+def trends_summary(result: dict[str, Any]) -> Group:
+    parts: list[RenderableType] = [plain(describe_comparison(result), "bold"), ""]
+    for group in result["emerging"]:
+        parts += [
+            plain(f"Emerging: {', '.join(group['words'])}", "bold"),
+            plain(describe_size(group)),
+        ]
+        parts += [plain(f"  “{shorten(t, _TEXT_CHARS)}”", "dim") for t in group["texts"][:_N_TEXTS]]
+        parts.append("")
+    if not result["emerging"]:
+        parts += ["No new kind of text stands out.", ""]
+    if not result["changes"]:
+        return Group(*parts, "No share has changed by more than chance.")
+    table = make_table("Changed beyond chance", "Before", "Now", numbers=("Before", "Now"))
+    for change in result["changes"][:_MAX_CHANGES]:
+        table.add_row(
+            plain(describe_change(change)), f"{change['before']:.1%}", f"{change['after']:.1%}"
+        )
+    n_more = len(result["changes"]) - _MAX_CHANGES
+    return Group(*parts, table, *[f"and {n_more} more"] * (n_more > 0))

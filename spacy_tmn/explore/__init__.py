@@ -1,0 +1,1 @@
+"""On sentence vectors and arrays: suggestions, the label audit, and trends."""

@@ -1,0 +1,1 @@
+"""From sentence vectors and a few labels to soft labels. NumPy and SciPy only."""
