@@ -1,79 +1,127 @@
-"""Accuracy with few labels and much unlabelled text, with and without memory and self-training.
+"""The learning curve: accuracy from label names alone, and from a few labels a class.
 
-Of a converted corpus's train, 20 rows a label stay labelled, 20 more are dev, and the
-rest lose their labels.
+    python benchmarks/few_labels.py banking77 --k 0 5 10 20 100 --output curve.jsonl
+    python benchmarks/few_labels.py --plot curve.jsonl --output docs/few_labels.png
 
-    python benchmarks/few_labels.py corpus/tagmynews --seeds 0 1 2
+Each result is printed, and added to the output file. `setfit` needs the package of that name.
 """
 
 import argparse
+import itertools
 import json
-import random
 import statistics
 import tempfile
-from collections import Counter
+import warnings
+from collections import defaultdict
 from pathlib import Path
 
-import spacy
+import numpy as np
+from draws import Rows, accuracy, draw, labels_of, read_set, score, train_on_all
 
 import spacy_tmn
-from spacy_tmn.data.corpus.folder import Corpus
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.model.sentence_encoder import cached_encoder, share_encoders
+from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
 
-NO_MEMORY = {
-    "components.textcat_tmn.model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},
-    "components.textcat_tmn.model.topic_head": False,
-    "components.textcat_tmn.topic_weight": 0.0,
+SYSTEMS = {
+    "tmn": "spacy_tmn, with unlabelled texts",
+    "tmn-alone": "spacy_tmn, labels only",
+    "tmn-untaught": "spacy_tmn, no teacher",
+    "encoder": "--config encoder, labels only",
+    "minilm": "MiniLM + logistic regression",
+    "setfit": "SetFit",
 }
-NO_SELF_TRAINING = {"components.textcat_tmn.self_training_start": None}
-VARIANTS = {
-    "both": {},
-    "memory": NO_SELF_TRAINING,
-    "self-training": NO_MEMORY,
-    "neither": NO_MEMORY | NO_SELF_TRAINING,
-}
+SETFIT_PAIRS = 20
+"""Pairs of each kind for each text, as in SetFit's paper."""
 
 
-def write_files(corpus: Corpus, folder: Path, n_rows: int, seed: int) -> None:
-    rows = read_rows(corpus.train, spacy_tmn.ReadOptions()).rows
-    random.Random(seed).shuffle(rows)
-    seen: Counter[str] = Counter()
-    with (folder / "train.jsonl").open("w") as train, (folder / "dev.jsonl").open("w") as dev:
-        for row in rows:
-            (label,) = row.labels
-            part = seen[label] // n_rows
-            seen[label] += 1
-            record = {"text": row.text, "label": label if part < 2 else None}
-            print(json.dumps(record), file=dev if part == 1 else train)
+def run(system: str, name: str, k: int, seed: int) -> float:
+    train, test = read_set(name)
+    labelled, others = draw(train, k, seed)
+    if system in ("minilm", "setfit"):
+        fit = minilm if system == "minilm" else setfit
+        return score([[label] for label in fit(labelled, test, labels_of(train), seed)], test)
+    nlp = train_on_all(
+        labelled,
+        others if system in ("tmn", "tmn-untaught") else [],
+        config="encoder" if system == "encoder" else "default",
+        teacher="none" if system == "tmn-untaught" else None,
+        label_names=None if k else labels_of(train),
+        seed=seed,
+    )
+    return accuracy(nlp, test)
+
+
+def minilm(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str]:
+    """With no labelled row, the label whose name is nearest."""
+    from sklearn.linear_model import LogisticRegression
+
+    encode = cached_encoder(ENGLISH_EMBEDDINGS)
+    vectors = encode([row["text"] for row in test])
+    if not labelled:
+        names = encode([label.replace("_", " ") for label in labels])
+        return np.array(labels)[(vectors @ names.T).argmax(1)].tolist()
+    texts, targets = zip(*((row["text"], row["labels"][0]) for row in labelled), strict=True)
+    return LogisticRegression(C=20, max_iter=1000).fit(encode(texts), targets).predict(vectors)
+
+
+def setfit(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str]:
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    rows = [{"text": row["text"], "label": labels.index(row["labels"][0])} for row in labelled]
+    model = SetFitModel.from_pretrained(ENGLISH_EMBEDDINGS, labels=labels)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = TrainingArguments(
+            folder, num_iterations=SETFIT_PAIRS, seed=seed, save_strategy="no", report_to="none"
+        )
+        Trainer(model=model, args=settings, train_dataset=Dataset.from_list(rows)).train()
+    return model.predict([row["text"] for row in test])
+
+
+def plot(results: Path, output: Path) -> None:
+    from matplotlib.figure import Figure
+
+    scores = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for row in map(json.loads, results.read_text().splitlines()):
+        scores[row["set"]][row["system"]][row["k"]].append(row["score"])
+    figure = Figure(figsize=(4.2 * len(scores), 3.8), layout="constrained")
+    for axes, (name, systems) in zip(
+        figure.subplots(1, len(scores), squeeze=False)[0], scores.items(), strict=True
+    ):
+        ks = sorted({k for points in systems.values() for k in points})
+        for colour, system in enumerate(SYSTEMS):
+            if points := sorted(systems.get(system, {}).items()):
+                means = [statistics.mean(values) for _, values in points]
+                places = [ks.index(k) for k, _ in points]
+                axes.plot(places, means, "o-", color=f"C{colour}", label=SYSTEMS[system])
+        axes.set(title=name, xlabel="labels a class", ylabel="accuracy on test, %")
+        axes.set_xticks(range(len(ks)), [str(k or "names") for k in ks])
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize=8, loc="lower right")
+    figure.savefig(output, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Corpus.open)
-    parser.add_argument("--rows", type=int, default=20)
+    parser.add_argument("sets", nargs="*")
+    parser.add_argument("--k", type=int, nargs="+", default=[0, 5, 10, 20, 100])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["tmn", "minilm"])
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--output", type=Path, default=Path("curve.jsonl"))
     args = parser.parse_args()
-    rows = read_rows(getattr(args.corpus, args.split), spacy_tmn.ReadOptions()).rows
-    for variant in args.variants:
-        scores = []
-        for seed in args.seeds:
-            with tempfile.TemporaryDirectory() as name:
-                folder = Path(name)
-                write_files(args.corpus, folder, args.rows, seed)
-                model = spacy_tmn.train(
-                    folder / "train.jsonl",
-                    folder,
-                    dev=folder / "dev.jsonl",
-                    lang=args.corpus.lang,
-                    overrides=VARIANTS[variant],
-                    seed=seed,
-                )
-                pairs = zip(spacy.load(model).pipe(row.text for row in rows), rows, strict=True)
-                right = [doc._.predicted_labels == list(row.labels) for doc, row in pairs]
-                scores.append(round(100 * statistics.mean(right), 2))
-        print(f"{variant}: {statistics.mean(scores):.1f} {scores}", flush=True)
+    if args.plot:
+        return plot(args.plot, args.output)
+    warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
+    with share_encoders(), args.output.open("a") as file:
+        for name, k, system in itertools.product(args.sets, args.k, args.systems):
+            scores = [round(run(system, name, k, seed), 2) for seed in args.seeds]
+            for seed, value in zip(args.seeds, scores, strict=True):
+                row = {"set": name, "k": k, "system": system, "seed": seed, "score": value}
+                print(json.dumps(row), file=file, flush=True)
+            print(
+                f"{name}, {k} a class, {system}: {statistics.mean(scores):.1f} {scores}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,11 @@ from .training import batcher, logger, readers  # noqa: F401 (registers them)
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
     "HashtagRecipe": "data.hashtags",
+    "Prediction": "runtime.predictor",
+    "Predictor": "runtime.predictor",
+    "TMNClassifier": "api.estimator",
+    "export": "api.export",
+    "load": "api.load",
     "ReadOptions": "data.options",
     "TrainOptions": "training.options",
     "audit": "api.audit",

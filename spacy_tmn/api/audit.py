@@ -15,16 +15,17 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..evaluation.gold import TRUE_FROM, gold_array
 from ..explore.audit import out_of_fold, suspicion
-from ..explore.vectors import spelling_vectors, text_vectors
+from ..explore.vectors import text_vectors
 from ..runtime.decisions import top_label
+from ..teacher.lexical import LEXICAL_WEIGHT, lexical_vectors
+from .objects import Data, takes_objects
 
 _N_FOLDS = 10
-_SPELLING_WEIGHT = 0.6
-"""Beside meaning, spelling lets a code or a rare keyword decide a label."""
 
 
+@takes_objects("file")
 def audit(
-    file: str | Path,
+    file: Data,
     output: str | Path | None = None,
     *,
     lang: str = "en",
@@ -40,7 +41,7 @@ def audit(
         output: A .csv, .jsonl, .xlsx or .parquet file to write the rows to.
         lang: The texts' language, which chooses the encoder.
         multi_label: By default, whether any row has several labels.
-        teacher: A sentence encoder, "auto", or "none" to go by spelling with no download.
+        teacher: A sentence encoder, "auto", or "none" to go by words with no download.
         seed: For the folds.
         log: Called with messages.
     """
@@ -59,9 +60,9 @@ def audit(
     if log:
         log(str(data.summary))
 
-    vectors = spelling_vectors(texts)
+    vectors = lexical_vectors(texts)
     if teacher.lower() != "none":
-        vectors = np.hstack([text_vectors(texts, teacher, lang, log), _SPELLING_WEIGHT * vectors])
+        vectors = np.hstack([text_vectors(texts, teacher, lang, log), LEXICAL_WEIGHT * vectors])
     probs = out_of_fold(vectors, gold, folds, multi_label=multi_label)
     scores = suspicion(probs, gold, multi_label=multi_label)
     suggested = probs >= TRUE_FROM if multi_label else top_label(probs)

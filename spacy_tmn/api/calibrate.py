@@ -15,11 +15,13 @@ from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.saving import save_pipeline
 from ..training.calibration import calibrate_on
+from .objects import Data, takes_objects
 
 
+@takes_objects("dev")
 def calibrate(
     model: str | Path | Language,
-    dev: str | Path,
+    dev: Data,
     output: str | Path | None = None,
     *,
     precision: float | None = None,

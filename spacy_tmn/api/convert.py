@@ -20,17 +20,19 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.readers.table import Record, open_table
 from ..errors import TMNError, warn
 from .fetch import fetch, list_names
+from .objects import Data, takes_objects
 
 DEV_SIZE = 0.16
 TEST_SIZE = 0.2
 
 
+@takes_objects("source", "dev", "unlabelled")
 def convert(
-    source: str | Path,
+    source: Data,
     output_dir: str | Path,
     *,
-    dev: str | Path | None = None,
-    unlabelled: str | Path | None = None,
+    dev: Data = None,
+    unlabelled: Data = None,
     lang: str | None = None,
     multi_label: bool | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,

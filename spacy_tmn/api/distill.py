@@ -17,16 +17,18 @@ from ..training.fitting import fit_student
 from ..training.options import TrainOptions, takes_train_options
 from ..training.output import DATA, check_output_dir, publish
 from ..training.run import Trainer
+from .objects import Data, takes_objects
 from .train import prepare_corpus, score_topics_on, settle_options
 
 NOT_DISTILLED = ("lang", "teacher", "label_names", "ignore_labels", "folds")
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
 
 
+@takes_objects("source", "dev", "unlabelled")
 @takes_train_options(without=NOT_DISTILLED)
 def distill(
     teacher: str | Path | Language,
-    source: str | Path,
+    source: Data,
     output_dir: str | Path,
     *,
     augment: int = 4,

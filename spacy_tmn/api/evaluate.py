@@ -22,17 +22,19 @@ from ..model.tokens import read_words
 from ..pipeline.classify import make_docs
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
+from .objects import Data, takes_objects
 
 MAX_REFERENCE_TEXTS = 25_000
 """gensim counts in pure Python, so a larger reference is sampled."""
 
 
+@takes_objects("file", "reference")
 def evaluate(
     model: str | Path | Language,
-    file: str | Path,
+    file: Data,
     *,
     output: str | Path | None = None,
-    reference: str | Path | None = None,
+    reference: Data = None,
     against: str | Path | Language | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> dict[str, Any]:

@@ -15,11 +15,13 @@ from ..batch.ray_data import annotate_on_ray
 from ..batch.tables import OutputFormat, choose_format
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
+from .objects import Data, takes_objects
 
 
+@takes_objects("source")
 def predict(
     model: str | Path | Language,
-    source: str | Path,
+    source: Data,
     output: str | Path | None = None,
     *,
     output_format: OutputFormat | None = None,

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,21 @@ from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.teaching import count_affordable
 from ..runtime.fingerprints import text_hash
+from .objects import Data, as_file, takes_objects
 
 _MAX_LABELLED = 5000
 """How many labelled texts the candidates are compared with, to find near-duplicates."""
 
 
+@takes_objects("file", "label_names")
 def suggest(
-    file: str | Path,
+    file: Data,
     output: str | Path | None = None,
     *,
     n: int = 100,
     model: str | Path | Language | None = None,
-    labelled: Sequence[str | Path] = (),
-    label_names: str | Path | None = None,
+    labelled: Sequence[Data] = (),
+    label_names: Data = None,
     lang: str | None = None,
     teacher: str = "auto",
     seed: int = 0,
@@ -50,12 +53,12 @@ def suggest(
         labelled: Earlier sheets, whose labelled texts are skipped as the model's own are.
         label_names: A file of labels for the drop-down list, besides those already in use.
         lang: The texts' language, by default the model's or English.
-        teacher: A sentence encoder, "auto", or "none" to go by spelling with no download.
+        teacher: A sentence encoder, "auto", or "none" to go by words with no download.
         seed: For all random choices.
         log: Called with messages.
     """
     kind = choose_format(Path(output or ""))
-    check_output(output, file, label_names, *labelled)
+    check_output(output, file, label_names, *(p for p in labelled if isinstance(p, str | Path)))
     if n < 1:
         raise TMNError(f"--n must be 1 or more, not {n}.")
     nlp = None if model is None else load_pipeline(model)
@@ -63,7 +66,9 @@ def suggest(
     if log:
         log(str(data.summary))
     known = [row for row in data.rows if row.cats]
-    known += [row for path in labelled for row in read_rows(path).rows if row.cats]
+    with ExitStack() as stack:
+        sheets = [read_rows(as_file(sheet, "sheet", stack)) for sheet in labelled]
+    known += [row for sheet in sheets for row in sheet.rows if row.cats]
     candidates, done = _sort_out(data, known, nlp)
     if not candidates:
         raise TMNError(f"{data.summary.name}: there is no unlabelled text to suggest.")

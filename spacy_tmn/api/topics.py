@@ -20,11 +20,13 @@ from ..pipeline.classify import classify_texts
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.saving import save_pipeline
+from .objects import Data, takes_objects
 
 
+@takes_objects("texts")
 def describe_topics(
     model: str | Path | Language,
-    texts: str | Path | None = None,
+    texts: Data = None,
     *,
     output: str | Path | None = None,
     label_names_output: str | Path | None = None,

@@ -29,11 +29,13 @@ from ..training.readers import MAX_UNLABELLED
 from ..training.run import Trainer
 from .convert import convert
 from .evaluate import MAX_REFERENCE_TEXTS, score_topics
+from .objects import Data, takes_objects
 
 
+@takes_objects("source", "dev", "unlabelled", "label_names")
 @takes_train_options()
 def train(
-    source: str | Path,
+    source: Data,
     output_dir: str | Path,
     *,
     options: ReadOptions = DEFAULT_OPTIONS,

@@ -27,6 +27,7 @@ from ..explore.periods import (
 from ..explore.vectors import content_words, teacher_of, text_vectors
 from ..pipeline.loading import load_pipeline
 from ..report.trends import render_trends
+from .objects import Data, takes_objects
 
 _LEAST_RECENT_SHARE = 0.1
 """Periods are added to the latest until they hold this share of the texts."""
@@ -45,12 +46,13 @@ class _Timeline:
     rates: dict[str, float]
 
 
+@takes_objects("file", "baseline")
 def trends(
     model: str | Path | Language,
-    file: str | Path,
+    file: Data,
     output: str | Path | None = None,
     *,
-    baseline: str | Path | None = None,
+    baseline: Data = None,
     date_column: str | None = None,
     date_order: DateOrder | None = None,
     period: Period | None = None,
@@ -66,7 +68,7 @@ def trends(
         date_column: Or the column of dates, whose latest period is compared with those before.
         date_order: Whether 01/02/2024 has the day first, if no other date shows it.
         period: By default, the shortest that gives up to 24 periods.
-        teacher: The sentence encoder that groups texts, "auto", or "none" to go by spelling.
+        teacher: The sentence encoder that groups texts, "auto", or "none" to go by words.
         log: Called with messages.
     """
     if (baseline is None) == (date_column is None):
@@ -151,7 +153,7 @@ def _find_groups(
         np.array([values[name] for name in names])
         for values in ({name: c[TOTAL] for name, c in timeline.counts.items()}, timeline.rates)
     )
-    vectors, words = text_vectors(texts, teacher, nlp.lang, log), content_words(nlp, texts)
+    vectors, words = text_vectors(texts, teacher, str(nlp.lang), log), content_words(nlp, texts)
     groups, rows = [], np.arange(len(texts))
     for start in starts:
         new_share = (sizes * rates)[start:].sum() / (sizes * rates).sum()

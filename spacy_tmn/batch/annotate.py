@@ -1,29 +1,22 @@
 """The work of one `predict` process: from a batch of rows to the same rows with our columns."""
 
-import base64
-import datetime
-import json
-import math
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc
 
 from ..data.hashtags import HashtagRecipe, tags_of
-from ..pipeline.classify import make_docs
 from ..pipeline.component import TopicMemoryCategorizer, find_component
-from ..pipeline.extensions import register_extensions
 from ..pipeline.loading import device_of, load_on_device
+from ..pipeline.predictor import make_predictor
 from .inputs import Batch
+from .tables import make_way, to_json
 
-_NAMES = ("labels", "confidence", "topic", "topic_name", "cats")
 _DIGITS = 6
-_WARM_UP_CHARS = 300_000
-"""spaCy's tokenizer caches nothing inside a memory zone, so this much is read outside one."""
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 @dataclass(frozen=True)
@@ -54,87 +47,78 @@ class Annotator:
         self._device = (model, nlp, gpu_id)
         self._hashtags, self._tags = hashtags, tags_of(find_component(nlp).labels)
         # Of components that share a prefix, the last one's extensions are what a Doc holds.
-        self._labels = {
-            pipe.extension_prefix: pipe.labels
-            for _, pipe in nlp.pipeline
-            if isinstance(pipe, TopicMemoryCategorizer)
-        }
-        self._names = {p: [f"{p}predicted_{name}" for name in _NAMES] for p in self._labels}
-        self._taken = set(self.flat_columns()).union(*self._names.values())
-        self._n_chars = 0
+        tmns = (pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer))
+        self._parts = [_Columns(nlp, tmn) for tmn in {t.extension_prefix: t for t in tmns}.values()]
+        self._taken = set(self.flat_columns()).union(*(part.names for part in self._parts))
 
     def flat_columns(self) -> dict[str, tuple[str, str | None]]:
         """Our columns in a table, each with its key in a row and, in the cats, its label."""
         columns: dict[str, tuple[str, str | None]] = {}
-        for prefix, (*names, cats) in self._names.items():
+        for part in self._parts:
+            *names, cats = part.names
             columns |= {name: (name, None) for name in names}
-            columns |= {f"{cats}.{label}": (cats, label) for label in self._labels[prefix]}
+            columns |= {f"{cats}.{label}": (cats, label) for label in part.tmn.labels}
         return columns
 
     def __call__(self, batch: Batch) -> Chunk:
-        for prefix in self._labels:
-            register_extensions(prefix)  # A pipeline that was unpickled has not done so.
-        self._n_chars += sum(map(len, batch.texts))
-        texts = batch.texts
+        texts, rows = batch.texts, batch.rows
         if self._hashtags is not None:
             texts = [self._hashtags.extract(text, self._tags)[0] for text in texts]
-        zone = self.nlp.memory_zone() if self._n_chars > _WARM_UP_CHARS else nullcontext()
         # Thinc's device holds for one thread, and Ray calls this in another than the constructor.
-        with device_of(*self._device), zone:
-            docs = self.nlp.pipe(make_docs(self.nlp, texts), batch_size=max(len(batch.texts), 1))
-            predictions = [self._describe(doc) for doc in docs]
-        columns = self._make_way(dict.fromkeys(batch.columns))
-        lines = []
-        for fields, prediction in zip(batch.rows, predictions, strict=True):
-            row = self._make_way(fields)
-            columns |= row
-            lines.append(_to_json(row | prediction) + "\n")
+        with device_of(*self._device):
+            ours = map(", ".join, zip(*(part(texts) for part in self._parts), strict=True))
+        if not self._taken.isdisjoint(set().union(*rows)):
+            rows = [make_way(fields, self._taken) for fields in rows]
+        columns = make_way(dict.fromkeys(batch.columns), self._taken)
+        columns |= dict.fromkeys(key for row in rows for key in row)
+        starts = (f"{to_json(row)[:-1]}, " if row else "{" for row in rows)
+        lines = [f"{start}{end}}}\n" for start, end in zip(starts, ours, strict=True)]
         # Half of an emoji, which JSON can hold and UTF-8 cannot, turns back into its escape.
         jsonl = "".join(lines).encode("utf-8", "backslashreplace")
         return Chunk(jsonl, len(lines), batch.n_cut, list(columns), list(batch.notes))
 
-    def _describe(self, doc: Doc) -> dict[str, Any]:
-        prediction: dict[str, Any] = {}
-        extensions, scores = doc._, doc.cats
-        for prefix, labels in self._labels.items():
-            cats = {label: round(scores[label], _DIGITS) for label in labels}
-            leading = extensions.get(f"{prefix}topic_words")
-            topic = (leading[0]["topic"], leading[0]["name"]) if leading else (None, None)
-            values = (extensions.get(f"{prefix}predicted_labels"), max(cats.values()), *topic, cats)
-            prediction.update(zip(self._names[prefix], values, strict=True))
-        return prediction
 
-    def _make_way(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Rename the input's columns that clash, so that ours mean the same in every row."""
-        if self._taken.isdisjoint(fields):
-            return fields
-        renamed: dict[str, Any] = {}
-        for key, value in fields.items():
-            name = key
-            if key in self._taken:
-                while name in fields or name in self._taken:
-                    name = f"input_{name}"
-            renamed[name] = value
-        return renamed
+class _Columns:
+    """One component's columns as JSON. A template is several times as fast as `json.dumps`."""
+
+    def __init__(self, nlp: Language, tmn: TopicMemoryCategorizer) -> None:
+        self.nlp, self.tmn = nlp, tmn
+        names = ("labels", "confidence", "novelty", "topic", "topic_name", "cats")
+        self.names = [f"{tmn.extension_prefix}predicted_{name}" for name in names]
+
+    @cached_property
+    def _prepared(self) -> tuple[Any, str, list[str]]:
+        """The predictor, the template of a row, and each topic's part of it. Then no topic's."""
+        labels, confidence, novelty, topic, name, cats = map(_key, self.names)
+        scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
+        template = f"{labels}%s, {confidence}%s, {novelty}%s, %s, {cats}{{{scores}}}"
+        pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
+        topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
+        return make_predictor(self.nlp, self.tmn), template, topics
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        predictor, template, topics = self._prepared
+        found, nulls = predictor.predict(texts), ["null"] * len(texts)
+        probs, decisions = (
+            found.probabilities.round(_DIGITS),
+            list(map(tuple, found.predicted_labels)),
+        )
+        columns = (
+            map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
+            probs.max(1).tolist() if found.labels else nulls,
+            nulls if found.novelty is None else found.novelty.round(_DIGITS).tolist(),
+            map(
+                topics.__getitem__,
+                np.where(found.has_topic_words, found.topics.argmax(1), -1).tolist(),
+            ),
+            *probs.T.tolist(),
+        )
+        return list(map(template.__mod__, zip(*columns, strict=True)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
 
-def _to_json(row: dict[str, Any]) -> str:
-    try:
-        return _ENCODER.encode(row)
-    except (TypeError, ValueError):
-        return _ENCODER.encode(_plain(row))
-
-
-def _plain(value: Any) -> Any:
-    """A value from Parquet, or from lenient JSON, in the types of strict JSON."""
-    if isinstance(value, dict):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return value if isinstance(value, str | int | float | None) else str(value)
+def _key(name: str) -> str:
+    """A key of JSON, fit for a % template."""
+    return to_json(name).replace("%", "%%") + ": "

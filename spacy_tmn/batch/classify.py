@@ -8,6 +8,7 @@ import numpy as np
 from spacy.language import Language
 
 from ..data.corpus.rows import Dataset, read_rows
+from ..data.corpus.store import Row
 from ..data.corpus.summary import BLANK, abridge
 from ..data.hashtags import tags_of
 from ..data.options import ReadOptions
@@ -19,18 +20,32 @@ from ..pipeline.component import find_component
 
 
 def classify_file(
-    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool = True
+    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None = True
 ) -> Predictions:
-    """Classify a file's texts. A label of the file that the model lacks is always missed."""
-    return classify_dataset(
-        nlp,
-        read_for(nlp, file, options, require_labels=require_labels),
-        require_labels=require_labels,
-    )
+    """Classify a file's texts. A label of the file that the model lacks is always missed.
+
+    With `require_labels=None`, the file's labels are checked if it has any.
+    """
+    data = read_for(nlp, file, options, require_labels=require_labels)
+    if require_labels is None:
+        known = find_component(nlp).labels
+        require_labels = bool(known and data.labels)
+        if (
+            require_labels
+            and not options.label_column
+            and set(known).isdisjoint(data.respelled(known).labels)
+        ):
+            name, labels = data.summary.name, abridge(data.labels)
+            warn(f"{name}: {labels} are not the model's labels, so it is read as unlabelled.")
+            data, require_labels = (
+                replace(data, rows=[Row(row.text, {}) for row in data.rows], labels=[]),
+                False,
+            )
+    return classify_dataset(nlp, data, require_labels=require_labels)
 
 
 def read_for(
-    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool
+    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None
 ) -> Dataset:
     """Read a file as a model's training data was read, with an account of any rows left out."""
     tmn = find_component(nlp)
@@ -39,7 +54,8 @@ def read_for(
     data = read_rows(
         file,
         options,
-        require_labels=require_labels,
+        require_labels=bool(require_labels),
+        guess_labels=require_labels is None and bool(tmn.labels),
         hashtags=tags_of(tmn.labels),
         several_hashtags=tmn.multi_label,
     )

@@ -1,5 +1,6 @@
 """What `predict` reads: a file, standard input or a folder, in batches of bounded size."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +37,7 @@ def list_files(source: str | Path) -> list[str]:
     """The source itself, or the tables anywhere under a folder, in the order of their paths."""
     folder = Path(source)
     if str(source) == "-" or not folder.is_dir() or Corpus.is_corpus(folder):
-        return [str(source)]
+        return [os.fspath(source)]
     files: list[str] = []
     others: list[str] = []
     for path in sorted(folder.rglob("*")):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from spacy.language import Language
 
 from ..data.corpus.summary import abridge
@@ -18,9 +17,10 @@ from ..data.readers.table import Record, open_table
 from ..errors import TMNError, warn
 from ..evaluation.topics import merge_topics, merged_weights
 from ..explore.periods import TOTAL, Counts
-from ..pipeline.classify import classify_texts
 from ..pipeline.component import find_component
+from ..pipeline.predictor import make_predictor
 from ..runtime.decisions import NOVEL_FROM
+from ..runtime.predictor import Predictor
 from .inputs import batched_records
 
 UNFAMILIAR_FROM = 0.7
@@ -61,6 +61,7 @@ def read_traffic(
 ) -> Traffic:
     tmn = find_component(nlp)
     topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
+    predictor = make_predictor(nlp)
     traffic, undated = Traffic(), Counter[str]()
     with open_table(file, options, labelled=False) as table:
         column = table.find(dates.column, "--date-column") if dates else ""
@@ -73,7 +74,7 @@ def read_traffic(
                 else:
                     keyed.append((key, record))
             if keyed:
-                _count(nlp, topics, keyed, traffic)
+                _count(predictor, topics, keyed, traffic)
         if undated:
             lines = abridge(undated)
             warn(f"{table.name}: left out {undated.total():,} row(s) with no date (line {lines}).")
@@ -83,23 +84,22 @@ def read_traffic(
 
 
 def _count(
-    nlp: Language,
+    predictor: Predictor,
     topics: list[dict[str, Any]],
     keyed: list[tuple[Hashable, Record]],
     traffic: Traffic,
 ) -> None:
-    found = classify_texts(nlp, [record.text[: nlp.max_length] for _, record in keyed])
+    found = predictor.predict([record.text for _, record in keyed])
     leading = merged_weights(topics, found.topics).argmax(1).tolist()
     for row, (key, record) in enumerate(keyed):
-        counts, novelty = traffic.counts[key], found.novelty[row]
-        given = np.flatnonzero(found.given[row]).tolist()
+        counts, given = traffic.counts[key], found.predicted_labels[row]
         counts[TOTAL] += 1
-        counts.update(("labels", found.labels[column]) for column in given)
+        counts.update(("labels", label) for label in given)
         if found.has_topic_words[row]:
             counts["topics", topics[leading[row]]["name"]] += 1
         if found.labels:
             counts["abstention", "no label"] += not given
-        if not np.isnan(novelty):
-            counts["novelty", "novel"] += int(novelty > NOVEL_FROM)
-        if not novelty <= UNFAMILIAR_FROM:
+        if found.novelty is not None:
+            counts["novelty", "novel"] += int(found.novelty[row] > NOVEL_FROM)
+        if found.novelty is None or found.novelty[row] > UNFAMILIAR_FROM:
             traffic.offer(key, record.text)

@@ -19,6 +19,7 @@ _COMMANDS: list[str] = [
     "report",
     "trends",
     "predict",
+    "export",
     "compare",
     "speed",
 ]

@@ -15,7 +15,7 @@ from .options import reads_table
 @reads_table
 def report_command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Labelled texts, or - for stdin.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Texts, labelled or not.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
     ] = Path("report.html"),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..compare.speed import measure_speed
+from ..compare.speed import N_TEXTS, measure_speed
 from ..compare.tables import speed_table
 from ..compare.timing import NAMES
 from ..data.options import ReadOptions
@@ -25,7 +25,7 @@ def speed_command(
     systems: Annotated[
         str, typer.Option(metavar="NAMES", help="What to time, with commas between.")
     ] = ",".join(NAMES),
-    n_texts: Annotated[int, typer.Option(metavar="N", min=1, help="The most to time.")] = 5000,
+    n_texts: Annotated[int, typer.Option(metavar="N", min=1, help="The most to time.")] = N_TEXTS,
     batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Texts a call.")] = 1000,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Rounds of turns.")] = 5,
     output: Annotated[

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.convert import TEST_SIZE
+from ..api.objects import Data, takes_objects
 from ..api.train import prepare_corpus
 from ..atomic import atomic_file, check_output, scratch_dir
 from ..data.corpus.folder import Corpus
@@ -35,9 +36,10 @@ NOT_COMPARED = (
 """The options that each system sets for itself."""
 
 
+@takes_objects("source", "dev", "unlabelled")
 @takes_train_options(without=NOT_COMPARED)
 def compare_systems(
-    source: str | Path,
+    source: Data,
     output_dir: str | Path,
     *,
     systems: str | Iterable[str] = "default",

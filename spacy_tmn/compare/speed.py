@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ..api.objects import Data, takes_objects
 from ..atomic import atomic_file, check_output
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
@@ -17,13 +18,17 @@ from .systems import split_names
 from .task import Task
 from .timing import NAMES, prepare, time_systems
 
+N_TEXTS = 20_000
+"""Enough that their words overflow the cache of spaCy's tokenizer, as real traffic does."""
 
+
+@takes_objects("source")
 def measure_speed(
     model: str | Path,
-    source: str | Path,
+    source: Data,
     *,
     systems: str | Iterable[str] = NAMES,
-    n_texts: int = 5000,
+    n_texts: int = N_TEXTS,
     batch_size: int = 1000,
     repeats: int = 5,
     output: str | Path | None = None,
@@ -76,7 +81,7 @@ def measure_speed(
 
 def _unseen_texts(task: Task) -> list[str]:
     seen = set(task.train.texts)
-    held_out = task.dev.texts + (task.test.texts if task.corpus.n_test else [])
+    held_out = (task.test.texts if task.corpus.n_test else []) + task.dev.texts
     texts = [text for text in dict.fromkeys(held_out) if text not in seen]
     if not texts:
         raise TMNError("Every text is also in the train split. Give a file with more texts.")

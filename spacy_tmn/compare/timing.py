@@ -15,13 +15,16 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from ..api.load import load
 from ..pipeline.loading import load_pipeline
+from ..runtime.predictor import Predictor
 from .baselines.pipelines import Pipeline
-from .classifier import Classifier
+from .classifier import Classifier, Scores
 from .systems import REFERENCE, SYSTEMS
 from .task import Task
 
-NAMES = ("tokenizer", "spacy-bow", "svm-tfidf", "fasttext", "minilm", REFERENCE)
+PREDICTOR = "tmn-predictor"
+NAMES = ("tokenizer", "spacy-bow", "svm-tfidf", "fasttext", "minilm", REFERENCE, PREDICTOR)
 _FEW_TEXTS = 200
 """For MiniLM, which is about a hundred times slower than the others."""
 _N_CALLS = 100
@@ -36,10 +39,20 @@ class SavedSystem:
     most_texts: int | None = None
 
 
+@dataclass
+class _Strings(Classifier):
+    predictor: Predictor
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        return self.predictor.predict(texts).probabilities
+
+
 def prepare(name: str, task: Task, model: Path) -> SavedSystem:
     """Train and save a peer. Ours is the `model` as it stands."""
     if name == REFERENCE:
         return SavedSystem(lambda: Pipeline(load_pipeline(model), []), model)
+    if name == PREDICTOR:
+        return SavedSystem(lambda: _Strings(load(model)), model)
     folder = task.scratch / name
     folder.mkdir()
     if name == "tokenizer":

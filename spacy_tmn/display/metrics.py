@@ -91,7 +91,7 @@ def topic_lines(quality: dict[str, Any]) -> list[Line]:
     if quality["n_missing_words"]:
         note += f", which lack {quality['n_missing_words']} of {quality['n_top_words']} top words"
     if quality["n_missing_words"] > _MANY_MISSING * quality["n_top_words"]:
-        note += ": too few texts to judge by (see --reference)"
+        note += ": too few texts to judge by"
     return [
         ("Topic NPMI", f"{quality['npmi']:.3f}", note),
         ("Topic diversity", f"{quality['diversity']:.2f}", "share of top words that are distinct"),

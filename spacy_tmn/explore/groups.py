@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def _grow(vectors: Floats, is_new: Mask, core: Ints, new_share: float, odds: flo
     """The texts around a core, as far as new ones are likelier there than chance."""
     order = np.argsort(-vectors @ vectors[core[is_new[core]]].mean(0))
     inside = odds / (1 + odds)
-    evidence = np.where(
+    evidence: Any = np.where(
         is_new[order], np.log(inside / new_share), np.log((1 - inside) / (1 - new_share))
     )
     return order[: max(evidence.cumsum().argmax() + 1, len(core))]

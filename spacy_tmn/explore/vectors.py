@@ -2,48 +2,28 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 from spacy.language import Language
 
 from ..model.forward import get_shim
-from ..model.sentence_encoder import CachedEncoder
+from ..model.sentence_encoder import cached_encoder, share_encoders
 from ..model.tokens import read_words, stop_words_of
 from ..pipeline.classify import make_docs
 from ..pipeline.component import find_component
 from ..pipeline.embeddings import default_encoder, find_teacher
+from ..teacher.lexical import lexical_vectors
 from ..vocab.vectors import Floats, PieceVectors, unit
 from ..vocab.vocabulary import is_content_word
-
-_N_GRAMS = (2, 5)
-_MAX_GRAMS = 50_000
-_WIDTH = 200
 
 
 def text_vectors(
     texts: Sequence[str], teacher: str, lang: str, log: Callable[[str], None] | None = None
 ) -> Floats:
-    """Centred unit vectors. `teacher` is an encoder's name, "auto", or "none" for spelling."""
+    """Centred unit vectors. `teacher` is an encoder's name, "auto", or "none" for words alone."""
     if teacher.lower() == "none":
-        return spelling_vectors(texts)
-    vectors = CachedEncoder(default_encoder(teacher, lang), log)(texts)
+        return lexical_vectors(texts)
+    with share_encoders(log):
+        vectors = cached_encoder(default_encoder(teacher, lang))(texts)
     return unit(vectors - vectors.mean(0))
-
-
-def spelling_vectors(texts: Sequence[str]) -> Floats:
-    """The main directions of the TF-IDF of character n-grams, which suit any script."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.utils.extmath import randomized_svd
-
-    counter = TfidfVectorizer(
-        analyzer="char_wb",
-        ngram_range=_N_GRAMS,
-        max_features=_MAX_GRAMS,
-        sublinear_tf=True,
-        dtype=np.float32,
-    )
-    counts = counter.fit_transform(texts)
-    left, values, _ = randomized_svd(counts, min(_WIDTH, *counts.shape), n_iter=2, random_state=0)
-    return unit(left * values - (left * values).mean(0))
 
 
 def teacher_of(nlp: Language | None, teacher: str) -> str:

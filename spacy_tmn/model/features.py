@@ -14,10 +14,10 @@ from spacy.tokens import Doc
 from torch import Tensor
 
 from ..nn.batch import Bags, Sequences
+from ..runtime.tokens import Tokenizer, clean_doc
 from ..vocab.lexicon import Lexicon
 from ..vocab.vectors import Ints, starts_of
 from .device import to_device
-from .tokens import Tokenizer, clean_doc
 
 _WORTH_A_GROUP = 1000
 """Running the network once more costs about as much as this many tokens of padding."""
@@ -54,6 +54,7 @@ class WordCache:
         self.vectors = np.zeros((n_rows, lexicon.width), dtype=np.float32)
         self.word_ids = np.zeros((n_rows, lexicon.n_ids), dtype=np.int64)
         self.topic_ids = np.full(n_rows, -1, dtype=np.int64)
+        self.novelties = np.zeros((n_rows, 2), dtype=np.float32)
         self._word_rows: dict[str, int] = {}
         self._on_device: Tensor | None = None
         self._n_uploaded = 0
@@ -65,11 +66,10 @@ class WordCache:
         words = list(map(lexicon.spell, tokens))
         new = [word for word in dict.fromkeys(words) if word not in self._word_rows]
         rows = np.arange(len(new)) + len(self._word_rows) + 1
-        self.vectors[rows] = vectors = lexicon.embed(new) * lexicon.weights(new)[:, None]
-        self.word_ids[rows] = word_ids = lexicon.word_ids(new)
-        self.topic_ids[rows] = topic_ids = lexicon.topic_ids(new)
-        known = vectors.any(1) | word_ids.any(1) | (topic_ids >= 0)
-        self._word_rows.update(zip(new, (rows * known).tolist(), strict=True))
+        inputs = lexicon.read(new)
+        self.vectors[rows], self.word_ids[rows] = inputs.vectors, inputs.word_ids
+        self.topic_ids[rows], self.novelties[rows] = inputs.topic_ids, inputs.novelties
+        self._word_rows.update(zip(new, (rows * inputs.is_known).tolist(), strict=True))
         self.unclean.update(compress(keys, map(lexicon.normalizer.needs_cleaning, tokens)))
         self.rows.update(zip(keys, map(self._word_rows.__getitem__, words), strict=True))
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from ..errors import TMNError
 from ..nn.network import TopicMemoryNetwork
 from ..nn.topics import Topics
-from ..runtime.decisions import Outputs, familiarity
+from ..runtime.decisions import Outputs
 from ..vocab.vectors import Ints
-from .device import to_device, to_host
+from .device import to_device
 from .features import TokenBatch
 from .shim import NetworkShim
 
@@ -116,22 +116,14 @@ def read_context(
 
 def _predict(model: TMNModel, docs: Sequence[Doc]) -> Outputs:
     shim = get_shim(model)
-    texts = shim.featurizer(docs)
-    context, _ = read_context(model, docs, is_train=False)
-    predictor = shim.predictor
-    if predictor.use_table:
-        logits, topics = predictor.look_up(texts)
+    if engine := shim.engine:
+        outputs = engine.classify_docs(docs)
     else:
-        logits, topics = to_host(*predictor.run(texts, context))
-    if head := shim.sentence_head:
-        of_probe, of_vote = head([doc.text for doc in docs])
-        logits = head.weights[0] * logits + of_probe + of_vote
-    return Outputs(
-        logits,
-        topics,
-        texts.lengths > 0,
-        texts.count(texts.topic_ids >= 0) > 0,
-        familiarity(logits, texts.lengths, multi_label=model.attrs["multi_label"]),
+        outputs = shim.runner(shim.featurizer(docs), read_context(model, docs, is_train=False)[0])
+    return (
+        shim.sentence_head.add_to(outputs, [doc.text for doc in docs])
+        if shim.sentence_head
+        else outputs
     )
 
 

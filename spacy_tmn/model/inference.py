@@ -1,43 +1,38 @@
-"""Logits and mixtures from a network whose weights stand still."""
+"""Outputs from the PyTorch network itself: on a GPU, or where `runtime/` cannot stand in."""
 
-import threading
-
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..nn.network import TopicMemoryNetwork
-from ..vocab.vectors import Floats
-from .device import to_device
+from ..runtime.decisions import Outputs, familiarity
+from .device import to_device, to_host
 from .features import TokenBatch
-from .word_table import WordTable, can_tabulate
 
 _GROUP_TOKENS = 8192
 """Texts are padded in groups of this many tokens, so that a long one pads no others."""
 
 
-class Predictor:
+class NetworkRunner:
     """Keeps what it has worked out from the weights, so drop it when they change."""
 
-    def __init__(self, network: TopicMemoryNetwork, *, use_table: bool) -> None:
+    def __init__(self, network: TopicMemoryNetwork, *, multi_label: bool) -> None:
         self.network = network
-        self.use_table = use_table and can_tabulate(network)
+        self.multi_label = multi_label
         with torch.no_grad():
             self._topics = network.topics.describe()
-        self._table: WordTable | None = None
-        self._lock = threading.Lock()
 
-    def look_up(self, texts: TokenBatch) -> tuple[Floats, Floats]:
-        """The (texts, labels) logits and (texts, topics) mixtures, from the word table."""
-        with self._lock:
-            if self._table is None or self._table.cache is not texts.cache:
-                self._table = WordTable(self.network, self._topics, texts.cache)
-            table = self._table
-            table.fill(texts.rows)
-        return table(texts)
+    def __call__(self, texts: TokenBatch, context: Tensor | None) -> Outputs:
+        logits, topics = to_host(*self.run(texts, context))
+        owners, novelties = np.arange(len(texts)).repeat(texts.lengths), texts.cache.novelties
+        familiar = familiarity(logits, owners, novelties[texts.rows], multi_label=self.multi_label)
+        return Outputs(
+            logits, topics, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0, familiar
+        )
 
     @torch.no_grad()
     def run(self, texts: TokenBatch, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The same from the network itself, on its device."""
+        """The (texts, labels) logits and (texts, topics) mixtures, on the network's device."""
         network, device = self.network.eval(), self.network.device
         mixture = network.topics.mixture(texts.bags(device))
         logits = mixture.new_empty(len(texts), network.sizes.n_labels)

@@ -3,12 +3,13 @@
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
+from ..runtime.decisions import Outputs
 from ..runtime.files import Files, read_file, read_folder, write_folder
 from ..teacher.graph import nearest
 from ..teacher.probe import Probe
@@ -17,6 +18,8 @@ from .sentence_encoder import SentenceEncoder, shared_encoder
 
 HEAD_FILE = "sentence_head.safetensors"
 _ENCODER_FOLDER = "encoder/"
+_NETWORK_FAMILIARITY = 0.5
+"""How much the network's familiarity counts beside the probe's top logit."""
 _VOTE_SHARPNESS = 15.0
 """A neighbour's weight is the exponential of this times its cosine."""
 _VOTE_SMOOTHING = 0.02
@@ -65,11 +68,22 @@ class SentenceHead:
         self._encoder: SentenceEncoder | None = None
         self._lock = threading.Lock()
 
-    def __call__(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
-        """The probe's and the vote's weighted terms of the (texts, labels) logits."""
+    def encode(self, texts: Sequence[str]) -> Floats:
         with self._lock:  # A fast tokenizer cannot be shared between threads.
-            vectors = self._get_encoder()(texts)
+            return self._get_encoder()(texts)
+
+    def score(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """The probe's and the vote's weighted terms of the (texts, labels) logits."""
         return self.weights[1] * self.probe(vectors), self.weights[2] * self._vote(vectors)
+
+    def add_to(self, outputs: Outputs, texts: Sequence[str]) -> Outputs:
+        """The network's `outputs` for these texts, with the encoder's part."""
+        of_probe, of_vote = self.score(vectors := self.encode(texts))
+        logits = self.weights[0] * outputs.logits + of_probe + of_vote
+        plain = replace(self.probe, floor=-np.inf)(vectors)
+        top = plain.max(1) - (0 if self.multi_label else plain.mean(1))
+        familiarity = _NETWORK_FAMILIARITY * outputs.familiarity + top
+        return replace(outputs, logits=logits, familiarity=familiarity)
 
     def _vote(self, vectors: Floats) -> Floats:
         votes = self._saved["votes"]
@@ -101,10 +115,11 @@ class SentenceHead:
     def from_files(cls, spec: SentenceSpec, files: Files) -> "SentenceHead":
         arrays = read_file(files, HEAD_FILE, safetensors.numpy.load)
         names = [name for name in files if name.startswith(_ENCODER_FOLDER)]
+        centre, weights, bias, floor = (arrays[f"probe.{part.name}"] for part in fields(Probe))
         return cls(
             spec,
             {name.removeprefix(_ENCODER_FOLDER): files[name] for name in names},
-            Probe(*(arrays[f"probe.{name}"] for name in ("centre", "weights", "bias"))),
+            Probe(centre, weights, bias, floor.item()),
             arrays["vectors"],
             arrays["votes"],
             arrays["weights"],

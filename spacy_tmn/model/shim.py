@@ -10,16 +10,18 @@ import torch
 from thinc.api import Optimizer, Shim
 
 from ..errors import TMNError
+from ..nn.folding import can_fold, fold
 from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.optimizer import NetworkOptimizer
+from ..runtime.engine import Engine
 from ..runtime.files import Files
+from ..runtime.tokens import Tokenizer
 from ..vocab.lexicon import Lexicon
 from .device import current_device
 from .features import Featurizer
-from .inference import Predictor
+from .inference import NetworkRunner
 from .sentence_head import SentenceHead, SentenceSpec
-from .storage import load_model, save_model
-from .tokens import Tokenizer
+from .storage import LARGE_TENSOR, load_model, save_model
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class NetworkShim(Shim):
 
     Attributes:
         tokenizer: The pipeline's, for texts that are tokenized again without their HTML.
+        multi_label: The component's.
         sentence_head: That encoder with its trained layers.
     """
 
@@ -53,16 +56,18 @@ class NetworkShim(Shim):
         self.options = options
         self.sentence_spec = sentence_spec
         self.sentence_head: SentenceHead | None = None
+        self.multi_label = False
         self.tokenizer: Tokenizer | None = None
         self._lexicon: Lexicon | None = None
         self._featurizer: Featurizer | None = None
-        self._predictor: Predictor | None = None
+        self._runner: NetworkRunner | None = None
+        self._engine: Engine | None = None
 
     def install(self, network: TopicMemoryNetwork, lexicon: Lexicon) -> None:
         _keep_forks_from_hanging()
         self._model = network.to(current_device()).eval()
         self._lexicon = lexicon
-        self._optimizer = self._featurizer = self._predictor = None
+        self._optimizer = self._featurizer = self._runner = self._engine = None
 
     @property
     def is_ready(self) -> bool:
@@ -87,11 +92,39 @@ class NetworkShim(Shim):
         return self._featurizer
 
     @property
-    def predictor(self) -> Predictor:
-        """A new object whenever the weights have changed."""
-        if self._predictor is None:
-            self._predictor = Predictor(self.network, use_table=self.options.use_table)
-        return self._predictor
+    def runner(self) -> NetworkRunner:
+        """A new object whenever the weights have changed, as `engine` is."""
+        if self._runner is None:
+            self._runner = NetworkRunner(self.network, multi_label=self.multi_label)
+        return self._runner
+
+    @property
+    def engine(self) -> Engine | None:
+        """The network in NumPy, if it can be tabulated and is on the CPU."""
+        if self._engine is None:
+            self._engine = self.make_engine()
+        return self._engine
+
+    def make_engine(self) -> Engine | None:
+        network = self.network
+        if not (self.options.use_table and network.device.type == "cpu" and can_fold(network)):
+            return None
+        size = self.options.table_size
+        return Engine(
+            fold(network),
+            self.lexicon,
+            self.tokenizer,
+            table_size=size,
+            multi_label=self.multi_label,
+        )
+
+    @torch.no_grad()
+    def round_weights(self) -> None:
+        """Round the large weights to 16 bits, in which they are then saved."""
+        for weight in self.network.parameters():
+            if weight.numel() >= LARGE_TENSOR:
+                weight.copy_(weight.half())
+        self._runner = self._engine = None
 
     def finish_update(self, optimizer: Optimizer) -> None:
         if self._optimizer is None:
@@ -103,12 +136,12 @@ class NetworkShim(Shim):
             weight_decay=optimizer.L2,
             grad_clip=optimizer.grad_clip,
         )
-        self._predictor = None
+        self._runner = self._engine = None
 
     def to_device(self, device_type: str, device_id: int) -> None:
         if self.is_ready:
             self.network.to("cpu" if device_type == "cpu" else f"cuda:{device_id}")
-            self._optimizer = self._predictor = None
+            self._optimizer = self._runner = self._engine = None
 
     def to_files(self) -> dict[str, bytes]:
         files = save_model(self.network, self.lexicon) if self.is_ready else {}
@@ -134,12 +167,13 @@ class NetworkShim(Shim):
             "options": self.options,
             "sentence_spec": self.sentence_spec,
             "tokenizer": self.tokenizer,
+            "multi_label": self.multi_label,
             "files": self.to_files(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         NetworkShim.__init__(self, state["spec"], state["options"], state["sentence_spec"])
-        self.tokenizer = state["tokenizer"]
+        self.tokenizer, self.multi_label = state["tokenizer"], state["multi_label"]
         if state["files"]:
             self.from_files(state["files"])
 

@@ -14,8 +14,6 @@ INPUT_SCALE = 4.0
 """Multiplies a text's unit vector before the hidden layer."""
 NO_AFFINITY = -2.0
 """The lift, in every topic, of a word that is no topic word."""
-_FREQUENCY_DISCOUNT = 0.4
-"""How much of a word's log frequency is taken off its rank among a topic's words."""
 _RECONSTRUCTION_WEIGHT = 2.0
 """Makes up for predicting only the held-out words."""
 _FULL_WEIGHT_LENGTH = 12
@@ -96,11 +94,6 @@ class TopicModel(nn.Module, ABC):
         """Move the mean mixture towards these texts'. It recalls about `memory` texts."""
         rate = min(1.0, len(bags.offsets) / memory)
         self.mean_mixture = self.mean_mixture.lerp(self.mixture(bags).mean(0), rate)
-
-    @torch.no_grad()
-    def relevance(self) -> Tensor:
-        """log φ - 0.4 log f, (K, V): the ranking that keeps common words out of every topic."""
-        return self.log_phi(self.topic_word_weights()) - _FREQUENCY_DISCOUNT * self.log_frequency
 
 
 class PaperTopics(TopicModel):

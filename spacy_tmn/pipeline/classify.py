@@ -8,9 +8,9 @@ from spacy.util import minibatch
 
 from ..errors import TMNError
 from ..evaluation.predictions import Predictions, decide
-from ..model.tokens import tokenize
 from ..runtime.decisions import Outputs
-from .component import find_component
+from ..runtime.tokens import tokenize
+from .component import TopicMemoryCategorizer, find_component
 from .explanation import Explanation
 
 
@@ -19,9 +19,11 @@ def make_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
     return (tokenize(nlp.make_doc, text) for text in texts)
 
 
-def prepare_docs(nlp: Language, texts: Iterable[str]) -> Iterator[Doc]:
+def prepare_docs(
+    nlp: Language, texts: Iterable[str], tmn: TopicMemoryCategorizer | None = None
+) -> Iterator[Doc]:
     """Docs as they reach the TMN component, so with the output of a transformer before it."""
-    own = [pipe for _, pipe in nlp.pipeline].index(find_component(nlp))
+    own = [pipe for _, pipe in nlp.pipeline].index(tmn or find_component(nlp))
     return nlp.pipe(make_docs(nlp, texts), disable=nlp.pipe_names[own:])
 
 

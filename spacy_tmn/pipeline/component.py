@@ -9,7 +9,7 @@ import numpy as np
 import srsly
 from spacy.language import Language
 from spacy.pipeline import TrainablePipe
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 from spacy.training import Example, validate_examples
 from spacy.vocab import Vocab
 from thinc.api import Optimizer, set_dropout_rate
@@ -17,18 +17,19 @@ from thinc.api import Optimizer, set_dropout_rate
 from ..errors import TMNError
 from ..model.device import to_host
 from ..model.forward import Outputs, TMNModel, get_shim
-from ..model.tokens import Tokenizer
 from ..runtime.decisions import Calibration
 from ..runtime.files import read_file, read_folder, write_folder
 from ..runtime.state import State
+from ..runtime.tokens import Tokenizer
 from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
 from .explanation import Explanation, explain
-from .extensions import TopicNote, forget_assigned, make_records, record_key, register_extensions
+from .extensions import TopicNote, annotate, register_extensions
 from .loading import FACTORIES, load_pipeline
 from .objective import JointObjective, TrainingSettings
 from .prepare import InitSettings, prepare_training
 from .serialize import from_files, to_files
 from .teaching import Guidance
+from .topics import choose_shown_words, list_topics
 from .warm_start import SavedModel
 
 
@@ -63,7 +64,7 @@ class TopicMemoryCategorizer(TrainablePipe):
     ) -> None:
         register_extensions(extension_prefix)
         get_shim(model).tokenizer = tokenizer
-        model.attrs["multi_label"] = multi_label
+        get_shim(model).multi_label = multi_label
         self.vocab = vocab
         self.model = model
         self.name = name
@@ -77,6 +78,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         self.state = state
         self._objective: JointObjective | None = None
         self._guidance = guidance or Guidance()
+        self._chosen_at = -1
         self._notes: list[TopicNote] | None = None
 
     @property
@@ -123,42 +125,44 @@ class TopicMemoryCategorizer(TrainablePipe):
         return self.state.get_probabilities(outputs.logits, outputs.has_words)
 
     def set_annotations(self, docs: Iterable[Doc], scores: Outputs) -> None:
-        labels, prefix = self.state.labels, self.extension_prefix
-        probs = self.get_probabilities(scores)
-        chosen = self.state.decide(probs, scores, self.cfg["threshold"])
-        key, records = (
-            record_key(prefix),
-            make_records(
-                scores, chosen, self.state.get_novelty(scores), labels, self._topic_notes()
-            ),
+        annotate(
+            docs,
+            scores,
+            self.state,
+            self.cfg["threshold"],
+            self._topic_notes(),
+            self.extension_prefix,
         )
-        values = iter(probs.ravel().tolist())
-        for doc, record in zip(docs, records, strict=True):
-            doc.cats.update(zip(labels, values, strict=False))
-            if doc.user_data:
-                forget_assigned(doc, prefix)
-            doc.user_data[key] = record
+
+    def classify_spans(self, spans: Iterable[Span]) -> list[Doc]:
+        """Classify sentences or other spans in one batch. Each comes back as a Doc of its own."""
+        if self.model.layers:
+            raise TMNError("This model reads another component's output. Use nlp.pipe(span texts).")
+        docs = [
+            Doc(self.vocab, [t.text for t in s], [bool(t.whitespace_) for t in s]) for s in spans
+        ]
+        self.set_annotations(docs, self.predict(docs))
+        return docs
 
     def get_topics(self, n_words: int = 10) -> list[dict[str, Any]]:
         """Each topic's id, name and most relevant words."""
-        shim = get_shim(self.model)
         if n_words < 1:
             raise TMNError(f"n_words must be 1 or more, not {n_words}.")
-        relevance = shim.network.topics.relevance()
-        ranked = relevance.topk(min(max(n_words, 2), relevance.shape[1])).indices.tolist()
-        topics = []
-        for topic, ids in enumerate(ranked):
-            words = [shim.lexicon.topic_words[word] for word in ids]
-            name = self.state.topic_names.get(topic, " ".join(words[:2]))
-            topics.append({"topic": topic, "name": name, "words": words[:n_words]})
-        return topics
+        return list_topics(self.model, self._settled_state(), n_words)
+
+    def _settled_state(self) -> State:
+        """The state, with the topics' words chosen for the weights as they are now."""
+        if self._guidance.incidence is not None and self._chosen_at != self.state.steps:
+            self.state.shown_words = choose_shown_words(self.model, self._guidance.incidence)
+            self._chosen_at = self.state.steps
+        return self.state
 
     def get_topic_shares(self) -> list[float]:
         """Each topic's share of the training texts: a running mean of their mixtures."""
         return get_shim(self.model).network.topics.mean_mixture.tolist()
 
     def set_topic_names(self, names: Mapping[int, str | None]) -> None:
-        """Name topics by id. None brings back the default: the topic's first two words."""
+        """Name topics by id. None brings back the default name."""
         n_topics = get_shim(self.model).network.sizes.n_topics
         for topic, name in names.items():
             if topic not in range(n_topics) or not isinstance(name, str | None):
@@ -299,7 +303,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         self._reset(*prepare_training(self.model, self.vocab, get_examples, nlp, settings))
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
-        return srsly.msgpack_dumps(to_files(self.model, self.state))
+        return srsly.msgpack_dumps(to_files(self.model, self._settled_state()))
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "TopicMemoryCategorizer":
         files = read_file({"bytes": data}, "bytes", srsly.msgpack_loads)
@@ -307,7 +311,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         return self
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        write_folder(Path(path), to_files(self.model, self.state))
+        write_folder(Path(path), to_files(self.model, self._settled_state()))
 
     def from_disk(
         self, path: str | Path, *, exclude: Iterable[str] = ()

@@ -1,6 +1,7 @@
 """Finding the frozen vectors that the `embeddings` setting names."""
 
 import gzip
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,9 @@ def _from_transformer(folder: Path, name: str, source: str | None = None) -> Pie
             keys = tensors.keys()
             found = [key for ending in _TABLE_NAMES for key in keys if key.endswith(ending)]
             table = tensors.get_tensor(found[0]).half().numpy()
-        vectors = SpelledPieceVectors(table, tokenizer.read_text(encoding="utf-8"), source)
+        parsed = json.loads(tokenizer.read_text(encoding="utf-8"))
+        index = json.dumps(parsed, ensure_ascii=False, separators=(",", ":"))
+        vectors = SpelledPieceVectors(table, index, source)
         vectors.rows("test")
     except Exception as error:  # safetensors and tokenizers raise plain Exceptions.
         raise TMNError(

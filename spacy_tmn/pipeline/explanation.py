@@ -43,8 +43,13 @@ def explain(
     """Explain a label of a Doc, by default the best. `threshold` is the component's."""
 
     def attribute_direction(direction: Floats) -> Shares:
-        head = get_shim(model).sentence_head
-        shares = _network_shares(model, doc, direction * (head.weights[0] if head else 1))
+        head, engine = get_shim(model).sentence_head, get_shim(model).engine
+        own = direction * (head.weights[0] if head else 1)
+        shares = (
+            engine.attribute(doc, outputs.topics[0], own)
+            if engine
+            else _network_shares(model, doc, own)
+        )
         return _add_sentence_shares(shares, head, doc, direction) if head else shares
 
     outputs = model.predict([doc])
@@ -73,7 +78,9 @@ def _add_sentence_shares(shares: Shares, head: SentenceHead, doc: Doc, direction
     """A word gets what the probe loses without it, and an even part of what is then left over."""
     spans = np.array_split(np.arange(len(doc)), min(len(doc), _MAX_SPANS))
     cuts = [doc[: span[0]].text_with_ws + doc[span[-1] + 1 :].text for span in spans]
-    of_probe, of_vote = (logits @ direction for logits in head([doc.text, *cuts]))
+    of_probe, of_vote = (
+        logits @ direction for logits in head.score(head.encode([doc.text, *cuts]))
+    )
     bias = head.weights[1] * head.probe.bias @ direction
     sizes = [len(span) for span in spans]
     losses = np.repeat((of_probe[0] - of_probe[1:]) / sizes, sizes)

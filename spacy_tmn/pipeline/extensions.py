@@ -4,7 +4,7 @@ The component leaves one small record in `doc.user_data`, which any of spaCy's f
 can carry. The getters turn it into plain lists, so only a reader pays for that.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -14,6 +14,7 @@ from spacy.tokens import Doc
 
 from ..errors import TMNError
 from ..runtime.decisions import Outputs
+from ..runtime.state import State
 
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
@@ -29,7 +30,27 @@ def record_key(prefix: str) -> Any:
     return _assigned_key(prefix, "tmn_record")
 
 
-def make_records(
+def annotate(
+    docs: Iterable[Doc],
+    outputs: Outputs,
+    state: State,
+    threshold: float,
+    notes: Sequence[TopicNote],
+    prefix: str,
+) -> None:
+    """Set `doc.cats` and the extensions from the network's outputs."""
+    labels, probs = state.labels, state.get_probabilities(outputs.logits, outputs.has_words)
+    chosen, key = state.decide(probs, outputs, threshold), record_key(prefix)
+    records = _make_records(outputs, chosen, state.get_novelty(outputs), labels, notes)
+    values = iter(probs.ravel().tolist())
+    for doc, record in zip(docs, records, strict=True):
+        doc.cats.update(zip(labels, values, strict=False))
+        if doc.user_data:
+            _forget_assigned(doc, prefix)
+        doc.user_data[key] = record
+
+
+def _make_records(
     outputs: Outputs,
     chosen: np.ndarray,
     novelty: np.ndarray | None,
@@ -80,7 +101,7 @@ def _is_ours(getter: Any) -> bool:
     return getattr(getattr(getter, "func", None), "__name__", None) == _get_tmn_value.__name__
 
 
-def forget_assigned(doc: Doc, prefix: str) -> None:
+def _forget_assigned(doc: Doc, prefix: str) -> None:
     """Drop values set by hand, which would hide a new record."""
     for name in NAMES:
         if _is_ours((Doc.get_extension(prefix + name) or [None] * 3)[2]):

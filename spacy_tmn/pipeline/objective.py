@@ -21,7 +21,7 @@ from .self_training import TOKEN_DROPOUT, PseudoLabeller
 from .targets import SYNTHETIC, gold_targets
 from .teaching import Guidance
 
-_OWN_SHARE = 0.25
+_OWN_SHARE = 0.4
 """Once self-training has begun, how much of a taught text's target is the network's own."""
 _TAUGHT_TOKEN_DROPOUT = 0.1
 _TAUGHT_SMOOTHING = 0.25

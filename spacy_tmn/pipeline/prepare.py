@@ -18,9 +18,10 @@ from ..runtime.state import State
 from ..teacher.names import label_texts
 from ..teacher.topics import soft_topics
 from ..teacher.words import enrich_vectors
+from ..vocab.cooccurrence import incidence
 from ..vocab.normalize import Normalizer
 from ..vocab.vectors import LoadVectors
-from ..vocab.vocabulary import VocabularyRules
+from ..vocab.vocabulary import VocabularyRules, topic_tokens
 from .embeddings import default_encoder, find_teacher, vector_source
 from .initialize import init_model, settle_labels, start_topics_at
 from .replay import NO_REPLAY, ReplayBuffer
@@ -37,6 +38,9 @@ from .teaching import (
     teacher_helps,
 )
 from .warm_start import SavedModel, warm_start
+
+_COHERENCE_WINDOW = 16
+"""Words occur together if they share a passage of this many tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,9 +121,13 @@ def prepare_training(
     names = _choose_names(model, state, data, settings)
     guidance = _consult_teacher(teacher, model, vocab, data, state, names, settings, replay)
     examples = name_examples(model, vocab, names, labels)
-    return state, replace(
-        guidance, buffers=[replay, name_buffer(examples, data), *guidance.buffers]
-    )
+    buffers = [replay, name_buffer(examples, data), *guidance.buffers]
+    if old.is_initialized:  # The new texts may be few, and would choose other words.
+        state.shown_words = old.shown_words
+        return state, replace(guidance, buffers=buffers)
+    ids, size = topic_tokens(data.corpus, shim.lexicon.topic_words), len(shim.lexicon.topic_words)
+    passages = incidence(ids, data.corpus.lengths, size, _COHERENCE_WINDOW).tocsc()
+    return state, replace(guidance, buffers=buffers, incidence=passages)
 
 
 def _names_a_teacher(settings: InitSettings) -> bool:

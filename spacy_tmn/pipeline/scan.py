@@ -14,8 +14,9 @@ from spacy.training import Example
 from spacy.util import resolve_dot_names
 
 from ..evaluation.gold import is_labelled
-from ..model.tokens import Tokenizer, read_words
+from ..model.tokens import read_words
 from ..runtime.fingerprints import Fingerprints, text_hash
+from ..runtime.tokens import Tokenizer
 from ..vocab.corpus import TokenizedCorpus
 from ..vocab.normalize import Normalizer
 from .repeats import limit_repeats

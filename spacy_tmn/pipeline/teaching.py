@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from spacy.tokens import Doc
@@ -17,6 +18,7 @@ from ..runtime.decisions import probabilities
 from ..runtime.state import State
 from ..teacher.augmentation import vary_texts
 from ..teacher.fitting import NAME_WEIGHT, Evidence, fit_teacher
+from ..teacher.lexical import lexical_vectors
 from ..teacher.probe import Probe
 from ..vocab.vectors import Floats
 from .replay import ReplayBuffer
@@ -35,6 +37,8 @@ _MADE_UP_FOR_EACH = 100
 _MOST_IN_A_BATCH = 3.0
 """How many texts may be added to a batch for each one that it has."""
 _MADE_UP_SHARPENING = 2.0
+_LEAST_LABELLED = 0.25
+"""The share of a batch that the batcher fills with labelled texts."""
 _MANY_LABELS = 100
 """With this many texts a label, the network alone is as good as the teacher."""
 
@@ -50,12 +54,14 @@ class Guidance:
         buffers: Examples to add to each batch.
         soft_labels, soft_topics: The teacher's targets for texts, by their `doc_key`.
         prior: Each label's share of the unlabelled texts, as the teacher sees them.
+        incidence: Which topic words each passage of the corpus has, for `choose_words`.
     """
 
     buffers: Sequence[ReplayBuffer] = ()
     soft_labels: Mapping[bytes, Floats] = field(default_factory=dict)
     soft_topics: Mapping[bytes, Floats] = field(default_factory=dict)
     prior: Sequence[float] = ()
+    incidence: Any = None
 
     def draw(self, n_real: int) -> list[Example]:
         return [example for buffer in self.buffers for example in buffer.draw(n_real)]
@@ -79,10 +85,12 @@ def gather_evidence(
     encoder: CachedEncoder, examples: Sequence[Example], names: LabelTexts, state: State
 ) -> Evidence:
     cats = [example.reference.cats for example in examples]
+    texts, name_texts = [example.predicted.text for example in examples], [t for _, t in names]
     return Evidence(
-        vectors=encoder([example.predicted.text for example in examples]),
+        vectors=encoder(texts),
+        lexical=lexical_vectors(texts + name_texts),
         gold=cats_to_array(cats, state.labels, multi_label=state.multi_label),
-        names=encoder([text for _, text in names]),
+        names=encoder(name_texts),
         name_labels=np.array([label for label, _ in names], dtype=np.int64),
         prior=np.array(state.prior, dtype=np.float32),
         multi_label=state.multi_label,
@@ -144,8 +152,11 @@ def name_examples(
 def name_buffer(names: list[Example], data: TrainingData) -> ReplayBuffer:
     """Brings the names into the batches about as often as `NAME_WEIGHT` labelled texts each."""
     n_texts, n_labelled = len(data.corpus.lengths), data.counts.n_labelled
-    weight = NAME_WEIGHT * len(names)
-    return ReplayBuffer(names, weight / (weight + n_labelled) * max(0.25, n_labelled / n_texts))
+    weight, labelled_share = (
+        NAME_WEIGHT * len(names),
+        max(_LEAST_LABELLED, n_labelled / max(1, n_texts)),
+    )
+    return ReplayBuffer(names, weight / max(1, weight + n_labelled) * labelled_share)
 
 
 def count_affordable(texts: Sequence[str]) -> int:

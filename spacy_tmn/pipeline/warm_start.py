@@ -111,6 +111,7 @@ def resize_network(
         centre=lexicon.centre,
         normalizer=lexicon.normalizer,
         common_words=lexicon.common_words,
+        name_phrases=lexicon.name_phrases,
     )
     sizes = replace(
         old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)

@@ -1,66 +1,122 @@
-"""Choosing the texts that the report explains."""
+"""Choosing the texts that the report lists and explains."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from spacy.language import Language
 
-from ..evaluation.predictions import Predictions
-from ..evaluation.topics import distinct
+from ..evaluation.predictions import Array, Predictions
+from ..explore.groups import describe_group, find_clusters
+from ..explore.vectors import content_words
+from ..model.forward import get_shim
 from ..pipeline.classify import explain_text
+from ..pipeline.component import find_component
 from ..pipeline.explanation import Explanation
-from ..runtime.decisions import Mask
+from ..runtime.decisions import NOVEL_FROM, Mask
+from ..vocab.vectors import unit
 
+SURE_FROM = 0.8
+"""From this probability on, an error is as likely to be the file's as the model's."""
 _N_ERRORS = 50
-_N_EXAMPLES = 30
+_N_WEAK_LABELS = 8
+_N_EXAMPLES = 24
 _MAX_CHARS = 20_000
 """A longer text is slow to explain, and too long to read."""
+_MAX_NOVEL = 500
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """A text on which the model and the file disagree.
+
+    Attributes:
+        label: The label that was wrongly chosen, or else the one that was missed.
+        probability: That label's.
+    """
+
+    row: int
+    text: str
     true: list[str]
     predicted: list[str]
-    why: Explanation
-    """Of the label that was wrongly chosen, or else of the one that was missed."""
+    label: str
+    probability: float
+    seen: bool
 
 
 def wrong_cells(predictions: Predictions) -> Mask:
     return ~np.isnan(predictions.gold) & (predictions.best != (predictions.gold == 1))
 
 
-def confident_errors(nlp: Language, predictions: Predictions) -> list[Mistake]:
+def find_mistakes(predictions: Predictions) -> list[Mistake]:
     """The texts with the most probable labels that the file denies, then those with a miss."""
-    labels, best = np.array(predictions.labels, dtype=object), predictions.best
-    n_known = predictions.logits.shape[1]
-    sureness = np.where(best, predictions.probs, -predictions.probs)
-    sureness = np.where(wrong_cells(predictions), sureness, -np.inf)[:, :n_known]
-    surest = sureness.max(1)
-    ranked = np.argsort(-surest, kind="stable")[: np.isfinite(surest).sum()]
+    labels, best, probs = (
+        np.array(predictions.labels, dtype=object),
+        predictions.best,
+        predictions.probs,
+    )
+    wrong = wrong_cells(predictions)
+    sureness = np.where(wrong, np.where(best, probs, -probs), -2.0)[
+        :, : predictions.logits.shape[1]
+    ]
+    ranked = [i for i in np.argsort(-sureness.max(1), kind="stable") if wrong[i].any()]
     return [
         Mistake(
-            true=labels[predictions.gold[row] == 1].tolist(),
-            predicted=labels[best[row]].tolist(),
-            why=explain_text(nlp, predictions.texts[row], labels[sureness[row].argmax()]),
+            row=int(predictions.rows[index]),
+            text=predictions.texts[index],
+            true=labels[predictions.gold[index] == 1].tolist(),
+            predicted=labels[best[index]].tolist(),
+            label=labels[sureness[index].argmax()],
+            probability=float(probs[index, sureness[index].argmax()]),
+            seen=bool(predictions.seen[index]),
         )
-        for row in islice(_readable(ranked, predictions), _N_ERRORS)
+        for index in ranked
     ]
 
 
-def typical_successes(nlp: Language, predictions: Predictions) -> list[Explanation]:
-    """For each of the commonest labels, a text that gets it rightly with middling confidence."""
-    hits = predictions.best & (predictions.gold == 1)
+def explain_mistakes(nlp: Language, mistakes: list[Mistake]) -> list[tuple[Mistake, Explanation]]:
+    readable = (mistake for mistake in mistakes if len(mistake.text) <= _MAX_CHARS)
+    return [(m, explain_text(nlp, m.text, m.label)) for m in islice(readable, _N_ERRORS)]
+
+
+def choose_examples(nlp: Language, predictions: Predictions) -> list[tuple[str, Explanation]]:
+    """A missed text of each of the weakest labels, and a typical one of each of the commonest.
+
+    Each comes with the words that introduce it in a menu.
+    """
+    labels, true, n_known = predictions.labels, predictions.gold == 1, predictions.logits.shape[1]
+    hits = predictions.best & (predictions.gold != 0)
+    misses = (true & ~predictions.best)[:, :n_known]
+    missed_shares = misses.sum(0) / true[:, :n_known].sum(0).clip(min=1)
     examples = []
     for column in np.argsort(-hits.sum(0), kind="stable")[:_N_EXAMPLES]:
-        rows = np.flatnonzero(hits[:, column])
-        upper_half = rows[np.argsort(predictions.probs[rows, column])][len(rows) // 2 :]
-        for row in islice(_readable(upper_half, predictions), 1):
-            examples.append(explain_text(nlp, predictions.texts[row], predictions.labels[column]))
+        for text in _typical(hits[:, column], predictions.probs[:, column], predictions):
+            examples.append((labels[column], explain_text(nlp, text, labels[column])))
+    for column in np.argsort(-missed_shares, kind="stable")[:_N_WEAK_LABELS]:
+        for text in _typical(misses[:, column], predictions.probs[:, column], predictions):
+            examples.append((f"{labels[column]}, missed", explain_text(nlp, text)))
     return examples
 
 
-def _readable(rows: Iterable[int], predictions: Predictions) -> Iterable[int]:
-    texts, has_words = predictions.texts, predictions.has_words
-    return distinct((r for r in rows if has_words[r] and len(texts[r]) <= _MAX_CHARS), texts)
+def novel_groups(nlp: Language, predictions: Predictions) -> list[dict[str, Any]]:
+    """The most novel texts in clusters, each with its size, words and typical texts."""
+    novel = np.flatnonzero((predictions.novelty > NOVEL_FROM) & predictions.has_words)
+    ranked = novel[np.argsort(predictions.familiarity[novel], kind="stable")]
+    texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
+    if not texts:
+        return []
+    lexicon, words = get_shim(find_component(nlp).model).lexicon, content_words(nlp, texts)
+    vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
+    return [
+        {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}
+        for rows in find_clusters(vectors)
+    ]
+
+
+def _typical(chosen: Mask, probs: Array, predictions: Predictions) -> Iterable[str]:
+    """One of the `chosen` texts with a middling probability, if there is any."""
+    rows = np.flatnonzero(chosen & predictions.has_words)
+    upper_half, texts = rows[np.argsort(probs[rows])][len(rows) // 2 :], predictions.texts
+    return islice((texts[row] for row in upper_half if len(texts[row]) <= _MAX_CHARS), 1)

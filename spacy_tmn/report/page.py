@@ -1,21 +1,36 @@
 """Filling in the report's template."""
 
+import csv
+import io
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 from spacy.language import Language
 
 from ..display.html import environment
-from ..display.metrics import label_lines, topic_lines
+from ..display.metrics import describe_seen, interval, label_lines, topic_lines
+from ..display.spreadsheet import safe_cell
+from ..evaluation.calibration import fit_min_confidence
 from ..evaluation.predictions import Predictions
-from ..evaluation.scores import coverage_curve
-from ..evaluation.topics import profile_topics
+from ..evaluation.scores import abstention_scores, coverage_curve
+from ..evaluation.topics import merge_topics, profile_topics
 from ..pipeline.classify import explain_text
 from ..pipeline.component import find_component
-from .examples import confident_errors, typical_successes, wrong_cells
-from .matrices import confusion_matrix, shown_columns, topic_map
+from ..runtime.decisions import NOVEL_FROM
+from .examples import (
+    SURE_FROM,
+    Mistake,
+    choose_examples,
+    explain_mistakes,
+    find_mistakes,
+    novel_groups,
+)
+from .matrices import describe_confusions, topic_map
 
 _N_TYPICAL_TEXTS = 3
+_PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 def render_page(
@@ -27,24 +42,87 @@ def render_page(
     title: str,
     source: str,
 ) -> str:
-    """The whole page. Its size depends on the labels and topics, and hardly on the texts."""
-    columns = shown_columns(predictions)
-    chosen = [explain_text(nlp, text) for text in texts]
-    return (
-        environment(__package__)
-        .get_template("report.html")
-        .render(
-            title=title,
-            source=source,
-            metrics=metrics,
-            label_lines=label_lines(metrics),
-            topic_lines=topic_lines(metrics["topics"]),
-            confusion=confusion_matrix(predictions, columns),
-            curve=coverage_curve(predictions.probs, predictions.gold, predictions.best),
-            topics=profile_topics(find_component(nlp).get_topics(), predictions, _N_TYPICAL_TEXTS),
-            topic_map=topic_map(predictions, columns),
-            n_errors=int(wrong_cells(predictions).any(1).sum()),
-            errors=confident_errors(nlp, predictions),
-            examples=chosen + typical_successes(nlp, predictions),
+    """The whole page.
+
+    Args:
+        metrics: Those of `evaluate`. For a file or a model without labels, only "topics".
+        texts: Texts to explain, besides those that the report picks.
+        source: The file's name.
+    """
+    tmn = find_component(nlp)
+    topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
+    examples = [("Your text", explain_text(nlp, text)) for text in texts]
+    context = {
+        "title": title,
+        "source": source,
+        "n_texts": len(predictions.texts),
+        "metrics": metrics,
+        "has_labels": bool(tmn.labels),
+        "is_scored": "accuracy" in metrics,
+        "topic_lines": topic_lines(metrics["topics"]),
+        "topics": profile_topics(topics, predictions, _N_TYPICAL_TEXTS),
+    }
+    if tmn.labels:
+        context["examples"] = examples + choose_examples(nlp, predictions)
+        context["topic_map"] = topic_map(topics, predictions)
+        context |= (
+            _describe_scores(nlp, predictions, metrics)
+            if context["is_scored"]
+            else _describe_routing(nlp, predictions)
         )
-    )
+    return environment(__package__).get_template("report.html").render(context)
+
+
+def _describe_scores(
+    nlp: Language, predictions: Predictions, metrics: dict[str, Any]
+) -> dict[str, Any]:
+    scored, mistakes = predictions.select(predictions.scored), find_mistakes(predictions)
+    return {
+        "interval": interval,
+        "seen": describe_seen(metrics) if metrics["n_seen"] else None,
+        "label_lines": label_lines(metrics),
+        "confusions": describe_confusions(scored),
+        "curve": coverage_curve(scored.probs, scored.gold, scored.best),
+        "cut_offs": [_cut_off(scored, precision) for precision in _PRECISIONS],
+        "n_errors": len(mistakes),
+        "errors": explain_mistakes(nlp, mistakes),
+        "errors_csv": _as_link(mistakes),
+        "sure_from": SURE_FROM,
+    }
+
+
+def _describe_routing(nlp: Language, predictions: Predictions) -> dict[str, Any]:
+    counts = zip(predictions.labels, predictions.given.sum(0).tolist(), strict=True)
+    has_novelty = not np.isnan(predictions.novelty).all()
+    return {
+        "routed": sorted(counts, key=lambda pair: -pair[1]),
+        "n_abstained": int((~predictions.given.any(1)).sum()),
+        "n_novel": int((predictions.novelty > NOVEL_FROM).sum()) if has_novelty else None,
+        "novel_from": NOVEL_FROM,
+        "novel_groups": novel_groups(nlp, predictions),
+    }
+
+
+def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
+    """What `calibrate` would choose for a precision on these texts, novelty apart."""
+    cut, shown = fit_min_confidence(scored.probs, scored.gold, scored.best, precision)
+    reached = abstention_scores(scored.gold, scored.best & (scored.probs >= cut))
+    return reached | {"target": precision, "cut": cut, "is_shown": shown >= precision}
+
+
+def _as_link(mistakes: list[Mistake]) -> str:
+    """A CSV file in a link, so that the page stays one file."""
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(["row", "text", "label", "predicted_label", "probability", "trained_on"])
+    for m in mistakes:
+        cells = [
+            m.row,
+            m.text,
+            "|".join(m.true),
+            "|".join(m.predicted),
+            round(m.probability, 4),
+            m.seen,
+        ]
+        writer.writerow(map(safe_cell, cells))
+    return "data:text/csv;charset=utf-8," + quote("\ufeff" + file.getvalue(), safe=" ,")

@@ -101,6 +101,8 @@ def explain_scores(
         attribute: Shares out the product of the logits and a direction among the labels.
         threshold: The component's.
     """
+    if not state.labels:
+        raise TMNError("An explanation needs a model with labels, and this one has only topics.")
     if label is not None and label not in state.labels:
         raise TMNError(f"There is no label {label!r}. The labels are {state.labels}.")
     probs, theta = state.get_probabilities(outputs.logits, outputs.has_words), outputs.topics[0]

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
+_UNSEEN_PENALTY = 3.5
+"""A text of words that training never had looks this much less familiar, in logits."""
 NOVEL_FROM = 0.95
 """A model with a precision target abstains on texts whose novelty is above this."""
 
@@ -36,13 +38,19 @@ class Outputs:
 
 
 def familiarity(
-    logits: NDArray[Any], known_share: NDArray[Any], *, multi_label: bool
+    logits: NDArray[Any], texts: NDArray[Any], novelties: NDArray[Any], *, multi_label: bool
 ) -> NDArray[np.float32]:
-    """The top logit, less a penalty for the share of words that no training text had."""
+    """The top logit, less a penalty for the share of words that no training text had.
+
+    Args:
+        texts: The text of each token.
+        novelties: Each token's row of `WordInputs.novelties`.
+    """
     if not logits.shape[1]:
         return np.zeros(len(logits), np.float32)
+    total, unseen = (np.bincount(texts, column, len(logits)) for column in novelties.T)
     top = logits.max(1) - (0 if multi_label else logits.mean(1))
-    return (top + 0 * known_share).astype(np.float32)
+    return (top - _UNSEEN_PENALTY * unseen / np.maximum(total, 1e-6)).astype(np.float32)
 
 
 def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.float64]:

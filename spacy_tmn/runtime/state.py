@@ -29,6 +29,7 @@ class State:
         prior: Each label's share of the training texts. Empty until initialisation.
         steps: How many optimizer steps the network has taken.
         topic_names: The names that a user gave, by topic id.
+        shown_words: For each topic, the ids of the topic words to show first, if any were chosen.
         calibration: What `calibrate` fitted.
         trained_on: Fingerprints of the labelled training texts, which have a file of their own.
         is_initialized: Whether there is a network. A topic model has one, but no labels.
@@ -39,6 +40,7 @@ class State:
     prior: list[float] = field(default_factory=list)
     steps: int = 0
     topic_names: dict[int, str] = field(default_factory=dict)
+    shown_words: list[list[int]] = field(default_factory=list)
     calibration: Calibration = field(default_factory=Calibration)
     trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
     is_initialized: bool = False
@@ -108,6 +110,7 @@ class State:
                 steps=saved["steps"],
                 topic_names={int(topic): name for topic, name in saved["topic_names"].items()},
                 calibration=Calibration(**calibration),
+                shown_words=saved.get("shown_words", []),
                 is_initialized=saved.get("is_initialized", bool(saved["prior"])),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:

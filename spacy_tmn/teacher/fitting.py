@@ -1,6 +1,7 @@
 """The teacher: a probe that is fitted on the labels, and then on its own smoothed predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,23 @@ import numpy as np
 from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats, Ints, unit
 from .graph import neighbour_graph, smooth
-from .probe import Probe, fit_probe
+from .lexical import LEXICAL_WEIGHT
+from .probe import Probe, fit_probe, lift
 
 C = 10.0
 """The inverse strength of the probe's regularisation."""
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
-_N_ROUNDS = 4
+_N_ROUNDS = 5
 _SHARPENING = 4.0
 _N_BALANCING_STEPS = 3
-_CUT_SHIFT = 0.5
-"""How far an independent label's threshold moves to where its prior would put it."""
-_TOLERANCE = 1.5
-"""A label's share may differ from its prior by this factor before it is corrected."""
+_MOSTLY = 0.9
+_TOP_LOGIT_FLOOR = 0.5
+"""If `_MOSTLY` texts have a label, a text's best independent label gets at least this logit.
+From a few examples, a probe ranks labels well, but finds them all unlikely."""
+_TOLERANCE = 4.0
+"""A label's share may differ from its prior by this factor before it is corrected. It is wide,
+since people often label as many rows of a rare label as of a common one."""
 _NAMES_ONLY_TOLERANCE = 1.15
 """Without examples, a name that is near to many texts would take them all."""
 _UNLABELLED_WEIGHT = 2.0
@@ -40,6 +45,7 @@ class Evidence:
         gold: (texts, labels), with NaN for unknown, and so all NaN for an unlabelled text.
         names: (names, width), of the labels' names and descriptions.
         name_labels: The label of each of those.
+        lexical: (texts + names, width), vectors of their words alone.
         prior: Each label's expected share of the texts.
         multi_label: Whether a text can have any number of labels.
     """
@@ -48,6 +54,7 @@ class Evidence:
     gold: Floats
     names: Floats
     name_labels: Ints
+    lexical: Floats
     prior: Floats
     multi_label: bool
 
@@ -55,35 +62,49 @@ class Evidence:
     def labelled(self) -> Any:
         return ~np.isnan(self.gold).all(1)
 
+    @property
+    def floor(self) -> float:
+        """For `Probe.floor`."""
+        has_label = (self.gold[self.labelled] == 1).any(1)
+        is_usual = self.multi_label and len(has_label) and has_label.mean() >= _MOSTLY
+        return _TOP_LOGIT_FLOOR if is_usual else -np.inf
+
 
 def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
-    """The probe, and its (texts, labels) soft labels for the texts of the `evidence`."""
-    vectors, gold, labelled = evidence.vectors, evidence.gold, evidence.labelled
+    """A probe on sentence vectors, and (texts, labels) soft labels for the texts of `evidence`."""
+    gold, labelled, centre = evidence.gold, evidence.labelled, evidence.vectors.mean(0)
     # Names alone cannot show how often labels come together, so each text is given one.
     multi_label = evidence.multi_label and bool(labelled.any())
-    centre, n_labels = vectors.mean(0), gold.shape[1]
-    inputs = np.vstack([vectors[labelled], evidence.names])
-    targets = np.vstack([gold[labelled], np.eye(n_labels, dtype=np.float32)[evidence.name_labels]])
-    weights = np.concatenate([np.ones(labelled.sum()), _weigh_names(evidence, centre)])
-    probe = fit_probe(inputs, centre, targets, weights, c=C, multi_label=multi_label)
-    soft = probabilities(probe(vectors), multi_label=multi_label).astype(np.float32)
-    if labelled.all():
-        return probe, soft
+    vectors = np.vstack([evidence.vectors, evidence.names])
+    targets = np.vstack([gold, np.eye(gold.shape[1], dtype=np.float32)[evidence.name_labels]])
+    weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
+    soft = np.nan_to_num(gold)
+    if not labelled.all():
+        features = unit(np.hstack([unit(vectors - centre), LEXICAL_WEIGHT * evidence.lexical]))
+        soft, targets, weights = _self_train(features, targets, weights, evidence, multi_label)
+    probe = fit_probe(vectors, centre, targets, weights, c=C, multi_label=multi_label)
+    return replace(probe, floor=evidence.floor), soft
 
-    graph, n_unlabelled = neighbour_graph(unit(vectors - centre)), (~labelled).sum()
-    total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * n_labels)
-    inputs = np.vstack([inputs, vectors[~labelled]])
-    weights = np.concatenate([weights, np.full(n_unlabelled, min(1.0, total / n_unlabelled))])
-    tolerance = _TOLERANCE if labelled.any() else _NAMES_ONLY_TOLERANCE
-    for _ in range(_N_ROUNDS):
-        spread = smooth(np.where(np.isnan(gold), soft, gold), graph)
-        pseudo = _sharpen(spread, evidence.prior, tolerance, multi_label=multi_label)
-        all_targets = np.vstack([targets, pseudo[~labelled]])
-        probe = fit_probe(
-            inputs, centre, all_targets, weights, c=C, multi_label=multi_label, start=probe
-        )
-        soft = probabilities(probe(vectors), multi_label=multi_label).astype(np.float32)
-    return probe, pseudo
+
+def _self_train(
+    features: Floats, targets: Floats, weights: Floats, evidence: Evidence, multi_label: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The soft labels, and the `targets` and `weights` with those of the unlabelled texts."""
+    gold, known, origin = evidence.gold, weights > 0, np.zeros(features.shape[1], np.float32)
+    fit = partial(fit_probe, centre=origin, c=C, multi_label=multi_label)
+    probe = fit(features[known], targets=targets[known], row_weights=weights[known])
+    texts, rows = features[: len(gold)], np.flatnonzero(~evidence.labelled)
+    total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
+    targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
+    weights[rows] = min(1.0, total / len(rows))
+    for done in range(_N_ROUNDS):
+        if done:
+            probe = fit(features, targets=targets, row_weights=weights, start=probe)
+        probs = probabilities(probe(texts), multi_label=multi_label).astype(np.float32)
+        spread = smooth(np.where(np.isnan(gold), probs, gold), graph)
+        soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
+        targets[rows] = soft[rows]
+    return soft, targets, weights
 
 
 def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
@@ -101,18 +122,19 @@ def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
     return np.where(counts[labels] > 0, weight, alone).astype(np.float32)
 
 
-def _sharpen(probs: Floats, prior: Floats, tolerance: float, *, multi_label: bool) -> Floats:
-    """Raise the odds to a power, and move each label's mean towards its prior."""
-    probs = probs.clip(1e-6, 1 - 1e-6)
-    logits = _SHARPENING * np.log(probs / (1 - probs) if multi_label else probs)
-    if multi_label:
-        # A label's best texts are its likeliest ones, however low a few examples leave them.
-        cuts = [
-            np.quantile(column, 1 - share) for column, share in zip(logits.T, prior, strict=True)
-        ]
-        logits -= _CUT_SHIFT * np.array(cuts, dtype=np.float32)
-    else:
-        for _ in range(_N_BALANCING_STEPS):
-            excess = probabilities(logits, multi_label=False).mean(0) / (prior / prior.sum())
-            logits -= np.log(excess / excess.clip(1 / tolerance, tolerance))
-    return probabilities(logits, multi_label=multi_label).astype(np.float32)
+def _sharpen(probs: Floats, evidence: Evidence) -> Floats:
+    """Raise the probabilities to a power, and keep each label's mean near its prior."""
+    tolerance = _TOLERANCE if evidence.labelled.any() else _NAMES_ONLY_TOLERANCE
+    logits, prior = _SHARPENING * np.log(probs), evidence.prior / evidence.prior.sum()
+    for _ in range(_N_BALANCING_STEPS):
+        excess = probabilities(logits, multi_label=False).mean(0) / prior
+        logits -= np.log(excess / excess.clip(1 / tolerance, tolerance))
+    return probabilities(logits, multi_label=False).astype(np.float32)
+
+
+def _sharpen_each(probs: Floats, evidence: Evidence) -> Floats:
+    """Raise the odds to a power, once texts have about as many labels as the labelled ones."""
+    logits = lift(np.log(probs / (1 - probs)), evidence.floor)
+    if np.isinf(evidence.floor):
+        logits -= np.quantile(logits, 1 - evidence.prior.mean())
+    return probabilities(_SHARPENING * logits, multi_label=True).astype(np.float32)

@@ -10,7 +10,7 @@ _BLOCK_CELLS = 1 << 24
 """How many cosines are held at a time."""
 _N_NEIGHBOURS = 10
 _N_STEPS = 4
-_NEIGHBOURS_SHARE = 0.7
+_NEIGHBOURS_SHARE = 0.6
 
 
 def nearest(queries: Floats, vectors: Floats, k: int) -> tuple[Ints, Floats]:
@@ -37,7 +37,7 @@ def neighbour_graph(vectors: Floats) -> Any:
 
 
 def smooth(values: Floats, graph: Any) -> Floats:
-    """Label spreading (Zhou et al., 2004): a few steps of Q = 0.3 P + 0.7 W Q."""
+    """Label spreading (Zhou et al., 2004): a few steps of Q = 0.4 P + 0.6 W Q."""
     smoothed = values
     for _ in range(_N_STEPS):
         smoothed = (1 - _NEIGHBOURS_SHARE) * values + _NEIGHBOURS_SHARE * (graph @ smoothed)

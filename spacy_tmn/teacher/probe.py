@@ -13,14 +13,24 @@ _BIAS_INPUT = 1.0
 
 @dataclass(frozen=True)
 class Probe:
-    """logits = unit(vector - centre) W + b."""
+    """logits = unit(vector - centre) W + b.
+
+    Attributes:
+        floor: A text's logits are raised together until the top one reaches this.
+    """
 
     centre: Floats
     weights: Floats
     bias: Floats
+    floor: float = -np.inf
 
     def __call__(self, vectors: Floats) -> Floats:
-        return unit(vectors - self.centre) @ self.weights + self.bias
+        return lift(unit(vectors - self.centre) @ self.weights + self.bias, self.floor)
+
+
+def lift(logits: Floats, floor: float) -> Floats:
+    """Raise each row whose top is under the `floor` to it."""
+    return logits + np.maximum(0, floor - logits.max(1, keepdims=True))
 
 
 def fit_probe(

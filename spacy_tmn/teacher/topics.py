@@ -6,7 +6,7 @@ from ..runtime.decisions import probabilities
 from ..vocab.vectors import Floats, unit
 from .graph import neighbour_graph
 
-_N_SMOOTHINGS = 3
+_N_SMOOTHINGS = 6
 _SHARPNESS = 20.0
 
 

@@ -24,7 +24,8 @@ def enrich_vectors(
     rows = list(chosen)
     if len(rows) <= vectors.width:  # So few would fit any rotation.
         return vectors
-    table = unit(vectors.table - vectors.table[rows].mean(0, dtype=np.float32))
+    table = vectors.table * vectors.scales[:, None]
+    table = unit(table - table[rows].mean(0))
     outputs = encode(list(chosen.values()))
     outputs = unit(outputs - outputs.mean(0))
     left, _, right = np.linalg.svd(outputs.T @ table[rows], full_matrices=False)

@@ -1,5 +1,6 @@
 """From a shipped config, or a user's, to the one that a run on a corpus uses."""
 
+import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -76,7 +77,10 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
             blocks = config.setdefault("initialize", {}).setdefault("components", {})
             blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
     if settings.label_names:
-        names = {"@readers": "spacy_tmn.read_label_names.v1", "path": str(settings.label_names)}
+        names = {
+            "@readers": "spacy_tmn.read_label_names.v1",
+            "path": os.fspath(settings.label_names),
+        }
         set_value(config, f"initialize.components.{name}.label_names", names)
     if settings.n_topics:
         set_value(config, f"components.{name}.model.topics.n_topics", settings.n_topics)

@@ -13,9 +13,9 @@ from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import blank_pipeline
 from ..data.readers.docbin import read_docs
 from ..errors import TMNError
-from ..model.tokens import tokenize
 from ..pipeline.classify import make_docs
 from ..pipeline.targets import SYNTHETIC
+from ..runtime.tokens import tokenize
 from ..teacher.augmentation import augment
 
 _SHARD_SIZE = 20_000

@@ -87,7 +87,8 @@ def _calibrate_and_score(
         warn(UNKNOWN_ACCURACY)
         return None
     calibrate_on(tmn, held_out, precision, say)
-    metrics = measure(decide_again(held_out, tmn), tmn.calibration) | {"folds": n_folds}
+    metrics = measure(decide_again(held_out, tmn), tmn.calibration)
+    metrics["folds"] = n_folds
     _record_scores(nlp, metrics)
     say(nlp.meta["notes"])
     if not n_folds and metrics["n_texts"] < FEW_TEXTS:

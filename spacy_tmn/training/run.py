@@ -17,6 +17,7 @@ from ..data.readers.docbin import read_docs
 from ..evaluation.gold import gold_array, is_labelled
 from ..evaluation.predictions import Predictions
 from ..model.device import use_device
+from ..model.forward import get_shim
 from ..pipeline.classify import classify_texts
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
@@ -49,9 +50,11 @@ class Trainer:
             config["initialize"]["components"][component_name(config)]["keep_weights"] = False
         choose_best = self.corpus.n_dev >= LEAST_DEV_TO_CHOOSE
         with use_device(self.settings.gpu_id, config):
-            return load_pipeline(
+            nlp = load_pipeline(
                 run_training(config, self.scratch, quiet=quiet, choose_best=choose_best)
             )
+        get_shim(find_component(nlp).model).round_weights()
+        return nlp
 
     def classify(self, nlp: Language, rows: Sequence[Row]) -> Predictions:
         """The predictions for labelled rows, beside their labels."""

@@ -20,9 +20,7 @@ def fit_vectors(
     """
     from sklearn.utils.extmath import randomized_svd
 
-    position = np.arange(len(words)) - np.repeat(starts_of(lengths), lengths)
-    passages = np.cumsum(position % _PASSAGE_LENGTH == 0) - 1
-    counts = _incidence(passages, words, n_words).T @ _incidence(passages, contexts, n_contexts)
+    counts = incidence(words, lengths, n_words).T @ incidence(contexts, lengths, n_contexts)
     counts = counts.tocoo()
     word_totals = np.asarray(counts.sum(1)).ravel()
     context_shares = np.asarray(counts.sum(0)).ravel() ** 0.75
@@ -35,9 +33,12 @@ def fit_vectors(
     return unit(left * np.sqrt(values) * (word_totals > 0)[:, None])
 
 
-def _incidence(passages: Ints, ids: Ints, n_ids: int) -> Any:
+def incidence(ids: Ints, lengths: Ints, n_ids: int, passage: int = _PASSAGE_LENGTH) -> Any:
+    """A sparse (passages, ids) matrix of 0 and 1, given each token's id or -1."""
     from scipy.sparse import csr_matrix
 
+    position = np.arange(len(ids)) - np.repeat(starts_of(lengths), lengths)
+    passages = np.cumsum(position % passage == 0) - 1
     present = ids >= 0
     entries = (np.ones(present.sum(), dtype=np.float32), (passages[present], ids[present]))
     return csr_matrix(entries, shape=(passages[-1] + 1, n_ids)).sign()

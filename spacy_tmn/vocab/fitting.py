@@ -6,7 +6,7 @@ from .cooccurrence import fit_vectors
 from .corpus import TokenizedCorpus
 from .lexicon import N_WEIGHED_WORDS, Lexicon, characters_of, raw_vectors
 from .vectors import Floats, Ints, LoadVectors, Vectors, WordVectors, unit
-from .vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
+from .vocabulary import VocabularyRules, choose_vocabulary, count_name_phrases, topic_tokens
 
 _FITTED_WIDTH = 200
 _TOPIC_VECTOR_WIDTH = 256
@@ -30,6 +30,7 @@ def fit_lexicon(
         vectors: Vectors = WordVectors.from_words(words, table)
     else:
         vectors = load(words)
+    vectors = vectors.in_8_bits()
     spelled = [word for word in words if characters_of(word)]
     characters = sorted(set("".join(spelled))) if 5 * len(spelled) > len(words) else []
     table = raw_vectors(vectors, words, by_character=bool(characters))
@@ -40,6 +41,7 @@ def fit_lexicon(
         vectors=vectors,
         normalizer=corpus.normalizer,
         common_words=vectors.common_words(N_WEIGHED_WORDS) if load else (),
+        name_phrases=count_name_phrases(corpus, topic_words),
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
 

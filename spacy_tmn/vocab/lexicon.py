@@ -1,6 +1,8 @@
 """The words that a trained model knows, and their vectors."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +36,27 @@ def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -
     return np.hstack([vectors[words], vectors.average(rows)])
 
 
+@dataclass(frozen=True)
+class WordInputs:
+    """What the network is given for some words, one row each.
+
+    Attributes:
+        vectors: The frozen vectors, times the words' weights.
+        word_ids, topic_ids: As from the methods of `Lexicon`.
+        novelties: The word's weight, and that weight again if no training text had the word.
+    """
+
+    vectors: Floats
+    word_ids: Ints
+    topic_ids: Ints
+    novelties: Floats
+
+    @property
+    def is_known(self) -> Any:
+        """Any other word is passed over."""
+        return self.vectors.any(1) | self.word_ids.any(1) | (self.topic_ids >= 0)
+
+
 class Lexicon:
     """Maps normalised words to the network's inputs.
 
@@ -41,7 +64,8 @@ class Lexicon:
     is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
     is two topic words joined by a space. Any word that `vectors` knows has a frozen
     vector, centred on `centre` and of unit length. `common_words`, the commonest first, have
-    `weights` below 1.
+    `weights` below 1. `name_phrases` are the pairs of topic words that a topic can be named by,
+    with their numbers of texts. Format 1 has none.
     """
 
     def __init__(
@@ -54,7 +78,9 @@ class Lexicon:
         centre: Floats,
         normalizer: Normalizer,
         common_words: Sequence[str] = (),
+        name_phrases: dict[str, int] | None = None,
     ) -> None:
+        self.name_phrases = name_phrases
         self.common_words = list(common_words)
         self._ranks = {word: rank for rank, word in enumerate(common_words)}
         self.normalizer = normalizer
@@ -70,6 +96,7 @@ class Lexicon:
         self._character_ids = {char: index for index, char in enumerate(characters, 1)}
         self._topic_ids = {word: index for index, word in enumerate(topic_words)}
         self._phrases = PhraseIndex(self._topic_ids)
+        self.has_phrases = bool(len(self._phrases.keys))
 
     def spell(self, token: str) -> str:
         """The word that a token stands for, spelled as in training if it was seen there."""
@@ -77,6 +104,13 @@ class Lexicon:
         if word in self._word_ids:
             return word
         return self._spellings.get(self.normalizer.fold(word), word)
+
+    def read(self, words: Sequence[str]) -> WordInputs:
+        weights, word_ids = self.weights(words), self.word_ids(words)
+        vectors = self.embed(words) * weights[:, None]
+        weights *= vectors.any(1) | word_ids.any(1)
+        novelties = np.stack([weights, weights * ~word_ids.any(1)], 1)
+        return WordInputs(vectors, word_ids, self.topic_ids(words), novelties)
 
     def embed(self, words: Sequence[str]) -> Floats:
         vectors = raw_vectors(self.vectors, words, by_character=bool(self.characters))

@@ -12,6 +12,7 @@ _TAG = r"""<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9:-]*(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?
 _TO_CLEAN = regex.compile(rf"(?<tag>{_TAG})|&#?\w{{2,8}};|(?!\p{{ASCII}}(?:\p{{ASCII}}|$))\X")
 """An HTML tag, an HTML entity, or a grapheme that is not plain ASCII."""
 _WORD_PART = regex.compile(r"[\w\p{Default_Ignorable_Code_Point}]")
+_SURROGATE = regex.compile("[\ud800-\udfff]")
 _DOTLESS_LANGUAGES = ("tr", "az")
 _DOTLESS_CAPITALS = str.maketrans("Iİ", "ıi")
 _LOST_IN_CAPITALS = regex.compile(r"(?<=\p{Greek}\p{M}*)\p{M}|(?<=i)\u0307")
@@ -53,7 +54,11 @@ class Normalizer:
         """Whether the text around a token may be tokenized differently after `clean_text`."""
         if not self.unicode:
             return False
-        if "<" in token or "&" in token or (len(token) > 1 and _EMOJI.search(token)):
+        if "<" in token or "&" in token:
+            return True
+        if token.isascii():
+            return False
+        if len(token) > 1 and _EMOJI.search(token):
             return True
         return _normal_form(token) != token and bool(_WORD_PART.search(token))
 
@@ -84,3 +89,8 @@ def looks_like_identifier(word: str) -> bool:
 
 def _normal_form(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", _IGNORABLE.sub("", text))
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can hold half of an emoji, which spaCy cannot store."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

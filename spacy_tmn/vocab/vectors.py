@@ -38,18 +38,36 @@ class Vectors(ABC):
         table: One vector a row.
         index: JSON that says which rows make up a word.
         source: The name and revision of the model on the hub that they are from, if any.
+        scales: What each row is multiplied by, so that a table can hold 8-bit integers.
     """
 
     kind: str
 
-    def __init__(self, table: NDArray[Any], index: str, source: str | None = None) -> None:
-        self.source = source
-        # Rounded now, so that training sees what a saved pipeline will.
-        self.table = np.ascontiguousarray(table, dtype=np.float16)
+    def __init__(
+        self,
+        table: NDArray[Any],
+        index: str,
+        source: str | None = None,
+        scales: Floats | None = None,
+    ) -> None:
+        self.table = np.ascontiguousarray(table)
         self.index = index
+        self.source = source
+        self.scales = np.ones(len(table), np.float32) if scales is None else scales
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.table, self.index, self.source)
+        return type(self), (self.table, self.index, self.source, self.scales)
+
+    def in_8_bits(self) -> "Vectors":
+        """Rounded before training, so that it sees what a saved pipeline will."""
+        if self.table.dtype == np.int8:
+            return self
+        table = self.table.astype(np.float32)
+        steps = np.maximum(np.abs(table).max(1), 1e-12) / np.iinfo(np.int8).max
+        table /= steps[:, None]
+        return type(self)(
+            table.round(out=table).astype(np.int8), self.index, self.source, steps * self.scales
+        )
 
     @property
     def model_name(self) -> str | None:
@@ -84,7 +102,8 @@ class Vectors(ABC):
         means = np.zeros((len(rows), self.width), dtype=np.float32)
         for length in np.unique(lengths[lengths > 0]).tolist():
             group = np.flatnonzero(lengths == length).tolist()
-            means[group] = self.table[[rows[word] for word in group]].mean(1, dtype=np.float32)
+            ids = np.array([rows[word] for word in group])
+            means[group] = (self.table[ids] * self.scales[ids, None]).mean(1)
         return means
 
 

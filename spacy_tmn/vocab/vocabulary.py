@@ -18,6 +18,7 @@ _FEWEST_TOPIC_WORDS = 20
 MAX_WORDS = 100_000
 MAX_TOPIC_WORDS = 20_000
 _MIN_TEXTS = 3
+_MAX_NAME_PHRASES = 5000
 _TEXTS_PER_MIN_TEXT = 7000
 """A step costs more with each topic word, so a large corpus leaves its rare ones out."""
 
@@ -94,6 +95,27 @@ def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
     ids = {word: index for index, word in enumerate(topic_words)}
     of_word = np.array([ids.get(word, -1) for word in corpus.words], dtype=np.int64)
     return PhraseIndex(ids).join(of_word[corpus.tokens], corpus.lengths)
+
+
+def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[str, int]:
+    """The commonest pairs of topic words that follow each other, each with its number of texts."""
+    ids, size = (
+        topic_tokens(corpus, [word for word in topic_words if " " not in word]),
+        len(topic_words),
+    )
+    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0) & (ids[:-1] != ids[1:])
+    is_pair &= ~np.isin(np.arange(1, len(ids)), corpus.lengths.cumsum())
+    pairs, numbers = np.unique(
+        np.where(is_pair, ids[:-1] * size + ids[1:], -1), return_inverse=True
+    )
+    counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
+    return {
+        f"{topic_words[pairs[place] // size]} {topic_words[pairs[place] % size]}": int(
+            counts[place]
+        )
+        for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]
+        if counts[place] >= _MIN_TEXTS
+    }
 
 
 def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:

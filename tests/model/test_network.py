@@ -73,7 +73,7 @@ def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
     with FakeTensorMode(allow_non_fake_inputs=True):
         outputs = run_batch(shim.network, batch, texts, None, 0.4)
         (outputs.logits.sum() + outputs.topic_loss).backward()
-        results = [*vars(outputs).values(), *shim.predictor.run(texts)]
+        results = [*vars(outputs).values(), *shim.runner.run(texts)]
         with pytest.raises(RuntimeError, match="device"):
             shim.network.output(torch.zeros(1, shim.network.output.in_features))
     assert {result.device.type for result in results} == {"meta"}
@@ -92,11 +92,12 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     plain, *tabled = with_and_without_table
     words = st.sampled_from(shim_of(plain).lexicon.words) | st.text("ab \n😀", max_size=3)
     texts = data.draw(st.lists(st.lists(words, max_size=25).map(" ".join), min_size=1, max_size=6))
-    assert not shim_of(plain).predictor.use_table
+    assert shim_of(plain).engine is None
     for nlp in tabled:
-        assert shim_of(nlp).predictor.use_table
+        assert shim_of(nlp).engine
         assert_same(nlp.pipe(texts), plain.pipe(texts))
-    assert len(shim_of(tabled[1]).featurizer._cache.rows) <= 30
+    tabled[1]("")
+    assert len(shim_of(tabled[1]).engine.table.rows) <= 30
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
         for use_table in (False, True)
     )
     lexicon = shim_of(tabled).lexicon
-    assert shim_of(tabled).predictor.use_table
+    assert shim_of(tabled).engine
     assert bool(lexicon.characters) == (lang == "zh")
     assert ("super bowl" in lexicon.topic_words) == ("phrases" in settings)
     for texts in (["", "refund", "网球 the super bowl", rows[0]["text"]], ["", ""]):

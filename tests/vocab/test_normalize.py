@@ -7,7 +7,7 @@ import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spacy_tmn.model.tokens import tokenize
+from spacy_tmn.runtime.tokens import tokenize
 from spacy_tmn.vocab.normalize import Normalizer, clean_text
 from tests.helpers import accuracy, assert_same, fit
 

@@ -11,7 +11,7 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 
 from ...errors import TMNError
-from ...model.tokens import tokenize
+from ...runtime.tokens import tokenize
 from .store import Row
 
 FORMAT_VERSION = 1

@@ -156,17 +156,22 @@ def read_rows(
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     require_labels: bool = True,
+    guess_labels: bool = False,
     hashtags: set[str] | None = None,
     several_hashtags: bool = False,
 ) -> Dataset:
     """Read a whole file into memory. `open_table` streams one.
 
     A file that lists only true labels gets 0.0 for the others; `cats` stay as they are.
-    `RowReader` explains the last two arguments.
+    Unless labels are required, a column is taken for them only by its name, or with
+    `guess_labels`. `RowReader` explains the last two arguments.
     """
     with open_reader(hashtags=hashtags, several_hashtags=several_hashtags) as reader:
         reader.records = []
-        part, store = reader.read(source, options, guess_labels=require_labels), reader.store
+        part, store = (
+            reader.read(source, options, guess_labels=require_labels or guess_labels),
+            reader.store,
+        )
         multi_label = store.n_several > 0
         store.summarize(part.summary, part.indices, multi_label)
         if require_labels and not part.summary.n_labelled:

@@ -1,10 +1,9 @@
 """Cells as text, whatever type a format gave them."""
 
 import math
-import re
 from typing import Any
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from ...vocab.normalize import without_surrogates
 
 
 def cell_text(value: Any) -> str:
@@ -14,7 +13,7 @@ def cell_text(value: Any) -> str:
     half of an emoji, which spaCy cannot store.
     """
     if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+        return without_surrogates(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import sys
 import tempfile
@@ -46,7 +47,7 @@ class Source:
     def __init__(self, path: str | Path, stack: ExitStack) -> None:
         self.stack, is_piped = stack, str(path) == "-"
         self.name = "standard input" if is_piped else str(path)
-        self.suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+        self.suffix = Path(os.fspath(path).lower().removesuffix(".gz")).suffix
         self.notes: list[str] = []
         try:
             raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115

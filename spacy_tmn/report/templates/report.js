@@ -1,52 +1,39 @@
 "use strict";
-// Users' text is only ever moved or set as text here, never parsed as HTML.
+// Users' text is only ever read here, never parsed as HTML.
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+function showExample() {
+  const chosen = one("#example")?.selectedIndex;
+  all(".example").forEach((example, index) => (example.hidden = index !== chosen));
 }
 
-const labels = all("#confusions thead th").map((heading) => heading.title);
+// A word is found by its beginning, whatever its case, accents or plural ending.
+const fold = (text) => text.toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "");
+const wordsOf = (text) => fold(text).match(/[\p{L}\p{N}]+|\p{Extended_Pictographic}/gu) ?? [];
+const singulars = (word) => [word, word.replace(/(?<=..)ies$/, "y"), word.replace(/(?<=...)es$/, ""), word.replace(/(?<=...)s$/, "")];
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u;
 
-function describeCell(key) {
-  const [row, column] = key.split("-");
-  if (row === column) return `${labels[row]}, rightly`;
-  if (labels[row] === "(none)") return `${labels[column]}, wrongly added`;
-  if (labels[column] === "(none)") return `${labels[row]}, missed`;
-  return `${labels[row]} taken for ${labels[column]}`;
+function isFound(wanted, words) {
+  if (UNSPACED.test(wanted)) return words.some((word) => word.includes(wanted));
+  return words.some((word) => word.startsWith(wanted) || singulars(wanted).includes(word));
 }
 
-function openCell(key) {
-  const template = one(`#cell-${key}`);
-  const list = element("ul", template.content.cloneNode(true));
-  const count = `${list.children.length} of ${template.dataset.count} texts, the surest first`;
-  one("#cell").replaceChildren(element("h3", describeCell(key)), element("small", count), list);
-  one("button.open")?.classList.remove("open");
-  one(`button[data-cell="${key}"]`).classList.add("open");
-}
-
-for (const button of all("button[data-cell]")) {
-  button.title = `${describeCell(button.dataset.cell)}: ${button.textContent}`;
-  button.addEventListener("click", () => {
-    openCell(button.dataset.cell);
-    one("#cell").scrollIntoView({ block: "nearest", behavior: "smooth" });
-  });
-}
-if (one("template")) openCell(one("template").id.replace("cell-", ""));
-
-one("#example")?.addEventListener("change", ({ target }) => {
-  all(".example").forEach((example, index) => (example.hidden = index !== target.selectedIndex));
-});
-
-one("#search").addEventListener("input", ({ target }) => {
-  const words = target.value.toLowerCase().split(/\s+/);
+function searchTopics() {
+  if (!one("#search")) return;
+  const wanted = wordsOf(one("#search").value);
   const topics = all("#topics article");
   for (const topic of topics) {
-    topic.hidden = !words.every((word) => topic.textContent.toLowerCase().includes(word));
+    const words = wordsOf(topic.textContent);
+    topic.hidden = !wanted.every((word) => isFound(word, words));
   }
   const found = topics.filter((topic) => !topic.hidden).length;
-  one("#found").textContent = target.value ? `${found} of ${topics.length} topics` : "";
-});
+  one("#found").textContent = wanted.length ? `${found} of ${topics.length} topics` : "";
+}
+
+one("#example")?.addEventListener("change", showExample);
+one("#search")?.addEventListener("input", searchTopics);
+// After Back, the browser restores the menu and the search box without telling them.
+for (const event of ["pageshow", "popstate"]) {
+  addEventListener(event, () => setTimeout(() => [showExample(), searchTopics()]));
+}

@@ -1,0 +1,73 @@
+"""The one conversion from Python objects to rows. It imports none of their libraries."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ..errors import TMNError
+
+
+def as_rows(data: Any) -> Iterator[dict[str, Any]]:
+    """Rows of strings, Spans, (text, label) pairs or dicts, a dict of columns, or a table.
+
+    A table may be of pandas, Polars, Arrow or Hugging Face Datasets. Missing values become None.
+    """
+    for number, item in enumerate(_items(data), 1):
+        item = item.text if hasattr(item, "text_with_ws") else item  # A Doc or a Span.
+        item = item.tolist() if hasattr(item, "tolist") else item
+        if isinstance(item, Mapping):
+            yield {str(key): _present(value) for key, value in item.items()}
+        elif not isinstance(item, list | tuple):
+            yield {"text": _present(item)}
+        elif len(item) in (1, 2):
+            yield dict(zip(("text", "label"), map(_present, item), strict=False))
+        else:
+            raise TMNError(
+                f"Row {number} has {len(item)} values. Give (text, label) pairs or dicts."
+            )
+
+
+def _items(data: Any) -> Iterable[Any]:
+    if hasattr(data, "to_pylist"):
+        return data.to_pylist()
+    if hasattr(data, "iter_rows"):
+        return data.iter_rows(named=True)
+    if hasattr(data, "itertuples"):
+        return (
+            dict(zip(data.columns, row, strict=True))
+            for row in data.itertuples(index=False, name=None)
+        )
+    if hasattr(data, "features"):
+        return (_name_classes(row, data.features or {}) for row in data)
+    if isinstance(data, Mapping):
+        columns = data.values()
+        if any(
+            isinstance(c, str) or hasattr(c, "features") or not hasattr(c, "__len__")
+            for c in columns
+        ):
+            raise TMNError(
+                f"Cannot read a dict of {list(data)[:5]}. Give one split, or columns as lists."
+            )
+        if len(set(map(len, columns))) > 1:
+            raise TMNError(f"The columns {list(data)} differ in length.")
+        return (dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True))
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        raise TMNError(
+            f"Cannot read texts from {type(data).__name__}. Give a path, a list or a table."
+        )
+    return data
+
+
+def _name_classes(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
+    """Hugging Face keeps a class as its number, and a missing one as -1."""
+    for column, feature in features.items():
+        names, value = getattr(getattr(feature, "feature", feature), "names", None), row[column]
+        if names and isinstance(value, list):
+            row[column] = [names[number] for number in value]
+        elif names and value is not None:
+            row[column] = names[value] if value >= 0 else None
+    return row
+
+
+def _present(value: Any) -> Any:
+    is_missing = type(value).__name__ in ("NAType", "NaTType")
+    return None if is_missing or (isinstance(value, float) and value != value) else value
