@@ -94,3 +94,32 @@ def nlp(model_dir):
 @pytest.fixture
 def multi_label_nlp(multi_label_model_dir):
     return spacy.load(multi_label_model_dir)
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(shared_dir, sample_rows):
+    """A sentence-transformers folder with random weights, which tells texts by their words."""
+    from sentence_transformers import SentenceTransformer
+
+    from tests.helpers import save_tiny_bert
+
+    with FileLock(shared_dir / "encoder.lock"):
+        if not (shared_dir / "encoder").exists():
+            bert = save_tiny_bert(shared_dir / "bert", (row["text"] for row in sample_rows))
+            SentenceTransformer(str(bert)).save(
+                str(shared_dir / "encoder"), create_model_card=False
+            )
+    return shared_dir / "encoder"
+
+
+@pytest.fixture
+def less_made_up(monkeypatch):
+    """The teacher on a smaller scale."""
+    monkeypatch.setattr("spacy_tmn.pipeline.teaching.N_MADE_UP", 1200)
+    monkeypatch.setattr("spacy_tmn.teacher.words.N_COMMON_WORDS", 1500)
+    monkeypatch.setattr("spacy_tmn.teacher.augmentation.N_COMMON_WORDS", 1500)
+
+
+@pytest.fixture(scope="session")
+def topic_model_dir(shared_dir, sample_rows):
+    return train_once(shared_dir / "topics", [{"text": row["text"]} for row in sample_rows[:1100]])

@@ -21,12 +21,17 @@ COMMANDS = {
     "fetch": "--data-dir",
     "convert": "--dev --unlabelled --lang --multi-label --dev-size --test-size --seed --data-dir",
     "train": "--dev --unlabelled --lang --embeddings --multi-label --config --init-from "
-    "--phrases --class-weights --precision --steps --set --seed --gpu-id",
+    "--phrases --class-weights --precision --steps --set --seed --gpu-id "
+    "--keep-case --teacher --label-names --ignore-labels --n-topics --folds",
     "distill": "--dev --unlabelled --augment --embeddings --multi-label --config --steps "
     "--set --seed --gpu-id",
     "calibrate": "--output --precision",
-    "evaluate": "--output --reference",
-    "topics": "--texts --output --n-words --n-texts --name --save",
+    "audit": "--output --lang --multi-label --teacher --seed",
+    "suggest": "--output --n --model --labelled --label-names --lang --teacher --seed",
+    "trends": "--baseline --date-column --date-order --period --teacher --output",
+    "export": "--name --version",
+    "evaluate": "--output --reference --against",
+    "topics": "--texts --output --n-words --n-texts --name --save --write-label-names",
     "explain": "--label --json",
     "report": "--output --reference --explain --title",
     "predict": "--output --output-format --n-process --batch-size --gpu-id --ray --ray-address",
@@ -35,6 +40,11 @@ COMMANDS = {
     "speed": "--systems --n-texts --batch-size --repeats --output",
 }
 FUNCTIONS = {
+    "audit": "file output lang multi_label teacher seed options log",
+    "export": "model output_dir name version",
+    "load": "path",
+    "suggest": "file output n model labelled label_names lang teacher seed options log",
+    "trends": "model file output baseline date_column date_order period teacher options log",
     "calibrate": "model dev output precision options log",
     "compare_systems": "source output_dir systems dev_only lang multi_label embeddings steps seed "
     "gpu_id options log",
@@ -56,7 +66,7 @@ FUNCTIONS = {
 }
 ARCHITECTURES = {
     "TMN": "embed topics memory encoder tok2vec joint topic_head mixed_precision "
-    "learn_rate_scale use_table table_size",
+    "learn_rate_scale use_table table_size sentence_encoder",
     "WordEmbedding": "width residual residual_rate vector_dropout residual_dropout word_dropout",
     "EmbeddedTopics": "n_topics hidden_width temperature held_out kl_weight word_dropout",
     "PaperTopics": "n_topics hidden_width",
@@ -66,6 +76,7 @@ ARCHITECTURES = {
     "TopicFeatures": "",
     "TopicEnrichedWords": "",
     "CNN": "windows n_filters depth sum_words dense_width",
+    "SentenceEncoder": "name n_neighbours",
     "LSTM": "hidden_width bidirectional attention",
 }
 
@@ -76,7 +87,7 @@ def takes(function, names):
 
 def test_exports():
     classes = {"Explanation", "ReadOptions", "TMNError", "TMNWarning", "TopicMemoryCategorizer"}
-    classes |= {"HashtagRecipe", "TrainOptions"}
+    classes |= {"HashtagRecipe", "TrainOptions", "Prediction", "Predictor", "TMNClassifier"}
     assert set(spacy_tmn.__all__) == classes | set(FUNCTIONS)
     assert all(inspect.isclass(getattr(spacy_tmn, name)) for name in classes)
     for name, arguments in FUNCTIONS.items():
@@ -87,7 +98,7 @@ def test_commands():
     commands = typer.main.get_command(app).commands
     assert set(commands) == set(COMMANDS)
     for name, flags in COMMANDS.items():
-        flags += "" if name in ("fetch", "explain") else f" {READING}"
+        flags += "" if name in ("fetch", "explain", "export") else f" {READING}"
         assert set(flags.split()) <= {flag for p in commands[name].params for flag in p.opts}, name
 
 
@@ -108,6 +119,7 @@ def test_factories(factory):
     assert takes(entry.load(), f"{keys} threshold extension_prefix scorer")
     pipe = spacy.blank("en").add_pipe(factory)
     keys = "labels embeddings init_from min_texts max_words max_topic_words phrases"
+    keys += " keep_case teacher label_names use_label_names keep_weights"
     assert takes(pipe.initialize, keys)
     for method in ("get_topics", "get_topic_shares", "set_topic_names", "explain", "add_label"):
         assert callable(getattr(pipe, method))

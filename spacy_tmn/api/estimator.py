@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.corpus.labels import label_key, match_labels
 from ..errors import TMNError
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_on_device
@@ -18,6 +17,7 @@ from ..pipeline.predictor import make_predictor
 from ..pipeline.saving import save_pipeline
 from ..runtime.objects import as_rows
 from ..runtime.predictor import Prediction, as_texts
+from ..vocab.labels import label_key, match_labels
 from .train import train
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from spacy.language import Language
 
-from ..data.corpus.labels import match_labels
 from ..pipeline.classify import explain_text
 from ..pipeline.component import find_component
 from ..pipeline.explanation import Explanation
 from ..pipeline.loading import load_pipeline
+from ..vocab.labels import match_labels
 
 
 def explain(model: str | Path | Language, text: str, label: str | None = None) -> Explanation:

@@ -19,6 +19,7 @@ from ..teacher.names import label_texts
 from ..teacher.topics import soft_topics
 from ..teacher.words import enrich_vectors
 from ..vocab.cooccurrence import incidence
+from ..vocab.labels import match_labels
 from ..vocab.normalize import Normalizer
 from ..vocab.vectors import LoadVectors
 from ..vocab.vocabulary import VocabularyRules, topic_tokens
@@ -89,6 +90,11 @@ def prepare_training(
     stop_words = stop_words_of((nlp or spacy.util.get_lang_class(lang)).Defaults)
     rules = VocabularyRules.for_corpus(data.corpus, stop_words, **settings.vocabulary)
     old = saved.state if saved and settings.keep_weights else State(settings.multi_label)
+    known = [*old.labels, *settings.labels, *data.counts.true]
+    spellings = match_labels(settings.label_names, known)
+    settings = replace(
+        settings, label_names={spellings[k]: v for k, v in settings.label_names.items()}
+    )
     named = sorted(settings.label_names)
     labels = settle_labels([*old.labels, *settings.labels], data.counts, named)
     for tok2vec in model.layers:

@@ -17,6 +17,8 @@ C = 10.0
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
 _N_ROUNDS = 5
+_NEIGHBOURS_SHARE = 0.6
+_NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
 _SHARPENING = 4.0
 _N_BALANCING_STEPS = 3
 _MOSTLY = 0.9
@@ -26,8 +28,6 @@ From a few examples, a probe ranks labels well, but finds them all unlikely."""
 _TOLERANCE = 4.0
 """A label's share may differ from its prior by this factor before it is corrected. It is wide,
 since people often label as many rows of a rare label as of a common one."""
-_NAMES_ONLY_TOLERANCE = 1.15
-"""Without examples, a name that is near to many texts would take them all."""
 _UNLABELLED_WEIGHT = 2.0
 """All unlabelled texts together weigh this many times the labelled ones."""
 _LEAST_WEIGHT_A_LABEL = 10.0
@@ -97,11 +97,12 @@ def _self_train(
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
     targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
     weights[rows] = min(1.0, total / len(rows))
+    share = _NEIGHBOURS_SHARE if evidence.labelled.any() else _NAMES_ONLY_NEIGHBOURS_SHARE
     for done in range(_N_ROUNDS):
         if done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
         probs = probabilities(probe(texts), multi_label=multi_label).astype(np.float32)
-        spread = smooth(np.where(np.isnan(gold), probs, gold), graph)
+        spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
         soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
         targets[rows] = soft[rows]
     return soft, targets, weights
@@ -124,7 +125,8 @@ def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
 
 def _sharpen(probs: Floats, evidence: Evidence) -> Floats:
     """Raise the probabilities to a power, and keep each label's mean near its prior."""
-    tolerance = _TOLERANCE if evidence.labelled.any() else _NAMES_ONLY_TOLERANCE
+    # Without examples, a label whose name is vague would lose its texts to the others.
+    tolerance = _TOLERANCE if evidence.labelled.any() else 1.0
     logits, prior = _SHARPENING * np.log(probs), evidence.prior / evidence.prior.sum()
     for _ in range(_N_BALANCING_STEPS):
         excess = probabilities(logits, multi_label=False).mean(0) / prior

@@ -9,8 +9,7 @@ from ..vocab.vectors import Floats, Ints
 _BLOCK_CELLS = 1 << 24
 """How many cosines are held at a time."""
 _N_NEIGHBOURS = 10
-_N_STEPS = 4
-_NEIGHBOURS_SHARE = 0.6
+_N_STEPS = 6
 
 
 def nearest(queries: Floats, vectors: Floats, k: int) -> tuple[Ints, Floats]:
@@ -36,9 +35,9 @@ def neighbour_graph(vectors: Floats) -> Any:
     return csr_array(links.multiply(1 / links.sum(1)[:, None]), dtype=np.float32)
 
 
-def smooth(values: Floats, graph: Any) -> Floats:
-    """Label spreading (Zhou et al., 2004): a few steps of Q = 0.4 P + 0.6 W Q."""
+def smooth(values: Floats, graph: Any, share: float) -> Floats:
+    """Label spreading (Zhou et al., 2004): a few steps of Q = (1 - share) P + share W Q."""
     smoothed = values
     for _ in range(_N_STEPS):
-        smoothed = (1 - _NEIGHBOURS_SHARE) * values + _NEIGHBOURS_SHARE * (graph @ smoothed)
+        smoothed = (1 - share) * values + share * (graph @ smoothed)
     return smoothed

@@ -1,5 +1,6 @@
 """One run of spaCy's loop on a corpus, and runs that hold labelled texts out."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -14,6 +15,7 @@ from ..data.corpus.languages import blank_pipeline
 from ..data.corpus.splits import assign_folds
 from ..data.corpus.store import Row
 from ..data.readers.docbin import read_docs
+from ..errors import TMNWarning
 from ..evaluation.gold import gold_array, is_labelled
 from ..evaluation.predictions import Predictions
 from ..model.device import use_device
@@ -105,7 +107,9 @@ class Trainer:
         for number, part in enumerate(parts, 1):
             step = f"Fold {number} of {len(parts)}: training" if len(parts) > 1 else "Training"
             log(f"{step} without {len(part):,} labelled texts, to score on them")
-            with scratch_dir(self.scratch / "fold") as folder:
+            # The final run repeats any warning that matters.
+            quietly = warnings.catch_warnings(action="ignore", category=TMNWarning)
+            with scratch_dir(self.scratch / "fold") as folder, quietly:
                 trainer = self.pooled(folder, {text_hash(row.text) for row in part})
                 found.append(
                     self.classify(trainer.train(quiet=True, keep_weights=keep_weights), part)

@@ -120,8 +120,8 @@ def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[
 
 def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
     remedy = (
-        "Pass all your training texts to nlp.initialize(), or train with `spacy train`; texts "
-        "without labels count too. Check that the pipeline's language is that of the texts."
+        "Texts without labels count too (--unlabelled). Pass all your training texts if you "
+        "call nlp.initialize(), and check that the pipeline's language is that of the texts."
     )
     if n_texts < 2 or n_words < 2:
         raise TMNError(

@@ -16,11 +16,14 @@ import spacy
 from typer.testing import CliRunner
 
 from spacy_tmn import HashtagRecipe, ReadOptions, TMNError, TMNWarning, predict
-from spacy_tmn.batch import annotate as predict_rows
 from spacy_tmn.cli import app
+from spacy_tmn.runtime.predictor import Predictor
 from tests.conftest import run_module, write_jsonl
 
-OURS = [f"predicted_{name}" for name in ("labels", "confidence", "topic", "topic_name", "cats")]
+OURS = [
+    f"predicted_{name}"
+    for name in ("labels", "confidence", "novelty", "topic", "topic_name", "cats")
+]
 
 
 @pytest.fixture(autouse=True)
@@ -203,25 +206,28 @@ def test_processes_give_the_rows_of_one(nlp, source):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers")
 def test_a_killed_worker_ends_the_run_without_output(nlp, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(nlp, "tokenizer", lambda text: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(Predictor, "predict", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(TMNError, match="worker process was killed"):
         predict(nlp, source, "out.jsonl", n_process=2)
     assert list(tmp_path.iterdir()) == [source]
 
 
-def test_fresh_words_are_forgotten(nlp, tmp_path, monkeypatch):
-    monkeypatch.setattr(predict_rows, "_WARM_UP_CHARS", 3000)
-    given = [{"text": f"refund fresh{n}word"} for n in range(1000)]
-    sizes = []
-    predict(
-        nlp,
-        write_jsonl(tmp_path / "in.jsonl", given),
-        "out.jsonl",
-        batch_size=100,
-        progress=lambda n_rows: sizes.append(len(list(nlp.vocab.strings))),
-    )
-    assert len(set(sizes)) == 1
-    assert "fresh0word" in nlp.vocab and "fresh999word" not in nlp.vocab
+def test_fresh_words_are_forgotten(nlp, tmp_path):
+    n_strings = len(nlp.vocab.strings)
+    rows_of(nlp, write_jsonl(tmp_path / "in.jsonl", [{"text": f"new-{n}"} for n in range(100)]))
+    assert len(nlp.vocab.strings) == n_strings
+
+
+def test_parquet_and_excel_are_written(nlp):
+    rows = [{"text": "=late parcel\x1b", "id": 10**17, "mixed": 1}, {"text": "", "mixed": "a"}]
+    for name in ("out.parquet", "out.xlsx"):
+        predict(nlp, rows, name)
+    first, second = pyarrow.parquet.read_table("out.parquet").to_pylist()
+    assert first | rows[0] == first | {"mixed": 1}
+    assert (first["predicted_labels"], second["predicted_labels"]) == (["delivery"], [])
+    text, number, _, labels, *_ = openpyxl.load_workbook("out.xlsx").active[2]
+    assert (text.value, text.data_type) == ("=late parcel\\x1b", "s")
+    assert (number.value, labels.value) == (str(10**17), "delivery")
 
 
 @pytest.mark.parametrize(("output", "n_process"), [("out.jsonl", 1), ("out.csv", 2)])

@@ -29,9 +29,9 @@ def test_a_model_that_gives_no_label_still_gets_a_report(multi_label_nlp, tmp_pa
 
 
 def test_a_failure_keeps_the_old_report(nlp, tmp_path):
-    file, output = write_jsonl(tmp_path / "bare.jsonl", [{"text": "hi"}]), tmp_path / "report.html"
+    file, output = write_jsonl(tmp_path / "bare.jsonl", [{"text": ""}]), tmp_path / "report.html"
     output.write_text("old")
-    with pytest.raises(TMNError, match="no row has a label"):
+    with pytest.raises(TMNError, match="no row with text"):
         spacy_tmn.write_report(nlp, file, output)
     assert output.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [file, output]

@@ -1,12 +1,13 @@
 """The report as a reader meets it, in headless Chromium."""
 
+import csv
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import spacy_tmn
-from tests.conftest import write_jsonl
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = [
@@ -19,7 +20,7 @@ FLAGS = [
 ]
 MARKUP = "</template></script><img src=x>\"'{{ 1 }}"
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="There is no chromium on PATH.")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="No chromium on PATH.")]
 
 
 @pytest.fixture(scope="module")
@@ -38,38 +39,66 @@ def open_report(browser, tmp_path):
     output = tmp_path / "report.html"
 
     def open_report(nlp, rows, **settings):
-        file = write_jsonl(tmp_path / "test.jsonl", rows)
-        page.goto(spacy_tmn.write_report(nlp, file, output, **settings).as_uri())
+        page.goto(spacy_tmn.write_report(nlp, rows, output, **settings).as_uri())
         return page
 
     yield open_report
     page.close()
-    assert (errors, requests) == ([], [output.as_uri()])
+    assert (errors, set(requests)) == ([], {output.as_uri()})
 
 
 def test_a_reader_can_explore(open_report, nlp, sample_rows):
     rows = sample_rows[1100:]
-    page = open_report(nlp, rows)
-    counts = page.locator("#confusions button").all_inner_texts()
-    assert sum(map(int, counts)) == len(rows)
+    page, metrics = open_report(nlp, rows), spacy_tmn.evaluate(nlp, rows)
+    assert f"{metrics['accuracy']:.1%} of {len(rows)} texts" in page.inner_text(".lead")
+    assert not re.search(
+        r"F1|θ|NPMI|hop|--\w", page.inner_text("#scores") + page.inner_text("#why .note")
+    )
+    assert re.search(r"90%\s+\d+%.*\s0\.\d\d", page.inner_text("#cut-offs"))
 
-    page.click('button[data-cell="1-1"]')
-    billing = {row["text"] for row in rows if row["label"] == "billing"}
-    expected = {text for text in billing if max(cats := nlp(text).cats, key=cats.get) == "billing"}
-    assert set(page.locator("#cell bdi").all_text_contents()) == expected
+    worst = metrics["confusions"][0]
+    page.click(".confusion summary >> nth=0")
+    assert f"{worst['true']} taken for {worst['predicted']}" in page.inner_text(
+        ".confusion >> nth=0"
+    )
+    shown = page.locator(".confusion[open] li").all_inner_texts()
+    assert len(shown) == worst["count"]
+    for item in shown:
+        row = rows[int(item.split()[1]) - 1]
+        assert row["text"] in item and row["label"] == worst["true"]
 
-    n_topics = page.locator("#topics article").count()
-    page.fill("#search", "PASSWORD")
-    found = page.locator("#topics article:visible").all_inner_texts()
-    assert 0 < len(found) < n_topics == page.locator("#map tbody tr").count()
-    assert all("password" in topic.lower() for topic in found)
+    with page.expect_download() as download:
+        page.click("#download")
+    errors = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert len(errors) == round((1 - metrics["accuracy"]) * len(rows))
+    assert all(rows[int(error["row"]) - 1]["text"] == error["text"] for error in errors)
+    assert page.locator("#errors h3").all_inner_texts()[-1] == "The model is unsure"
+    weakest = min(metrics["per_label"], key=lambda label: metrics["per_label"][label]["recall"])
+    assert f"{weakest}, missed" in page.inner_text("#example")
+
+
+def test_search_finds_words_and_their_plurals_but_no_insides(open_report, nlp, sample_rows):
+    spacy_tmn.name_topics(nlp, {0: "zcard", 1: "tozpinning"})
+    page = open_report(nlp, sample_rows[1100:])
+    for query, n_found in [("ZCARDS", 1), ("zca", 1), ("zpin", 0)]:
+        page.fill("#search", query)
+        assert page.locator("#topics article:visible").count() == n_found
+
+
+def test_the_keyboard_and_back(open_report, nlp, sample_rows):
+    page = open_report(nlp, sample_rows[1100:])
+    for _ in range(12):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.closest('.confusion') !== null"):
+            break
+    page.keyboard.press("Enter")
+    assert page.locator(".confusion[open]").count() == 1
 
     page.select_option("#example", index=2)
-    label = page.input_value("#example").split(":")[0]
-    assert page.inner_text(".example:visible b") == label
-
-    page.click("#errors summary >> nth=0")
-    assert page.locator("#errors table:visible .tmn-match").count() > 0
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_function("() => !document.querySelectorAll('.example')[2].hidden")
+    assert page.input_value("#example").split(":")[0] == page.inner_text(".example:visible b")
 
 
 def test_a_wrong_label_comes_first_and_markup_stays_text(open_report, nlp, sample_rows):
@@ -79,16 +108,39 @@ def test_a_wrong_label_comes_first_and_markup_stays_text(open_report, nlp, sampl
     with pytest.warns(spacy_tmn.TMNWarning, match="count as missed"):
         page = open_report(nlp, rows, title=MARKUP, texts=[MARKUP])
     assert page.locator("img").count() == 0
+    assert "trained on" in page.inner_text("#scores .warning")
     assert page.title() == page.inner_text(".example:visible .tmn-text") == MARKUP
     assert page.inner_text("#errors .tmn-text >> nth=0") == text
-    page.click("#confusions tbody tr:first-child button")
-    assert page.inner_text("#cell bdi") == text
-    assert page.inner_text("#cell h3") == f"{MARKUP} taken for billing"
+    assert f"{MARKUP} taken for billing" in page.inner_text("#confusions")
 
 
 def test_several_labels_a_text_on_a_phone(open_report, multi_label_nlp, multi_label_rows):
     page = open_report(multi_label_nlp, multi_label_rows[1100:])
     page.set_viewport_size({"width": 390, "height": 800})
-    assert page.inner_text(".tiles dt >> nth=0") == "Micro F1"
-    assert page.inner_text("#confusions tbody th >> nth=-1") == "(none)"
+    assert "missed" in page.inner_text("#confusions")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("#scores tbody th >> nth=0").bounding_box()["width"] > 130
+
+
+def test_a_file_without_labels(open_report, nlp, sample_rows):
+    texts = [row["text"] for row in sample_rows[1100:]] + [""] + ["zzxq"] * 3
+    page = open_report(nlp, texts)
+    counts = page.locator("#routing td:last-child").all_inner_texts()
+    assert sum(map(int, counts)) == 220
+    assert "abstains on 3" in page.inner_text(".lead")
+    assert page.locator("#novel article").count() > 0 == page.locator("#scores").count()
+
+
+def test_trends_on_a_phone(browser, nlp, sample_rows, tmp_path):
+    rows = [
+        {"text": row["text"], "date": f"2024-{1 + n % 12:02}"} for n, row in enumerate(sample_rows)
+    ]
+    rows += [{"text": f"zork blick {MARKUP}", "date": "2024-12"}] * 60
+    spacy_tmn.trends(nlp, rows, tmp_path / "trends.html", date_column="date")
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto((tmp_path / "trends.html").as_uri())
+    assert MARKUP in page.inner_text("#emerging")
+    assert page.locator("img").count() == 0
+    assert page.locator("#labels thead th").count() == 12
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.close()

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...errors import TMNError
+from ...vocab.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text, get_cell
 from ..readers.source import Source
 from ..readers.table import open_table
-from .labels import label_key
 
 _HEADER = ReadOptions(text_columns=("label",), header=True)
 _TABLE_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")

@@ -3,12 +3,12 @@
 import ast
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from ...vocab.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text
 
@@ -31,23 +31,6 @@ USUAL_MISSING_MARKS = {
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+|[Tt]rue|[Ff]alse"""
 # NumPy puts no commas between the items. "(1)" and "{}" are no lists.
 _LIST = re.compile(rf"(?:\[|[({{](?=['\"]))\s*(?:(?:{_ITEM})[\s,]*+)*[])}}]")
-_ZERO_FRACTION = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
-
-
-def label_key(label: str) -> str:
-    """What two spellings of one label have in common. A data frame writes 1 as 1.0."""
-    key = unicodedata.normalize("NFC", label.strip().casefold().replace("\xa0", " "))
-    return _ZERO_FRACTION.sub(r"\1", key)
-
-
-def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """Map each label to its spelling in `known`, or to itself if it is not there."""
-    known = list(known)
-    spellings = {label_key(label): label for label in known}
-    return {
-        label: label if label in known else spellings.get(label_key(label), label)
-        for label in labels
-    }
 
 
 def true_labels(annotation: Annotation) -> list[str]:

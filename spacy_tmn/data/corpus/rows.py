@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy
 
 from ...errors import TMNError, warn
+from ...vocab.labels import label_key, match_labels
 from ..hashtags import HashtagRecipe
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from ..readers.base import peek
@@ -19,8 +20,6 @@ from .labels import (
     USUAL_MISSING_MARKS,
     Annotation,
     LabelParser,
-    label_key,
-    match_labels,
 )
 from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge

@@ -1,0 +1,108 @@
+"""Exported wheels, installed by pip and run where torch and spacy_tmn cannot be imported."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import spacy_tmn
+from spacy_tmn import TMNError
+from tests.conftest import ROOT, run_module
+from tests.display.commands import run_command
+from tests.helpers import MODELS, fit
+
+TEXTS = ["I was charged twice", "<p>late parcel 😡</p>", "", "zzxq"]
+ALONE = (
+    'import sys; sys.modules.update(dict.fromkeys(["torch", "spacy_tmn", "scipy", "sklearn"]))\n'
+)
+USE = """
+import json, sys, spacy, en_one, en_many
+texts, found = json.loads(sys.argv[1]), []
+for module in (en_one, en_many):
+    nlp = spacy.load(module.__name__)
+    docs = list(nlp.pipe(texts))
+    found.append({
+        "scores": [[*doc.cats.values(), *doc._.topics, doc._.novelty] for doc in docs],
+        "others": [[d._.predicted_labels, [t["name"] for t in d._.topic_words]] for d in docs],
+        "probabilities": module.predictor().predict(texts).probabilities.tolist(),
+        "shares": nlp.pipeline[0][1].explain(docs[0]).token_shares,
+    })
+print(json.dumps(found))
+"""
+CALL = """
+import json, socket, threading, time, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+import uvicorn
+listener = socket.create_server(("127.0.0.1", 0))
+server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+threading.Thread(target=server.run, args=([listener],), daemon=True).start()
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def call(text):
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/classify"
+    body = json.dumps({"texts": [text]})
+    request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
+    return json.load(opener.open(request, timeout=60))[0]["labels"]
+print(json.dumps(list(ThreadPoolExecutor(4).map(call, json.loads(sys.argv[1])))))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(model_dir, multi_label_model_dir, tmp_path_factory):
+    """Run a script beside the installed wheels."""
+    folder = tmp_path_factory.mktemp("export")
+    run_command("export", model_dir, folder, "--name", "one")
+    spacy_tmn.export(multi_label_model_dir, folder, name="many", version="2.0")
+    wheels = list(folder.glob("*.whl"))
+    run_module("pip", "install", "--no-deps", "--no-index", "-t", folder / "site", *wheels)
+
+    def run(script, texts):
+        env = os.environ | {"PYTHONPATH": str(folder / "site"), "OMP_NUM_THREADS": "1"}
+        command = [sys.executable, "-c", script, json.dumps(texts)]
+        return json.loads(subprocess.check_output(command, env=env, cwd=folder, timeout=200))
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [ALONE, "import spacy_tmn\n"], ids=["alone", "beside spacy_tmn"])
+def test_two_wheels_answer_as_their_pipelines_do(start, run, nlp, multi_label_nlp):
+    for found, model in zip(run(start + USE, TEXTS), (nlp, multi_label_nlp), strict=True):
+        docs = list(model.pipe(TEXTS))
+        scores = [[*doc.cats.values(), *doc._.topics, doc._.novelty] for doc in docs]
+        np.testing.assert_allclose(found["scores"], scores, atol=1e-5)
+        np.testing.assert_allclose(found["probabilities"], np.array(scores)[:, :8], atol=1e-5)
+        np.testing.assert_allclose(
+            found["shares"], spacy_tmn.explain(model, TEXTS[0]).token_shares, atol=1e-5
+        )
+        assert found["others"] == [
+            [d._.predicted_labels, [t["name"] for t in d._.topic_words]] for d in docs
+        ]
+
+
+@pytest.mark.slow
+def test_the_service_of_the_docs_answers_several_threads(run, nlp, sample_rows):
+    pytest.importorskip("fastapi")
+    page = (ROOT / "docs" / "deployment.md").read_text("utf-8")
+    (service,) = re.findall(r"^```py\n(.*?)^```", page.split("## A web service")[1], re.M | re.S)[
+        :1
+    ]
+    texts = [row["text"] for row in sample_rows[:40]]
+    found = run(ALONE + service.replace("en_tickets", "en_one") + CALL, texts)
+    assert found == [doc._.predicted_labels for doc in nlp.pipe(texts)]
+
+
+def test_what_cannot_be_exported_is_refused(nlp, sample_rows, tmp_path):
+    with pytest.raises(TMNError, match="distill"):
+        spacy_tmn.export(
+            fit(sample_rows[:200], config={"model": MODELS["paper"]}), tmp_path, name="a"
+        )
+    with pytest.raises(TMNError, match="--name"):
+        spacy_tmn.export(nlp, tmp_path, name="../up")
+    nlp.add_pipe("sentencizer")
+    with pytest.raises(TMNError, match="spacy package"):
+        spacy_tmn.export(nlp, tmp_path, name="a")
+    assert not list(tmp_path.iterdir())

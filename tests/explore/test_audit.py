@@ -1,0 +1,59 @@
+import csv
+import json
+import random
+
+import openpyxl
+import pytest
+
+import spacy_tmn
+from tests.conftest import write_jsonl
+from tests.display.commands import run_command
+
+FORMULA = '=HYPERLINK("x") charged twice'
+
+
+def test_flipped_labels_come_first(sample_rows):
+    labels, rng = sorted({row["label"] for row in sample_rows}), random.Random(0)
+    flipped = [
+        r | {"label": rng.choice([k for k in labels if k != r["label"]])} for r in sample_rows[:30]
+    ]
+    found = spacy_tmn.audit([*flipped, {"text": "no label"}, *sample_rows[30:900]], teacher="none")
+    assert len(found) == 900
+    assert sum(row["row"] <= 30 for row in found[:60]) >= 20
+    assert all(
+        sample_rows[row["row"] - 1 - (row["row"] > 30)]["text"] == row["text"] for row in found
+    )
+
+
+def test_a_missing_label_among_several(multi_label_rows, tmp_path):
+    rows = [
+        {
+            "text": "charged twice on my invoice, and the courier lost my parcel",
+            "labels": ["returns"],
+        }
+    ]
+    found = spacy_tmn.audit(rows + multi_label_rows[:600], tmp_path / "out.jsonl", teacher="none")
+    assert [row["row"] for row in found].index(1) < 20
+    assert json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0]) == found[0]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_the_sheet_has_the_other_columns_and_no_formula(
+    suffix, tiny_encoder, sample_rows, tmp_path
+):
+    rows = [
+        row | {"row": n}
+        for n, row in enumerate([{"text": FORMULA, "label": "billing"}, *sample_rows[:50]])
+    ]
+    output = tmp_path / f"out.{suffix}"
+    run_command(
+        "audit", write_jsonl(tmp_path / "in.jsonl", rows), "-o", output, "--teacher", tiny_encoder
+    )
+    if suffix == "csv":
+        cells = list(csv.reader(output.read_text("utf-8-sig").splitlines()))
+    else:
+        sheet = openpyxl.load_workbook(output).active
+        cells = [list(row) for row in sheet.values]
+        assert {cell.data_type for cell in sheet["B"]} == {"s"}
+    assert cells[0] == ["row", "text", "label", "suggested_label", "suspicion", "input_row"]
+    assert "'" * (suffix == "csv") + FORMULA in [row[1] for row in cells]

@@ -1,0 +1,170 @@
+"""The teacher, label names and the encoder config, through `train`."""
+
+import json
+import pickle
+import shutil
+import socket
+
+import pytest
+import spacy
+from spacy.cli.train import train as spacy_train
+
+import spacy_tmn
+from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn.data.corpus.label_names import read_label_names
+from spacy_tmn.model.sentence_encoder import SentenceEncoder
+from spacy_tmn.training.readers import make_corpus_reader
+from tests.conftest import ROOT
+from tests.helpers import accuracy, assert_same
+
+pytestmark = pytest.mark.usefixtures("less_made_up")
+ENCODER = "components.textcat_tmn.model.sentence_encoder"
+
+
+def texts_of(rows):
+    return [row["text"] for row in rows]
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Every text that an encoder is run on."""
+    texts, call = [], SentenceEncoder.__call__
+    monkeypatch.setattr(
+        SentenceEncoder, "__call__", lambda self, new: texts.extend(new) or call(self, new)
+    )
+    return texts
+
+
+@pytest.mark.slow
+def test_minilm_beats_training_without_it_and_is_not_saved(sample_rows, tmp_path):
+    corpus = spacy_tmn.convert(
+        sample_rows[:40],
+        tmp_path,
+        unlabelled=texts_of(sample_rows[40:700]),
+        dev_size=0,
+        test_size=0,
+    )
+    scores = []
+    for teacher in ("auto", "none"):
+        model = spacy_tmn.train(corpus.folder, tmp_path / "out", teacher=teacher, steps=80)
+        scores.append(accuracy(spacy.load(model), sample_rows[1000:]))
+        assert sum(path.stat().st_size for path in model.rglob("*")) < 20e6
+    assert scores[0] > scores[1] + 0.05
+
+
+def test_each_text_is_encoded_once_and_no_held_out_text_reaches_its_fold(
+    tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
+):
+    rows, shown, gather = sample_rows[:60], [], spacy_tmn.pipeline.prepare.gather_evidence
+
+    def record(encoder, examples, *others):
+        shown.append({example.predicted.text for example in examples})
+        return gather(encoder, examples, *others)
+
+    monkeypatch.setattr("spacy_tmn.pipeline.prepare.gather_evidence", record)
+    copies = [text.upper() for text in texts_of(rows)]
+    spacy_tmn.train(rows, tmp_path, unlabelled=copies, embeddings=tiny_encoder, folds=2, steps=2)
+    assert len(encoded) == len(set(encoded))
+    first, second, final = ({text.lower() for text in texts} for texts in shown)
+    assert not first & second
+    assert first | second == final == {text.lower() for text in texts_of(rows)}
+
+
+def test_plain_spacy_train_has_a_teacher_with_a_bound(
+    tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("spacy_tmn.pipeline.teaching.MAX_TEXTS", 200)
+    others = texts_of(sample_rows[50:900])
+    corpus = spacy_tmn.convert(sample_rows[:50], tmp_path, unlabelled=others)
+    settings = {"paths.train": str(corpus.train), "paths.dev": str(corpus.dev)}
+    settings |= {"training.max_steps": 2, "training.eval_frequency": 2}
+    settings["initialize.components.textcat_tmn.embeddings"] = str(tiny_encoder)
+    spacy_train(ROOT / "configs" / "default.cfg", tmp_path / "out", overrides=settings)
+    assert len(set(others) & set(encoded)) == 200 - corpus.n_labelled
+    read = make_corpus_reader(path=corpus.train, max_unlabelled=10)
+    assert len(list(read(spacy.blank("en")))) == corpus.n_labelled + 10
+
+
+def test_names_alone_give_a_model_of_unknown_accuracy(sample_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
+    names = {"billing": "charged invoice payment", "L17": "parcel courier tracking delivery"}
+    with pytest.warns(TMNWarning, match="accuracy is unknown"):
+        model = spacy_tmn.train(
+            texts_of(sample_rows[:600]), tmp_path, label_names=names, embeddings="none", steps=40
+        )
+    nlp = spacy.load(model)
+    assert nlp("I was charged twice")._.predicted_labels == ["billing"]
+    assert nlp("the courier lost my parcel")._.predicted_labels == ["L17"]
+    assert "unknown" in nlp.meta["notes"]
+    assert not (tmp_path / "metrics.json").exists()
+    with pytest.raises(TMNError, match="names are codes"):
+        spacy_tmn.train(texts_of(sample_rows), tmp_path, label_names=["3", "4"], embeddings="none")
+
+
+def test_a_name_without_rows_beside_labels_with_some(tiny_encoder, sample_rows, tmp_path):
+    rows = [row for row in sample_rows[:100] if row["label"] != "delivery"]
+    names = {"delivery": "parcel courier tracking", "BILLING": ""}
+    model = spacy_tmn.train(
+        rows, tmp_path, dev=rows, label_names=names, embeddings=tiny_encoder, steps=60
+    )
+    doc = spacy.load(model)("courier parcel")
+    assert doc._.predicted_labels == ["delivery"]
+    assert len(doc.cats) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "\ufeffR&D, legal\r\n\r\nlate parcel\r\n"),
+        ("a.csv", 'Label;Description\n"R&D, legal";\nlate parcel;\n'),
+        ("a.csv", '"R&D, legal"\nlate parcel\n'),
+        ("a.jsonl", '{"label": "R&D, legal"}\n{"label": "late parcel"}\n'),
+    ],
+)
+def test_files_of_names(name, content, tmp_path):
+    (tmp_path / name).write_text(content, "utf-8")
+    assert read_label_names(tmp_path / name) == {"R&D, legal": "", "late parcel": ""}
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_encoder_config(multi_label, tiny_encoder, sample_rows, multi_label_rows, tmp_path):
+    encoder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    rows = (multi_label_rows if multi_label else sample_rows)[:400]
+    options = {"embeddings": "none", "steps": 30, "overrides": {f"{ENCODER}.name": str(encoder)}}
+    model = spacy_tmn.train(
+        rows[:350], tmp_path / "out", dev=rows[350:], config="encoder", **options
+    )
+    shutil.rmtree(encoder)
+    nlp, texts = spacy.load(model), ["I was charged twice for my invoice", "", "<p>late parcel</p>"]
+    doc = nlp(texts[0])
+    assert "billing" in doc._.predicted_labels
+    assert doc._.topic_words and 0 <= doc._.novelty <= 1
+    assert_same(pickle.loads(pickle.dumps(nlp)).pipe(texts), map(nlp, texts), atol=1e-4)
+    found = spacy_tmn.load(nlp).predict(texts)
+    assert found.probabilities[0].tolist() == pytest.approx(list(doc.cats.values()), abs=1e-4)
+
+    why = spacy_tmn.explain(nlp, texts[0])
+    total = why.bias + sum(why.token_shares) + sum(why.topic_shares) + why.vote
+    assert (why.method, total) == ("occlusion", pytest.approx(why.logit, abs=1e-3))
+    assert why.vote and "vote" in why._repr_html_()
+    assert json.loads((tmp_path / "out" / "metrics.json").read_text())["micro_f1"] > 0.4
+    with pytest.raises(TMNError, match="distill"):
+        spacy_tmn.export(nlp, tmp_path, name="slow")
+
+
+def test_a_label_added_to_a_few_of_each_is_learned(sample_rows, tmp_path):
+    labels = ["billing", "account", "returns", "delivery"]
+    rows = [[row for row in sample_rows if row["label"] == label] for label in labels]
+    options = {"unlabelled": [r["text"] for part in rows for r in part[8:100]], "steps": 60}
+    old_rows = [row for part in rows[:3] for row in part[:8]]
+    old = spacy_tmn.train(old_rows, tmp_path / "old", embeddings="none", **options)
+    scores = [
+        accuracy(
+            spacy.load(
+                spacy_tmn.train(old_rows + rows[3][:8], tmp_path / "new", **options, **start)
+            ),
+            rows[3][100:],
+        )
+        for start in ({"embeddings": "none"}, {"init_from": old})
+    ]
+    assert scores[1] > scores[0] - 0.1
