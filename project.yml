@@ -1,7 +1,7 @@
 title: "Short text classification with a Topic Memory Network"
 description: >-
   Trains and evaluates `textcat_tmn`. Choose the data with `--vars.dataset`:
-  sample (bundled), tagmynews, snippets, hashtags, thucnews, reuters or banking77.
+  sample (bundled), tagmynews, snippets, hashtags, thucnews, reuters, banking77 or clinc150.
   The public sets are downloaded, or read from the folder in SPACY_TMN_DATA.
 
 vars:

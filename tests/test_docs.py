@@ -10,25 +10,37 @@ from typer.testing import CliRunner
 
 from spacy_tmn.cli import app
 from spacy_tmn.pipeline import embeddings
+from spacy_tmn.training import schedule
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("less_made_up")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows):
+def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows, tiny_encoder):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(model_dir, "out/model-best")
-    with (tmp_path / "tickets.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, ["text", "label"])
-        writer.writeheader()
-        writer.writerows(sample_rows[1100:])
-    # A small vector file stands in for the default's download.
-    (tmp_path / "vectors.txt").write_text("refund 1 0\nparcel 0 1\n")
-    monkeypatch.setattr(embeddings, "ENGLISH_EMBEDDINGS", "vectors.txt")
+    shutil.copytree(
+        ROOT / "assets", "assets", ignore=lambda _, names: set(names) - {"sample.jsonl"}
+    )
+    files = {"tickets": sample_rows[:300], "test": sample_rows[1100:]}
+    files |= {"march": sample_rows[1100:1200], "april": sample_rows[1200:]}
+    for name, rows in files.items():
+        with (tmp_path / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+            columns = ["text", "label"] if name in ("tickets", "test") else ["text"]
+            writer = csv.DictWriter(file, columns, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(rows)
+    # A tiny encoder stands in for the download, and short runs for full ones.
+    monkeypatch.setattr(embeddings, "ENGLISH_EMBEDDINGS", str(tiny_encoder))
+    monkeypatch.setattr(schedule, "_TAUGHT_STEPS", 50)
+    monkeypatch.setattr(schedule, "_steps_needed", lambda *_: 50)
+
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

@@ -34,8 +34,7 @@ def calibrate(
         model: A saved pipeline, or a loaded one, which is changed in place.
         dev: A labelled file that the model was not trained on.
         output: A folder to save the pipeline in. It may be the model's own.
-        precision: Abstain so that this share of the labels given is right, as 0.95. By default
-            the target that the pipeline already has, if any.
+        precision: Abstain so that this share of the labels given is right, as 0.95.
         log: Called with what was fitted.
     """
     check_precision(precision)
@@ -45,7 +44,10 @@ def calibrate(
     predictions = classify_file(nlp, dev, options)
     if n_seen := (predictions.seen & predictions.labelled).sum():
         warn(f"{dev}: the model was trained on {n_seen:,} of these texts, which are left out.")
-    calibrate_on(tmn, predictions, precision or tmn.calibration.precision, log or (lambda _: None))
+    target = tmn.calibration.precision
+    calibrate_on(tmn, predictions, precision, log or (lambda _: None))
+    if target is not None and tmn.calibration.precision is None:
+        warn(f"The pipeline no longer abstains. To keep its target, give --precision {target:g}.")
     if output is not None:
         save_pipeline(nlp, output)
     return nlp

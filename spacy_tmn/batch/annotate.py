@@ -55,9 +55,10 @@ class Annotator:
         """Our columns in a table, each with its key in a row and, in the cats, its label."""
         columns: dict[str, tuple[str, str | None]] = {}
         for part in self._parts:
-            *names, cats = part.names
+            *names, cats, novelty = part.names
             columns |= {name: (name, None) for name in names}
             columns |= {f"{cats}.{label}": (cats, label) for label in part.tmn.labels}
+            columns[novelty] = (novelty, None)
         return columns
 
     def __call__(self, batch: Batch) -> Chunk:
@@ -83,15 +84,15 @@ class _Columns:
 
     def __init__(self, nlp: Language, tmn: TopicMemoryCategorizer) -> None:
         self.nlp, self.tmn = nlp, tmn
-        names = ("labels", "confidence", "novelty", "topic", "topic_name", "cats")
+        names = ("labels", "confidence", "topic", "topic_name", "cats", "novelty")
         self.names = [f"{tmn.extension_prefix}predicted_{name}" for name in names]
 
     @cached_property
     def _prepared(self) -> tuple[Any, str, list[str]]:
         """The predictor, the template of a row, and each topic's part of it. Then no topic's."""
-        labels, confidence, novelty, topic, name, cats = map(_key, self.names)
+        labels, confidence, topic, name, cats, novelty = map(_key, self.names)
         scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
-        template = f"{labels}%s, {confidence}%s, {novelty}%s, %s, {cats}{{{scores}}}"
+        template = f"{labels}%s, {confidence}%s, %s, {cats}{{{scores}}}, {novelty}%s"
         pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
         topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
         return make_predictor(self.nlp, self.tmn), template, topics
@@ -106,12 +107,12 @@ class _Columns:
         columns = (
             map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
             probs.max(1).tolist() if found.labels else nulls,
-            nulls if found.novelty is None else found.novelty.round(_DIGITS).tolist(),
             map(
                 topics.__getitem__,
                 np.where(found.has_topic_words, found.topics.argmax(1), -1).tolist(),
             ),
             *probs.T.tolist(),
+            nulls if found.novelty is None else found.novelty.round(_DIGITS).tolist(),
         )
         return list(map(template.__mod__, zip(*columns, strict=True)))
 

@@ -48,8 +48,12 @@ class Trainer:
     def train(self, *, quiet: bool, keep_weights: bool = True) -> Language:
         """Train on the corpus. Without `keep_weights`, `resumed` gives only its word vectors."""
         config = make_config(self.corpus, self.settings, self.resumed)
+        initialize = config.setdefault("initialize", {}).setdefault("components", {})
+        initialize = initialize.setdefault(component_name(config), {})
         if not keep_weights:
-            config["initialize"]["components"][component_name(config)]["keep_weights"] = False
+            initialize["keep_weights"] = False
+        if not self.corpus.n_dev:  # A fold may lack a label, and all must have them in one order.
+            initialize["labels"] = initialize.get("labels") or self.corpus.labels
         choose_best = self.corpus.n_dev >= LEAST_DEV_TO_CHOOSE
         with use_device(self.settings.gpu_id, config):
             nlp = load_pipeline(
@@ -64,7 +68,8 @@ class Trainer:
             found = classify_texts(nlp, [row.text for row in rows])
         labels = list(dict.fromkeys([*found.labels, *self.corpus.labels]))
         gold = gold_array([row.cats for row in rows], labels, multi_label=found.multi_label)
-        return replace(found.with_labels(labels), gold=gold)
+        # The models of two folds need not have as many topics, and no score needs them.
+        return replace(found.with_labels(labels), gold=gold, topics=found.topics[:, :0])
 
     def labelled_rows(self, *splits: Path) -> list[Row]:
         multi_label = self.corpus.multi_label

@@ -47,19 +47,20 @@ def test_multi_label_f1_does_not_fall(multi_label_nlp, multi_label_rows, tmp_pat
 
 
 def test_a_tiny_dev_warns_and_stays_near_the_defaults(nlp, sample_rows, tmp_path):
-    dev = write_jsonl(tmp_path / "dev.jsonl", sample_rows[:4])
-    with pytest.warns(TMNWarning, match="Dev is small"), pytest.warns(match="out of reach"):
+    dev = write_jsonl(tmp_path / "dev.jsonl", sample_rows[-4:])
+    with pytest.warns(TMNWarning, match="Dev is small"), pytest.warns(match="cannot be shown"):
         spacy_tmn.calibrate(nlp, dev, precision=0.95)
     calibration = find_component(nlp).calibration
-    assert 0.8 < calibration.temperature < 1.2
-    assert calibration.min_confidence < 0.9
+    assert 0.7 < calibration.temperature < 1.2
+    assert 0.2 < calibration.min_confidence < 0.9
 
 
 def test_a_dev_without_known_words_warns(nlp, tmp_path):
     dev = write_jsonl(tmp_path / "dev.jsonl", [{"text": "zzxq", "label": "billing"}])
+    before = find_component(nlp).calibration
     with pytest.warns(TMNWarning, match="not calibrated"):
         spacy_tmn.calibrate(nlp, dev)
-    assert find_component(nlp).calibration.temperature == 1
+    assert find_component(nlp).calibration == before
 
 
 @pytest.mark.parametrize("precision", [0, 1, 95, float("nan")])

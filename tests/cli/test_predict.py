@@ -22,7 +22,7 @@ from tests.conftest import run_module, write_jsonl
 
 OURS = [
     f"predicted_{name}"
-    for name in ("labels", "confidence", "novelty", "topic", "topic_name", "cats")
+    for name in ("labels", "confidence", "topic", "topic_name", "cats", "novelty")
 ]
 
 
@@ -179,7 +179,7 @@ def test_each_extension_prefix_gets_its_own_columns(model_dir, source):
     nlp = spacy.load(model_dir, config=config)
     nlp.add_pipe("textcat_tmn", "second", source=spacy.load(model_dir))
     row = rows_of(nlp, source)[0]
-    assert list(row)[-10:] == [f"tmn_{name}" for name in OURS] + OURS
+    assert list(row)[-12:] == [f"tmn_{name}" for name in OURS] + OURS
     assert row["tmn_predicted_labels"] == row["predicted_labels"] != []
 
 
@@ -219,14 +219,17 @@ def test_fresh_words_are_forgotten(nlp, tmp_path):
 
 
 def test_parquet_and_excel_are_written(nlp):
-    rows = [{"text": "=late parcel\x1b", "id": 10**17, "mixed": 1}, {"text": "", "mixed": "a"}]
+    rows = [
+        {"text": "=lost parcel courier\x1b", "id": 10**17, "mixed": 1},
+        {"text": "", "mixed": "a"},
+    ]
     for name in ("out.parquet", "out.xlsx"):
         predict(nlp, rows, name)
     first, second = pyarrow.parquet.read_table("out.parquet").to_pylist()
     assert first | rows[0] == first | {"mixed": 1}
     assert (first["predicted_labels"], second["predicted_labels"]) == (["delivery"], [])
     text, number, _, labels, *_ = openpyxl.load_workbook("out.xlsx").active[2]
-    assert (text.value, text.data_type) == ("=late parcel\\x1b", "s")
+    assert (text.value, text.data_type) == ("=lost parcel courier\\x1b", "s")
     assert (number.value, labels.value) == (str(10**17), "delivery")
 
 
@@ -257,7 +260,7 @@ def test_the_input_is_never_overwritten(nlp, source, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"output": "out.xlsx"}, "JSONL or CSV"),
+        ({"output": "out.pdf"}, "JSONL or CSV"),
         ({"output_format": "xml"}, "JSONL or CSV"),
         ({"n_process": 0}, "--n-process must be 1 or more"),
         ({"batch_size": 0}, "--batch-size must be 1 or more"),

@@ -35,6 +35,7 @@ def test_300_rows_train_with_no_tuning_and_the_config_runs_again(small_file, tmp
     assert "200/200" in run("train", small_file, out, "--embeddings", "none").output
     assert sorted(path.name for path in out.iterdir()) == [
         "config.cfg",
+        "metrics.json",
         "model-best",
         "training-data",
     ]
@@ -128,7 +129,7 @@ def test_other_files_in_the_output_folder_are_kept(small_file, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"config": "none such"}, "default, paper"),
+        ({"config": "none such"}, "default, encoder, paper"),
         ({"config": ROOT / "LICENSE"}, "Cannot read the config"),
         ({"overrides": {"training.dropuot": 0.1}}, "dropuot"),
         ({"init_from": "nowhere"}, "Cannot load the pipeline nowhere"),

@@ -111,7 +111,8 @@ def test_only_the_same_work_has_the_same_settings(task):
     hops = SYSTEMS["tmn"].settings(task)["component"]["model"]["memory"]["n_hops"]
     assert ["tmn", f"tmn-h{hops}"] in alike.values()
     assert ["svm-lda", "lda-ovr"] in alike.values()
-    assert SYSTEMS["cnn"].settings(task) == SYSTEMS["tmn-no-memory"].settings(task)
+    cnn, no_memory = (SYSTEMS[name].settings(task) for name in ("cnn", "tmn-no-memory"))
+    assert cnn["component"] == no_memory["component"]
     assert len(alike) >= len(SYSTEMS) - 3
 
 

@@ -59,4 +59,5 @@ def test_a_few_right_answers_do_not_show_a_high_precision(n_texts, is_enough):
     gold = one_hot(np.zeros(n_texts), 2)
     probs = gold * np.linspace(0.6, 0.99, n_texts)[:, None]
     cut, shown = fit_min_confidence(probs, gold, gold, 0.95)
-    assert (cut, shown >= 0.95) == (0, is_enough)
+    assert (shown >= 0.95) == is_enough
+    assert cut == pytest.approx(0.6 if is_enough else 0.8, abs=0.01)

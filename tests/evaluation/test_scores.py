@@ -31,8 +31,11 @@ def test_unknown_cells_count_nowhere():
     chosen = np.ones((3, 2), dtype=bool)
     scores = label_scores(gold, chosen, ["a", "b"])
     assert (scores["accuracy"], scores["micro_f1"]) == (0.5, 0.8)
-    assert scores["per_label"]["b"] == {"precision": 1, "recall": 1, "f1": 1, "support": 1}
-    assert abstention_scores(gold, chosen) == {"coverage": 1, "precision": 2 / 3}
+    assert [scores["per_label"]["b"][key] for key in ("precision", "recall", "f1", "support")] == [
+        1
+    ] * 4
+    reached = abstention_scores(gold, chosen)
+    assert (reached["coverage"], reached["precision"]) == (1, 2 / 3)
 
 
 def test_a_missed_label_is_paired_with_the_wrong_one_or_with_none():
@@ -53,4 +56,5 @@ def test_with_no_label_chosen_there_is_no_precision():
     probs, gold = np.full((2, 2), 0.1), np.eye(2)
     assert calibration_error(probs, gold, probs > 0.5) is None
     assert coverage_curve(probs, gold, probs > 0.5) == []
-    assert abstention_scores(gold, probs > 0.5) == {"coverage": 0, "precision": None}
+    reached = abstention_scores(gold, probs > 0.5)
+    assert (reached["coverage"], reached["precision"]) == (0, None)

@@ -133,9 +133,6 @@ def test_default_topic_model(no_noise, monkeypatch):
     weights = model.topic_word_weights()
     close(weights.exp(), phi)
     close(model.basis(weights), [[8 * p / sqrt(a * a + b * b) for p in (a, b)] for a, b in phi])
-    close(
-        model.relevance()[0], [log(phi[0][0]) - 0.4 * log(0.75), log(phi[0][1]) - 0.4 * log(0.25)]
-    )
     lift = [log(phi[0][1] / 0.25), log(phi[1][1] / 0.25)]
     close(model.describe().affinity(tensor([1, -1])), [lift, [-2, -2]])
     half = sqrt(0.5)

@@ -156,7 +156,6 @@ def test_use_before_training():
 @pytest.mark.parametrize(
     ("cats", "remedy"),
     [
-        ({}, "spacy-tmn convert"),
         ({"a": 1.0}, "Add examples of another label"),
         ({"a": 1.0, "b": 1.0}, MULTI),
         ({"a": 2.0, "b": 0.0}, "from 0 to 1"),

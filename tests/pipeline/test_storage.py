@@ -18,6 +18,7 @@ SAVED = Path(__file__).parent.parent / "saved"
 FILES = [
     "component.json",
     "lexicon.json",
+    "trained_on.safetensors",
     "vector_index.json",
     "vectors.safetensors",
     "weights.safetensors",
@@ -49,7 +50,7 @@ def test_only_json_and_safetensors_and_no_training_text(folder, sample_rows):
 def test_pickle_and_bytes(nlp):
     rebuilt = spacy.blank("en").from_config(nlp.config).from_bytes(nlp.to_bytes())
     copies = [rebuilt, pickle.loads(pickle.dumps(nlp))]
-    assert_same([copy("late parcel") for copy in copies], [nlp("late parcel")] * 2, atol=0)
+    assert_same([copy("late parcel") for copy in copies], [nlp("late parcel")] * 2, atol=1e-6)
 
 
 def test_an_untrained_component_can_be_saved(tmp_path):

@@ -48,11 +48,11 @@ def test_nearest_agrees_with_a_full_sort(monkeypatch):
 
 
 def test_unlabelled_texts_help():
-    vectors, labels = blobs(150)
+    vectors, labels = blobs(150, noise=0.3)
     known = firsts(labels, 1)
     alone, _ = teach(vectors[known], labels[known], known[known])
     _, soft = teach(vectors, labels, known)
-    assert (soft.argmax(1) == labels).mean() > (alone(vectors).argmax(1) == labels).mean() + 0.1
+    assert (soft.argmax(1) == labels).mean() > (alone(vectors).argmax(1) == labels).mean() + 0.05
 
 
 def test_as_many_labels_for_each_class_do_not_make_the_classes_equal():

@@ -52,7 +52,8 @@ def test_training_states_its_score_with_an_interval(model_dir, nlp, held_out_fil
     metrics = read_metrics(model_dir)
     low, high = metrics["accuracy_interval"]
     assert set(metrics) >= set(spacy_tmn.evaluate(nlp, held_out_file))
-    assert nlp.meta["performance"]["cats_accuracy_low"] == low < metrics["accuracy"] < high
+    assert nlp.meta["performance"]["cats_accuracy_low"] == pytest.approx(low)
+    assert low < metrics["accuracy"] < high
     assert f"{metrics['n_texts']} held-out texts (95% interval: {low:.1%}" in nlp.meta["notes"]
 
 
@@ -121,8 +122,9 @@ def test_novelty_ranks_held_out_texts_evenly(careful, sample_rows):
     assert careful("")._.novelty == 1
 
 
-def test_only_a_model_with_a_target_abstains_on_novel_texts(model_dir, held_out_file):
-    nlp, text = spacy_tmn.calibrate(model_dir, held_out_file, precision=0.5), "the of and it"
+def test_only_a_model_with_a_target_abstains_on_novel_texts(model_dir, held_out_file, sample_rows):
+    nlp = spacy_tmn.calibrate(model_dir, held_out_file, precision=0.5)
+    text = max(nlp.pipe(row["text"] for row in sample_rows[1100:]), key=lambda d: d._.novelty).text
     why = spacy_tmn.explain(nlp, text)
     assert why.novelty > 0.95 and "novel" in why.abstention
     assert "it is novel" in why._repr_html_()
