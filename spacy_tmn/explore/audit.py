@@ -25,13 +25,16 @@ def out_of_fold(vectors: Floats, gold: Floats, folds: Ints, *, multi_label: bool
                 vectors[rest], centre, gold[rest], weights[rest], c=_C, multi_label=multi_label
             )
             probs[~rest] = probabilities(probe(vectors[~rest]), multi_label=multi_label)
-        weights = (2 - 2 * suspicion(probs, gold, multi_label=multi_label)).clip(_DOUBTED_WEIGHT, 1)
+        # A row keeps its full weight while its label is as likely as the likeliest answer.
+        likeliest = 0.5 if multi_label else probs.max(1)
+        weights = ((1 - suspicion(probs, gold, multi_label=multi_label)) / likeliest).clip(
+            _DOUBTED_WEIGHT, 1
+        )
     return probs
 
 
 def suspicion(probs: Floats, gold: Floats, *, multi_label: bool) -> Floats:
-    """From 0 to 1: how strongly the probabilities prefer another answer to the given one."""
+    """The probability that the given label is wrong, or that the most doubtful of several is."""
     if multi_label:
         return np.nan_to_num(np.abs(probs - gold)).max(1)
-    given, other = (probs * gold).sum(1), (probs * (1 - gold)).max(1)
-    return other / (given + other)
+    return 1 - (probs * gold).sum(1)

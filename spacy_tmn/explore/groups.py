@@ -92,5 +92,5 @@ def describe_group(
     # Frequent in the group, and rare outside it.
     ranked = sorted(inside, key=lambda word: -(inside[word] ** 2) / (overall[word] + 1))
     central = rows[np.argsort(-vectors[rows] @ vectors[rows].mean(0), kind="stable")]
-    typical = varied(central, texts, _N_TEXTS) or [int(central[0])]
+    typical = varied(central[: max(_N_TEXTS, len(central) // 2)], texts, _N_TEXTS)
     return {"words": ranked[:_N_WORDS], "texts": [texts[row] for row in typical]}

@@ -1,7 +1,6 @@
 """Tokenizing without Docs. spaCy's tokenizer takes each chunk between spaces on its own."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from .tokens import tokenize
@@ -9,11 +8,16 @@ from .tokens import tokenize
 MAX_STRINGS = 50_000
 """spaCy keeps every token that it meets. This many may pile up."""
 
-_PLAIN = re.compile(r"""(["(]?)([A-Za-z]{2,})([,:;!?")]?)""")
-"""A word of letters, with at most one simple mark on each side."""
+LONGEST_KEY = 40
+"""A longer chunk is not remembered."""
+
+_WORD = re.compile(r"\b(?:[A-Z]{3,}|[A-Za-z][a-z]{2,})\b")
+_MAYBE_ADDRESS = re.compile(r"\.\w|[@/]")
+_STAND_IN = re.compile(r"\b(?:qzq|Qzq|QZQ)\b")
+_MAX_SHAPES = 10_000
 _PATTERNS = ("prefix_search", "suffix_search", "infix_finditer")
-_PLAIN_LANGUAGES = ("en", "de", "xx")
-"""Whose default rules split no run of letters, and always split those marks off."""
+_SHAPE_LANGUAGES = ("en", "de", "xx")
+"""Whose default rules treat all words alike that have the same case and are no special case."""
 
 
 def works_by_chunk(tokenizer: Any) -> bool:
@@ -27,6 +31,8 @@ def works_by_chunk(tokenizer: Any) -> bool:
 class ChunkSplitter:
     """Splits chunks as a tokenizer that `works_by_chunk` does, mostly without calling it.
 
+    "Obama's" splits as "Qzq's" does, so the tokenizer is asked once for each such shape.
+
     Args:
         defaults: The `Defaults` of the pipeline's language.
     """
@@ -34,8 +40,9 @@ class ChunkSplitter:
     def __init__(self, tokenizer: Any, lang: str | None, defaults: Any) -> None:
         self._original = tokenizer
         self._renew()
-        self._rules = set(tokenizer.rules or ())
-        self._takes_shortcut = lang in _PLAIN_LANGUAGES and _has_default_patterns(
+        self._special = {word for rule in tokenizer.rules or () for word in _WORD.findall(rule)}
+        self._templates: dict[str, str] = {}
+        self._takes_shortcut = lang in _SHAPE_LANGUAGES and _has_default_patterns(
             tokenizer, defaults
         )
 
@@ -51,24 +58,32 @@ class ChunkSplitter:
             self._renew()
         return tokenize(self.tokenizer, text)
 
-    def __call__(self, chunks: Sequence[str]) -> list[list[str]]:
-        split = list(map(self._split_plain, chunks)) if self._takes_shortcut else [[]] * len(chunks)
-        rest = [place for place, tokens in enumerate(split) if not tokens]
-        for place in rest:
-            split[place] = [token.text for token in self.tokenize(chunks[place])]
-        return split
+    def is_one_token(self, chunk: str) -> bool:
+        """True only if that is certain without the tokenizer."""
+        return self._takes_shortcut and bool(_WORD.fullmatch(chunk)) and chunk not in self._special
 
-    def _split_plain(self, chunk: str) -> list[str]:
-        match = _PLAIN.fullmatch(chunk)
-        if match is None or chunk in self._rules:
-            return []
-        before, word, after = match.groups()
-        if not (before or after):
-            return [word]
-        is_special = not self._rules.isdisjoint(
-            (word, before + word, word + after, word[-1] + after)
-        )
-        return [] if is_special else list(filter(None, (before, word, after)))
+    def __call__(self, chunk: str) -> list[str]:
+        if self.is_one_token(chunk):
+            return [chunk]
+        if not self._takes_shortcut or _MAYBE_ADDRESS.search(chunk):
+            return [token.text for token in self.tokenize(chunk)]
+        words: list[str] = []
+
+        def stand_in(match: re.Match[str]) -> str:
+            if (word := match[0]) in self._special:
+                return word
+            words.append(word)
+            return "qzq" if word.islower() else "QZQ" if word.isupper() else "Qzq"
+
+        shape = _WORD.sub(stand_in, chunk)
+        if (template := self._templates.get(shape)) is None:
+            tokens = " ".join(token.text for token in self.tokenize(shape))
+            template = _STAND_IN.sub("%s", tokens.replace("%", "%%"))
+            if len(_STAND_IN.findall(tokens)) != len(words):
+                return [token.text for token in self.tokenize(chunk)]
+            if len(self._templates) < _MAX_SHAPES and len(shape) <= LONGEST_KEY:
+                self._templates[shape] = template
+        return (template % tuple(words)).split(" ")
 
 
 def _has_default_patterns(tokenizer: Any, defaults: Any) -> bool:

@@ -1,16 +1,17 @@
 """From Docs or from strings to the network's outputs, through the word table."""
 
 import threading
+from array import array
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
+from itertools import filterfalse, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, Ints, starts_of
+from ..vocab.vectors import Floats, Ints
 from .attribution import Shares
-from .chunks import ChunkSplitter
+from .chunks import LONGEST_KEY, ChunkSplitter
 from .decisions import Outputs
 from .network import FoldedNetwork
 from .tokens import Tokenizer, clean_doc
@@ -18,10 +19,12 @@ from .word_table import WordTable
 
 _KEYS_A_WORD = 4
 """For each word of the table, this many spellings and chunks are remembered."""
-_LONGEST_KEY = 40
 _UNCLEAN = -1
 """In place of a row: the token's text has to be cleaned and tokenized again."""
-_WHOLE = (_UNCLEAN,)
+_END = -2
+_END_MARK, _WHOLE_MARK = "\ud800", "\ud801"
+"""Chunks for the end of a text, and for one to be tokenized whole. No valid text has them."""
+_MARKS = {_END_MARK: array("i", [_END]).tobytes(), _WHOLE_MARK: array("i", [_UNCLEAN]).tobytes()}
 
 
 class Engine:
@@ -44,16 +47,24 @@ class Engine:
         self.network, self.lexicon, self.tokenizer = network, lexicon, tokenizer
         self.table = WordTable(network, lexicon, table_size, multi_label=multi_label)
         self._orths: dict[int, int] = {}
-        self._chunks: dict[str, tuple[int, ...]] = {}
+        self._chunks = dict(_MARKS)  # Rows as bytes, which are quickly joined.
         self._lock = threading.Lock()
 
     def warm_up(self, splitter: ChunkSplitter | None = None) -> None:
         """Fill in the training words. With a `splitter`, also the chunks that are just one."""
         with self._lock:
             words = self.table.add_training_words()
-            if splitter:
-                plain = [word for word in words if word.isalpha()]
-                self._add_chunks([*plain, *map(str.capitalize, plain)], splitter)
+            if splitter is None:
+                return
+            for word, row in zip(words, self.table.find_rows(words), strict=True):
+                packed, capitalised = array("i", [row]).tobytes(), word.capitalize()
+                if splitter.is_one_token(word) and word.isascii():
+                    self._chunks[word] = packed
+                    if (
+                        splitter.is_one_token(capitalised)
+                        and self.lexicon.spell(capitalised) == word
+                    ):
+                        self._chunks[capitalised] = packed
 
     def classify_docs(self, docs: Sequence[Any]) -> Outputs:
         with self._lock:
@@ -75,22 +86,23 @@ class Engine:
         """The outputs that `classify_docs` would give for the Docs of these texts."""
         with self._lock:
             self._trim()
-            # White space other than one space is a token, which parts the words of a phrase.
-            split = [text.split() for text in texts]
-            if self.lexicon.has_phrases:
-                split = [
-                    c if " ".join(c) == t else [" "] for c, t in zip(split, texts, strict=True)
-                ]
-            chunks = list(chain.from_iterable(split))
-            found: list[Any] = list(map(self._chunks.get, chunks))
-            if None in found:
-                new = self._add_chunks(
-                    [c for c, r in zip(chunks, found, strict=True) if r is None], splitter
+            marked = texts
+            if self.lexicon.has_phrases:  # White space other than one space parts a phrase.
+                marked = [t if " ".join(t.split()) == t else _WHOLE_MARK for t in texts]
+            # One list for the batch: one for each text would keep the garbage collector busy.
+            chunks = f" {_END_MARK} ".join([*marked, ""]).split()
+            try:
+                packed = b"".join(map(self._chunks.__getitem__, chunks))
+            except KeyError:
+                long = self._add_chunks(
+                    list(filterfalse(self._chunks.__contains__, chunks)), splitter
                 )
-                found = [r or new[c] for c, r in zip(chunks, found, strict=True)]
-            ends = np.concatenate([[0], _to_array(map(len, found), len(found)).cumsum()])
-            rows = _to_array(chain.from_iterable(found), ends[-1])
-            lengths = np.diff(ends[_to_array(map(len, split), len(split)).cumsum()], prepend=0)
+                packed = b"".join(map(self._chunks.__getitem__, chunks))
+                for chunk in long:
+                    del self._chunks[chunk]
+            rows = np.frombuffer(packed, np.intc).astype(np.int64)
+            lengths = np.diff(np.flatnonzero(rows == _END), prepend=-1) - 1
+            rows = rows[rows != _END]
 
             def read_whole(place: int) -> list[str]:
                 return self._clean_tokens(splitter.tokenize(texts[place]), splitter.tokenize)[0]
@@ -125,13 +137,13 @@ class Engine:
         """Replace the rows of each text that has an unclean token by those of what is `read`."""
         if rows.min(initial=0) != _UNCLEAN:
             return rows, lengths
-        parts = np.split(rows, starts_of(lengths)[1:])
-        places = np.unique(np.searchsorted(lengths.cumsum(), np.flatnonzero(rows < 0), "right"))
-        texts = [list(map(self.lexicon.spell, read(place))) for place in places.tolist()]
-        found = iter(self.table.find_rows(list(chain.from_iterable(texts))))
-        for place, words in zip(places, texts, strict=True):
-            parts[place] = _to_array(islice(found, len(words)), len(words))
-        return np.concatenate(parts), _to_array(map(len, parts), len(parts))
+        ends, lengths = lengths.cumsum(), lengths.copy()
+        parts, done = [], 0
+        for place in np.unique(np.searchsorted(ends, np.flatnonzero(rows < 0), "right")).tolist():
+            found = self.table.find_rows(list(map(self.lexicon.spell, read(place))))
+            parts += [rows[done : ends[place] - lengths[place]], np.array(found, np.int64)]
+            done, lengths[place] = ends[place], len(found)
+        return np.concatenate([*parts, rows[done:]]), lengths
 
     def _find_rows(self, tokens: list[str]) -> list[int]:
         rows = self.table.find_rows(list(map(self.lexicon.spell, tokens)))
@@ -145,14 +157,22 @@ class Engine:
             strings = {token.orth: token.text for doc in docs for token in doc}
         self._orths.update(zip(new, self._find_rows([strings[key] for key in new]), strict=True))
 
-    def _add_chunks(self, chunks: list[str], splitter: ChunkSplitter) -> dict[str, tuple[int, ...]]:
+    def _add_chunks(self, chunks: list[str], splitter: ChunkSplitter) -> list[str]:
+        """Remember the chunks' rows. Returns those that are too long to be worth keeping."""
         chunks = list(dict.fromkeys(chunks))
-        split = splitter(chunks)
-        rows = iter(self._find_rows(list(chain.from_iterable(split))))
-        new = {c: tuple(islice(rows, len(tokens))) for c, tokens in zip(chunks, split, strict=True)}
-        new[" "] = _WHOLE
-        self._chunks.update(item for item in new.items() if len(item[0]) <= _LONGEST_KEY)
-        return new
+        tokens, ends = [], []
+        for chunk in chunks:
+            tokens += splitter(chunk)
+            ends.append(len(tokens))
+        distinct = list(dict.fromkeys(tokens))
+        rows = array(
+            "i",
+            map(dict(zip(distinct, self._find_rows(distinct), strict=True)).__getitem__, tokens),
+        )
+        self._chunks.update(
+            zip(chunks, (rows[a:b].tobytes() for a, b in pairwise([0, *ends])), strict=True)
+        )
+        return [chunk for chunk in chunks if len(chunk) > LONGEST_KEY]
 
     def _trim(self) -> None:
         """Keep memory bounded. As in the table, what was met first is kept."""
@@ -160,7 +180,7 @@ class Engine:
         if self.table.trim() or max(len(self._orths), len(self._chunks)) > limit:
             last = len(self.table.rows)
             orths = (item for item in self._orths.items() if item[1] <= last)
-            chunks = (item for item in self._chunks.items() if max(item[1]) <= last)
+            chunks = (item for item in self._chunks.items() if max(array("i", item[1])) <= last)
             self._orths, self._chunks = (
                 dict(islice(orths, limit // 2)),
                 dict(islice(chunks, limit // 2)),

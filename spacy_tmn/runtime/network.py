@@ -133,7 +133,9 @@ class FoldedNetwork:
         norms = np.sqrt(np.einsum("ij,ij->i", sums, sums))[:, None]
         sums /= np.maximum(norms, 1e-12)
         products, width = sums @ self.to_hidden, len(self.hidden_bias)
-        mean = np.maximum(products[:, :width] + self.hidden_bias, 0) @ self.to_mean
+        hidden = products[:, :width]
+        hidden += self.hidden_bias
+        mean = np.maximum(hidden, 0, out=hidden) @ self.to_mean
         mean += products[:, width:] + self.mean_bias
         powers = np.exp(mean - mean.max(1, keepdims=True))
         return np.where(

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Prediction:
     Attributes:
         labels: The model's labels, in the order of the columns.
         probabilities: (texts, labels), as in `doc.cats`.
-        predicted_labels: A list of labels for each text, which is empty if the model abstains.
+        decisions: (texts, labels), true where a text is given a label.
         topics: (texts, topics), as in `doc._.topics`.
         novelty: As in `doc._.novelty`, or None for a model without it.
         has_topic_words: Without one, a text has the mean mixture and no leading topic.
@@ -36,13 +37,23 @@ class Prediction:
 
     labels: list[str]
     probabilities: NDArray[np.float64]
-    predicted_labels: list[list[str]]
+    decisions: Mask
     topics: NDArray[np.float32]
     novelty: NDArray[np.float64] | None
     has_topic_words: Mask
 
     def __len__(self) -> int:
         return len(self.topics)
+
+    @cached_property
+    def predicted_labels(self) -> list[list[str]]:
+        """A list of labels for each text, which is empty if the model abstains."""
+        given: list[list[str]] = [[] for _ in range(len(self))]
+        for row, column in zip(
+            *(part.tolist() for part in np.nonzero(self.decisions)), strict=True
+        ):
+            given[row].append(self.labels[column])
+        return given
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with the columns of `spacy-tmn predict`, less the topic's name."""
@@ -94,10 +105,7 @@ class Predictor:
         """
         outputs, state = self.run(as_texts(texts)), self._state
         probs = state.get_probabilities(outputs.logits, outputs.has_words)
-        decisions: list[list[str]] = [[] for _ in range(len(probs))]
-        rows, columns = np.nonzero(state.decide(probs, outputs, self._threshold))
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-            decisions[row].append(state.labels[column])
+        decisions = state.decide(probs, outputs, self._threshold)
         novelty = state.get_novelty(outputs)
         return Prediction(
             self.labels, probs, decisions, outputs.topics, novelty, outputs.has_topic_words

@@ -1,7 +1,7 @@
 """The table with one row a word, which grows as words are met and keeps the commonest."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class WordTable:
 
     def find_rows(self, words: Sequence[str]) -> list[int]:
         """The rows of words as the lexicon spells them, which are filled if they are new."""
-        new = [word for word in dict.fromkeys(words) if word not in self.rows]
+        new = list(filterfalse(self.rows.__contains__, dict.fromkeys(words)))
         if len(self.rows) + len(new) >= len(self.topic_ids):
             self._allocate(len(self.rows) + len(new) + self.size // 4)
         for start in range(0, len(new), _FILL_WORDS):

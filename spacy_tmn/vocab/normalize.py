@@ -93,4 +93,8 @@ def _normal_form(text: str) -> str:
 
 def without_surrogates(text: str) -> str:
     """JSON can hold half of an emoji, which spaCy cannot store."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text

@@ -178,7 +178,15 @@ class SpelledPieceVectors(PieceVectors):
     def _is_cased(self) -> bool:
         return self._encode("A") != self._encode("a")
 
+    @cached_property
+    def _whole_words(self) -> dict[str, int]:
+        """WordPiece takes a word that it lists as it is, so the tokenizer need not be asked."""
+        model = json.loads(self.index)["model"]
+        return model["vocab"] if model["type"] == "WordPiece" else {}
+
     def _pieces(self, word: str) -> list[int]:
+        if word.isascii() and word.isalpha() and word.islower() and word in self._whole_words:
+            return [self._whole_words[word]]
         pieces = self._after_space(word)
         if is_emoji(word) and self._tokenizer[1].intersection(pieces):
             return self._after_space(unicodedata.name(word[0], "").lower())

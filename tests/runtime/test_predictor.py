@@ -66,15 +66,22 @@ def test_the_shortcut_splits_as_the_tokenizer_does(lang):
         "Parcel",
         "IBM",
     }
-    chunks = [
-        a + word + b
-        for word in sorted(words)
-        for a in ("", '"', "(")
-        for b in ["", *',:;!?")']
-        if word
+    forms = [
+        "{}",
+        '"{}",',
+        "({}'s",
+        "{}.",
+        "{}-like",
+        "5{}",
+        "{}%",
+        "{}:)",
+        "{}n't",
+        "x.{}",
+        "{}{}!?",
     ]
-    assert splitter._split_plain("(Parcel,") == ["(", "Parcel", ","]
-    assert splitter(chunks) == [[token.text for token in nlp.tokenizer(chunk)] for chunk in chunks]
+    for chunk in (form.format(word, "qzq") for word in sorted(words - {""}) for form in forms):
+        assert splitter(chunk) == [token.text for token in nlp.tokenizer(chunk)]
+    assert '"Qzq",' in splitter._templates
 
 
 def test_other_tokenizers_and_networks_are_used_whole(sample_rows):
