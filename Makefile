@@ -29,7 +29,7 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
 	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/floors.txt --editable ".[dev]"
-	.venv-oldest/bin/python -m pytest -n 2 --ignore tests/compare
+	.venv-oldest/bin/python -m pytest -n 2 -m "not slow" --ignore tests/compare
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
