@@ -13,6 +13,7 @@ from rich.progress import track
 
 from ..display.terminal import console
 from ..errors import TMNError
+from ..teacher.augmentation import Variants
 from ..vocab.normalize import clean_text
 from ..vocab.vectors import Floats, unit
 from .device import current_device
@@ -76,6 +77,9 @@ class CachedEncoder:
     Args:
         name: As for `SentenceEncoder`.
         log: Told when there is much to encode.
+
+    Attributes:
+        made_up: The made-up texts that it has encoded, for later runs to use again.
     """
 
     def __init__(self, name: str, log: Callable[[str], None] | None = None) -> None:
@@ -84,6 +88,7 @@ class CachedEncoder:
         self._encoder = SentenceEncoder(name)
         if _has_bfloat16(self._encoder.model.device):
             self._encoder.model.to(torch.bfloat16)
+        self.made_up: Variants = {}
         self._vectors: dict[str, Any] = {}
 
     def __call__(self, texts: Sequence[str]) -> Floats:

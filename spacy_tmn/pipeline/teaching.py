@@ -125,7 +125,7 @@ def teach_labels(
     if n_texts > 0:
         lexicon, rng = shim.lexicon, random.Random(random.random())
         words = list(read_words(sources, lexicon.normalizer, shim.tokenizer))
-        texts = vary_texts(words, lexicon, n_texts, rng)
+        texts = vary_texts(words, lexicon, n_texts, rng, encoder.made_up)
         logits = probe(encoder([("" if lexicon.characters else " ").join(t) for t in texts]))
         multi_label = evidence.multi_label and bool(evidence.labelled.any())
         made_up = probabilities(_MADE_UP_SHARPENING * logits, multi_label=multi_label)

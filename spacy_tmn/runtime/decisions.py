@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
-_UNSEEN_PENALTY = 3.5
+_RUNNER_UP_SHARE = 0.25
+_UNSEEN_PENALTY = 2.8
 """A text of words that training never had looks this much less familiar, in logits."""
 NOVEL_FROM = 0.95
 """A model with a precision target abstains on texts whose novelty is above this."""
@@ -40,7 +41,7 @@ class Outputs:
 def familiarity(
     logits: NDArray[Any], texts: NDArray[Any], novelties: NDArray[Any], *, multi_label: bool
 ) -> NDArray[np.float32]:
-    """The top logit, less a penalty for the share of words that no training text had.
+    """The top logit's lead, less a penalty for the share of words that no training text had.
 
     Args:
         texts: The text of each token.
@@ -49,7 +50,10 @@ def familiarity(
     if not logits.shape[1]:
         return np.zeros(len(logits), np.float32)
     total, unseen = (np.bincount(texts, column, len(logits)) for column in novelties.T)
-    top = logits.max(1) - (0 if multi_label else logits.mean(1))
+    top = logits.max(1)
+    if not multi_label:
+        runner_up = np.partition(logits, -2)[:, -2]
+        top = top - _RUNNER_UP_SHARE * runner_up - (1 - _RUNNER_UP_SHARE) * logits.mean(1)
     return (top - _UNSEEN_PENALTY * unseen / np.maximum(total, 1e-6)).astype(np.float32)
 
 

@@ -14,6 +14,10 @@ _CHANGES = {"keep": 0.4, "drop": 0.1, "similar": 0.3, "any": 0.2}
 _N_NEAREST = 20
 _LONGEST = 30
 
+Words = tuple[str, ...]
+Variants = dict[Words, list[tuple[Words, list[str]]]]
+"""For a text, those made up from it, each after the text that gave its second half."""
+
 
 def augment(texts: Sequence[list[str]], n_copies: int, rng: random.Random) -> Iterator[str]:
     """By turns, each text with words dropped, and half of it joined to half of another.
@@ -33,16 +37,28 @@ def augment(texts: Sequence[list[str]], n_copies: int, rng: random.Random) -> It
 
 
 def vary_texts(
-    texts: Sequence[Sequence[str]], lexicon: Lexicon, n_texts: int, rng: random.Random
+    texts: Sequence[Sequence[str]],
+    lexicon: Lexicon,
+    n_texts: int,
+    rng: random.Random,
+    earlier: Variants,
 ) -> list[list[str]]:
     """New texts that bring in words which the given ones lack.
 
     Some are the halves of two texts. In all, words are dropped, swapped for one of their
     nearest, or swapped for any common word.
+
+    Args:
+        earlier: Gets the new texts. Those in it that come only from `texts` are taken first, so
+            that the folds of a run can share them, and their sentence vectors.
     """
-    texts = [text[:_LONGEST] for text in texts if text]
+    sources = [tuple(text[:_LONGEST]) for text in texts if text]
+    allowed = set(sources)
+    unused = {
+        text: [new for other, new in earlier.get(text, []) if other in allowed] for text in allowed
+    }
     common = lexicon.vectors.common_words(N_COMMON_WORDS) or lexicon.words
-    own = sorted({word for text in texts for word in text})
+    own = sorted({word for text in sources for word in text})
     neighbours, _ = nearest(lexicon.embed(own), lexicon.embed(common), _N_NEAREST)
     similar = dict(zip(own, neighbours.tolist(), strict=True))
 
@@ -53,9 +69,14 @@ def vary_texts(
         return rng.choice(common) if kind == "any" else "" if kind == "drop" else word
 
     varied = []
-    for text in islice(cycle(rng.sample(texts, len(texts))), n_texts):
+    for text in islice(cycle(rng.sample(sources, len(sources))), n_texts):
+        if unused[text]:
+            varied.append(unused[text].pop())
+            continue
+        other = words = text
         if rng.random() < _JOINED_SHARE:
-            other = rng.choice(texts)
-            text = [*text[: (len(text) + 1) // 2], *other[len(other) // 2 :]]
-        varied.append(list(filter(None, map(vary, text))) or list(text))
+            other = rng.choice(sources)
+            words = text[: (len(text) + 1) // 2] + other[len(other) // 2 :]
+        varied.append(list(filter(None, map(vary, words))) or list(words))
+        earlier.setdefault(text, []).append((other, varied[-1]))
     return varied

@@ -52,12 +52,19 @@ def component_name(config: Mapping[str, Any]) -> str:
     raise TMNError(f"The config has no component with the factory {' or '.join(FACTORIES)}.")
 
 
-def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None = None) -> Config:
+def make_config(
+    corpus: Corpus,
+    settings: TrainOptions,
+    resumed: Language | None = None,
+    *,
+    keep_weights: bool = True,
+) -> Config:
     """The config for one run. Only a shipped config given by name is scaled to the data.
 
     Args:
         settings: In their overrides, the component is called as it is in their config.
         resumed: The pipeline that `settings.init_from` names.
+        keep_weights: If false, that pipeline gives only its word vectors.
     """
     config, overrides = read_config(settings.config), settings.overrides or {}
     name = component_name(config)
@@ -76,6 +83,8 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
         if value := getattr(settings, key):
             blocks = config.setdefault("initialize", {}).setdefault("components", {})
             blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
+    if not keep_weights:
+        set_value(config, f"initialize.components.{name}.keep_weights", False)
     if settings.label_names:
         names = {
             "@readers": "spacy_tmn.read_label_names.v1",
@@ -92,7 +101,12 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
                 "@readers": "spacy_tmn.Corpus.v1",
                 "path": "${paths.train}",
             }
-        scale_to_data(config, name, corpus, is_taught=_has_teacher(config, name, resumed))
+        known = set(find_component(resumed).labels if resumed and keep_weights else ())
+        is_taught, is_warm = (
+            _has_teacher(config, name, resumed),
+            bool(known) and known <= set(corpus.labels),
+        )
+        scale_to_data(config, name, corpus, is_taught=is_taught, is_warm=is_warm)
     if steps := settings.steps or overrides.get("training.max_steps"):
         set_steps(config, name, steps)
     for key, value in overrides.items():

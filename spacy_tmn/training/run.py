@@ -47,12 +47,10 @@ class Trainer:
 
     def train(self, *, quiet: bool, keep_weights: bool = True) -> Language:
         """Train on the corpus. Without `keep_weights`, `resumed` gives only its word vectors."""
-        config = make_config(self.corpus, self.settings, self.resumed)
-        initialize = config.setdefault("initialize", {}).setdefault("components", {})
-        initialize = initialize.setdefault(component_name(config), {})
-        if not keep_weights:
-            initialize["keep_weights"] = False
+        config = make_config(self.corpus, self.settings, self.resumed, keep_weights=keep_weights)
         if not self.corpus.n_dev:  # A fold may lack a label, and all must have them in one order.
+            blocks = config.setdefault("initialize", {}).setdefault("components", {})
+            initialize = blocks.setdefault(component_name(config), {})
             initialize["labels"] = initialize.get("labels") or self.corpus.labels
         choose_best = self.corpus.n_dev >= LEAST_DEV_TO_CHOOSE
         with use_device(self.settings.gpu_id, config):

@@ -18,6 +18,7 @@ _DEFAULT_STEPS = 1000
 _MIN_STEPS = 200
 _TAUGHT_STEPS = 500
 """A teacher brings thousands of texts, however few the corpus has."""
+_WARM_SHARE = 0.6
 _ROUNDING = 50
 _BATCH_SIZES = {4000: 128, 1000: 64, 0: 32}
 """From this many texts on, this batch size."""
@@ -34,9 +35,14 @@ _WARMUP_PART = 20
 
 
 def scale_to_data(
-    config: dict[str, Any], component: str, corpus: Corpus, *, is_taught: bool
+    config: dict[str, Any], component: str, corpus: Corpus, *, is_taught: bool, is_warm: bool
 ) -> None:
-    """Scale a shipped config's batch size and steps. `is_taught` says whether it has a teacher."""
+    """Scale a shipped config's batch size and steps.
+
+    Args:
+        is_taught: Whether the run has a teacher.
+        is_warm: Whether it goes on from a classifier, all of whose labels the corpus has.
+    """
     if (n_unread := corpus.n_unlabelled - MAX_UNLABELLED) > 0:
         share = 1 - n_unread / (corpus.n_labelled + corpus.n_unlabelled)
         corpus = replace(corpus, n_unlabelled=MAX_UNLABELLED, n_tokens=int(share * corpus.n_tokens))
@@ -50,7 +56,7 @@ def scale_to_data(
         settings["self_training_start"] = max(_EARLIEST_SELF_TRAINING, learned)
     needed = _steps_needed(corpus, size)
     if is_taught and teacher_helps(corpus.n_labelled, corpus.n_unlabelled, len(corpus.labels)):
-        needed = max(needed, _TAUGHT_STEPS)
+        needed = round(max(needed, _TAUGHT_STEPS) * (_WARM_SHARE if is_warm else 1))
     steps = training["max_steps"] * needed / _DEFAULT_STEPS
     set_steps(config, component, round(steps / _ROUNDING) * _ROUNDING)
 

@@ -1,7 +1,12 @@
+import random
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from spacy_tmn.model.forward import get_shim
+from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.teacher import augmentation
 from spacy_tmn.teacher.fitting import Evidence, fit_teacher
 from spacy_tmn.teacher.graph import nearest
 from spacy_tmn.teacher.names import label_texts
@@ -91,3 +96,14 @@ def test_names_alone_teach_and_misleading_ones_are_ignored():
 def test_names_count_where_they_are_words(labels, expected):
     assert [text for _, text in label_texts(labels, {})] == expected
     assert label_texts(labels, {labels[1]: "about"})[-1] == (1, "about")
+
+
+def test_folds_share_made_up_texts_but_none_from_a_held_out_text(nlp, monkeypatch):
+    monkeypatch.setattr(augmentation, "_CHANGES", {"keep": 1.0})
+    lexicon, earlier = get_shim(find_component(nlp).model).lexicon, {}
+    texts = [[word] * 4 for word in ("parcel", "refund", "password")]
+    first = augmentation.vary_texts(texts, lexicon, 90, random.Random(0), earlier)
+    second = augmentation.vary_texts(texts[:2], lexicon, 60, random.Random(1), earlier)
+    assert any({"parcel", "password"} <= set(text) for text in first)
+    assert not any("password" in text for text in second)
+    assert len(set(map(id, first)) & set(map(id, second))) > 40
