@@ -110,7 +110,7 @@ def scratch_dir(beside: Path) -> Iterator[Path]:
     """
     pattern = f".{glob.escape(beside.name)}.{'[0-9a-f]' * _ID_LENGTH}.tmp"
     for lock in beside.parent.glob(f"{pattern}/{_LOCK}"):
-        with suppress(OSError), FileLock(lock, blocking=False):  # Timeout is an OSError.
+        with suppress(OSError), FileLock(lock, timeout=0):  # Timeout is an OSError.
             shutil.rmtree(lock.parent)
     scratch = beside.parent / f".{beside.name}.{uuid.uuid4().hex[:_ID_LENGTH]}.tmp"
     try:

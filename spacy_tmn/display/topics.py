@@ -19,8 +19,10 @@ def topics_table(topics: list[dict[str, Any]]) -> Table:
         "Topic", "Share", "Name and words", *["Labels"] * has_labels, numbers=("Share",)
     )
     for topic in sorted(topics, key=lambda topic: -topic["share"]):
-        about = plain("").append(plain(f"{topic['name']}: ", "bold"))
-        about.append(plain(", ".join(topic["words"])))
+        about, words = plain(""), ", ".join(topic["words"])
+        if topic["name"] != ", ".join(topic["words"][:2]):
+            about.append(plain(f"{topic['name']}: ", "bold"))
+        about.append(plain(words))
         for text in topic["texts"]:
             about.append("\n").append(plain(f"“{shorten(text, _TEXT_CHARS)}”", "dim"))
         ids = ", ".join(map(str, topic["topics"]))

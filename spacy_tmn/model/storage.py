@@ -20,6 +20,8 @@ def save_model(network: TopicMemoryNetwork, lexicon: Lexicon) -> dict[str, bytes
     weights = {
         name: _narrow(value.cpu().contiguous()) for name, value in network.state_dict().items()
     }
+    # A topic model has layers with no rows, which older safetensors cannot load.
+    weights = {name: value for name, value in weights.items() if value.numel()}
     files = save_lexicon(lexicon, asdict(network.sizes))
     return files | {"weights.safetensors": safetensors.torch.save(weights)}
 
@@ -34,7 +36,8 @@ def load_model(files: Files, spec: NetworkSpec) -> tuple[TopicMemoryNetwork, Lex
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         network = TopicMemoryNetwork(spec, sizes)
     try:
-        network.load_state_dict(weights)
+        empty = {name: value for name, value in network.state_dict().items() if not value.numel()}
+        network.load_state_dict(empty | weights)
     except RuntimeError as error:
         cause = " ".join(str(error).split("\n", 1)[-1].split())
         raise TMNError(

@@ -1,5 +1,6 @@
 """The Topic Memory Network, put together from its four parts."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -65,9 +66,11 @@ class TopicMemoryNetwork(nn.Module):
         )
         self.encoder = spec.encoder(input_width=self.memory.sequence_width)
         n_features = self.encoder.output_width + self.memory.summary_width
-        self.output = nn.Linear(n_features, sizes.n_labels)
         has_head = spec.topic_head and spec.joint
-        self.topic_head = nn.Linear(sizes.n_topics, sizes.n_labels) if has_head else None
+        with warnings.catch_warnings():  # A model of topics alone has no labels.
+            warnings.filterwarnings("ignore", "Initializing zero-element tensors")
+            self.output = nn.Linear(n_features, sizes.n_labels)
+            self.topic_head = nn.Linear(sizes.n_topics, sizes.n_labels) if has_head else None
 
     @property
     def device(self) -> torch.device:

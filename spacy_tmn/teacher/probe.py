@@ -1,6 +1,7 @@
 """Logistic regression on sentence vectors. Unlike scikit-learn's, it takes soft labels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def fit_probe(
     if start is not None:
         first = np.vstack([start.weights, start.bias / _BIAS_INPUT])
 
-    def cost(flat: Floats) -> tuple[float, Floats]:
+    def cost(flat: Floats) -> tuple[float, Any]:
         weights = flat.reshape(first.shape).astype(np.float32)
         logits = inputs @ weights
         if multi_label:
@@ -73,7 +74,9 @@ def fit_probe(
             log_probs = log_softmax(logits, 1)
             losses, probs = -targets * log_probs, np.exp(log_probs)
         gradient = inputs.T @ (scales * (probs - targets)) + weights / c
-        return (scales * losses).sum(dtype=float) + flat @ flat / (2 * c), gradient.ravel()
+        return (scales * losses).sum(dtype=float) + flat @ flat / (2 * c), gradient.astype(
+            float
+        ).ravel()
 
     options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-5}
     found = minimize(cost, first.ravel(), jac=True, method="L-BFGS-B", options=options).x

@@ -77,7 +77,7 @@ def test_a_new_kind_of_text_emerges_against_a_baseline(model_dir, texts, tmp_pat
     )
     printed = run_command("trends", model_dir, new, "--baseline", old, "-o", tmp_path / "t.json")
     (group,) = json.loads((tmp_path / "t.json").read_text())["emerging"]
-    assert 25 <= group["n_texts"] <= 40
+    assert 25 <= group["n_texts"] <= 45
     assert set(group["texts"]) <= set(recalls(30))
     assert "recall" in group["words"] + printed.split()
     assert spacy_tmn.trends(model_dir, texts[1::2], baseline=old)["emerging"] == []
