@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,11 +11,11 @@ import numpy as np
 from spacy.language import Language
 
 from ..atomic import atomic_file, check_output, write_json
-from ..batch.traffic import Traffic, read_traffic
+from ..batch.traffic import Sampled, Traffic, read_traffic
 from ..data.dates import DateColumn, DateOrder, Readings
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
-from ..explore.groups import describe_group, find_emerging
+from ..explore.groups import choose_unfamiliar, describe_group, find_emerging
 from ..explore.periods import (
     TOTAL,
     Counts,
@@ -38,11 +39,11 @@ class _Timeline:
     """Counts and sampled texts by period, in order.
 
     Attributes:
-        rates: The chance that an unfamiliar text of each period is in the `sample`.
+        rates: The chance that a text of each period is in the `sample`.
     """
 
     counts: dict[str, Counts]
-    sample: list[tuple[str, str]]
+    sample: list[Sampled]
     rates: dict[str, float]
 
 
@@ -105,7 +106,7 @@ def _against(baseline: Traffic, new: Traffic) -> _Timeline:
     sides = {"baseline": baseline, "new": new}
     return _Timeline(
         {name: traffic.counts[None] for name, traffic in sides.items()},
-        [(name, text) for name, traffic in sides.items() for _, text in traffic.sample],
+        [item._replace(when=name) for name, traffic in sides.items() for item in traffic.sample],
         {name: traffic.sampling_rate for name, traffic in sides.items()},
     )
 
@@ -119,7 +120,7 @@ def _along(traffic: Traffic, dates: DateColumn, period: Period | None) -> _Timel
         counts[name].update(traffic.counts[key])
     if len(counts) < 2:
         raise TMNError(f"{dates.name}: all dates are in one {period}. Use --period or --baseline.")
-    sample = [(names[key], text) for key, text in traffic.sample]
+    sample = [item._replace(when=names[item.when]) for item in traffic.sample]
     return _Timeline(dict(counts), sample, dict.fromkeys(counts, traffic.sampling_rate))
 
 
@@ -145,10 +146,13 @@ def _find_groups(
     teacher: str,
     log: Callable[[str], None] | None,
 ) -> list[dict[str, Any]]:
-    if not timeline.sample:
+    names = list(timeline.counts)
+    when, texts, novelty, familiarity = zip(*timeline.sample, strict=True)
+    periods = np.array(list(map(names.index, when)))
+    kept = choose_unfamiliar(np.array(novelty), np.array(familiarity), periods)
+    if not kept.any():
         return []
-    names, texts = list(timeline.counts), [text for _, text in timeline.sample]
-    periods = np.array([names.index(name) for name, _ in timeline.sample])
+    texts, periods = tuple(compress(texts, kept)), periods[kept]
     sizes, rates = (
         np.array([values[name] for name in names])
         for values in ({name: c[TOTAL] for name, c in timeline.counts.items()}, timeline.rates)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from spacy.language import Language
 
 from ..data.corpus.summary import abridge
@@ -23,10 +24,17 @@ from ..runtime.decisions import NOVEL_FROM
 from ..runtime.predictor import Predictor
 from .inputs import batched_records
 
-UNFAMILIAR_FROM = 0.7
-"""Emerging groups are looked for among the texts whose novelty is above this."""
-SAMPLE_SIZE = 4000
+SAMPLE_SIZE = 12_000
 _SAMPLED_CHARS = 600
+
+
+class Sampled(NamedTuple):
+    """A text with its period, or with its key of `Traffic.counts`. Novelty may be NaN."""
+
+    when: Hashable
+    text: str
+    novelty: float
+    familiarity: float
 
 
 @dataclass
@@ -35,25 +43,24 @@ class Traffic:
 
     Attributes:
         counts: By each row's date, in both its readings, or by None without a date column.
-        sample: A random sample of the unfamiliar texts, each with that key.
-        n_unfamiliar: How many there were to sample from.
+        sample: A random sample of the texts.
     """
 
     counts: defaultdict[Hashable, Counts] = field(default_factory=lambda: defaultdict(Counter))
-    sample: list[tuple[Hashable, str]] = field(default_factory=list)
-    n_unfamiliar: int = 0
+    sample: list[Sampled] = field(default_factory=list)
+    n_texts: int = 0
     _random: random.Random = field(default_factory=lambda: random.Random(0))
 
     @property
     def sampling_rate(self) -> float:
-        return min(1.0, SAMPLE_SIZE / max(1, self.n_unfamiliar))
+        return len(self.sample) / self.n_texts
 
-    def offer(self, key: Hashable, text: str) -> None:
-        self.n_unfamiliar += 1
+    def offer(self, item: Sampled) -> None:
+        self.n_texts += 1
         if len(self.sample) < SAMPLE_SIZE:
-            self.sample.append((key, text[:_SAMPLED_CHARS]))
-        elif (place := self._random.randrange(self.n_unfamiliar)) < SAMPLE_SIZE:
-            self.sample[place] = (key, text[:_SAMPLED_CHARS])
+            self.sample.append(item)
+        elif (place := self._random.randrange(self.n_texts)) < SAMPLE_SIZE:
+            self.sample[place] = item
 
 
 def read_traffic(
@@ -101,5 +108,5 @@ def _count(
             counts["abstention", "no label"] += not given
         if found.novelty is not None:
             counts["novelty", "novel"] += int(found.novelty[row] > NOVEL_FROM)
-        if found.novelty is None or found.novelty[row] > UNFAMILIAR_FROM:
-            traffic.offer(key, record.text)
+        novelty = np.nan if found.novelty is None else found.novelty[row]
+        traffic.offer(Sampled(key, record.text[:_SAMPLED_CHARS], novelty, found.familiarity[row]))

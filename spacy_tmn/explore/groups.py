@@ -13,6 +13,8 @@ from ..teacher.graph import nearest
 from ..teacher.topics import cluster
 from ..vocab.vectors import Floats, Ints, unit
 
+_UNFAMILIAR_FROM = 0.7
+"""The novelty above which a text may belong to an emerging group."""
 _N_WORDS = 6
 _N_TEXTS = 5
 _SIZES = (15, 25, 40, 60, 100, 160)
@@ -32,6 +34,20 @@ class Emerging:
     rows: Ints
     n_baseline: int
     p: float
+
+
+def choose_unfamiliar(novelty: Floats, familiarity: Floats, periods: Ints) -> Mask:
+    """The texts among which to look for groups: all, if the model has no novelty.
+
+    Texts that the model was trained on look familiar, and beside them any others would seem to
+    emerge. So each period gives at least the usual share of its texts, the least familiar.
+    """
+    chosen = ~(novelty <= _UNFAMILIAR_FROM)
+    for period in np.unique(periods):
+        rows = np.flatnonzero(periods == period)
+        n_usual = round((1 - _UNFAMILIAR_FROM) * len(rows))
+        chosen[rows[np.argsort(familiarity[rows], kind="stable")[:n_usual]]] = True
+    return chosen
 
 
 def find_emerging(vectors: Floats, is_new: Mask, new_share: float, n_tests: int) -> list[Emerging]:

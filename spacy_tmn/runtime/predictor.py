@@ -32,6 +32,7 @@ class Prediction:
         decisions: (texts, labels), true where a text is given a label.
         topics: (texts, topics), as in `doc._.topics`.
         novelty: As in `doc._.novelty`, or None for a model without it.
+        familiarity: The score that novelty is the reversed rank of.
         has_topic_words: Without one, a text has the mean mixture and no leading topic.
     """
 
@@ -40,6 +41,7 @@ class Prediction:
     decisions: Mask
     topics: NDArray[np.float32]
     novelty: NDArray[np.float64] | None
+    familiarity: NDArray[np.float32]
     has_topic_words: Mask
 
     def __len__(self) -> int:
@@ -108,7 +110,13 @@ class Predictor:
         decisions = state.decide(probs, outputs, self._threshold)
         novelty = state.get_novelty(outputs)
         return Prediction(
-            self.labels, probs, decisions, outputs.topics, novelty, outputs.has_topic_words
+            self.labels,
+            probs,
+            decisions,
+            outputs.topics,
+            novelty,
+            outputs.familiarity,
+            outputs.has_topic_words,
         )
 
     def run(self, texts: Sequence[str]) -> Outputs:

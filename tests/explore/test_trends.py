@@ -94,6 +94,10 @@ def test_a_label_that_rises_is_a_change_and_no_new_group(nlp, sample_rows, texts
 
 
 def test_a_sample_stands_for_a_large_file(nlp, texts, monkeypatch):
-    monkeypatch.setattr("spacy_tmn.batch.traffic.SAMPLE_SIZE", 100)
+    monkeypatch.setattr("spacy_tmn.batch.traffic.SAMPLE_SIZE", 300)
     found = spacy_tmn.trends(nlp, texts * 3 + recalls(200), baseline=texts * 3)
     assert found["emerging"][0]["n_texts"] == pytest.approx(200, rel=0.3)
+
+
+def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, sample_rows, texts):
+    assert spacy_tmn.trends(nlp, texts, baseline=sample_rows[:1100])["emerging"] == []

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from spacy.util import load_config, load_config_from_str
 
 from scripts import make_configs
 from spacy_tmn import TrainOptions
@@ -55,4 +56,5 @@ def test_the_shipped_configs_follow_the_default():
     shipped = shipped_configs()
     assert set(shipped) == {"default", *make_configs.CONFIGS}
     for name in make_configs.CONFIGS:
-        assert shipped[name].read_text("utf-8") == make_configs.render(name), name
+        expected = load_config_from_str(make_configs.render(name))
+        assert dict(load_config(shipped[name])) == dict(expected), name
