@@ -16,9 +16,11 @@ from tests.display.commands import run_command
 from tests.helpers import MODELS, fit
 
 TEXTS = ["I was charged twice", "<p>late parcel 😡</p>", "", "zzxq"]
-ALONE = (
-    'import sys; sys.modules.update(dict.fromkeys(["torch", "spacy_tmn", "scipy", "sklearn"]))\n'
-)
+ALONE = """
+import sys, catalogue
+sys.modules.update(dict.fromkeys(["torch", "spacy_tmn", "scipy", "sklearn"]))
+catalogue.AVAILABLE_ENTRY_POINTS = {}  # Other plugins, such as spacy-transformers, need torch.
+"""
 USE = """
 import json, sys, spacy, en_one, en_many
 texts, found = json.loads(sys.argv[1]), []

@@ -199,7 +199,7 @@ def test_a_folder_is_read_in_the_order_of_its_paths(nlp, tmp_path):
 def test_processes_give_the_rows_of_one(nlp, source):
     one, two = (rows_of(nlp, source, n_process=n, batch_size=9) for n in (1, 2))
     for row, other in zip(one, two, strict=True):
-        for key in ("predicted_cats", "predicted_confidence"):
+        for key in ("predicted_cats", "predicted_confidence", "predicted_novelty"):
             assert row.pop(key) == pytest.approx(other.pop(key), abs=1e-4)
     assert one == two
 

@@ -44,7 +44,7 @@ def assert_same_as_one_process(output, model, folder):
     assert predict(model, folder, expected) == 402
     lines = (path.read_bytes().splitlines() for path in (output, expected))
     for row, other in (map(json.loads, pair) for pair in zip(*lines, strict=True)):
-        for key in ("predicted_cats", "predicted_confidence"):
+        for key in ("predicted_cats", "predicted_confidence", "predicted_novelty"):
             assert row.pop(key) == pytest.approx(other.pop(key), abs=1e-4)
         assert row == other
 

@@ -97,7 +97,7 @@ def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_
 
 
 @pytest.mark.slow
-def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, tmp_path):
+def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, held_out_file, tmp_path):
     out = tmp_path / "out"
     spacy_tmn.train(small_file, out, embeddings="none", steps=2)
     before = snapshot(out)
@@ -107,7 +107,7 @@ def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, tmp_p
     assert snapshot(out) == before
 
     command = [sys.executable, "-u", "-m", "spacy_tmn", "train", small_file, out]
-    command += ["--embeddings", "none", "--steps", "5000"]
+    command += ["--embeddings", "none", "--steps", "5000", "--dev", held_out_file]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert any("0/5000" in line for line in process.stdout)
         process.send_signal(signal.SIGTERM)

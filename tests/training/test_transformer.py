@@ -10,7 +10,6 @@ import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
-from tests.conftest import write_jsonl
 from tests.helpers import accuracy, assert_same
 
 TEXT = "My parcel has not arrived"
@@ -21,8 +20,8 @@ def test_the_transformer_config(tmp_path, sample_rows):
     pytest.importorskip("spacy_transformers")
     import transformers
 
-    data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:250])
-    model = spacy_tmn.train(data, tmp_path / "out", config="transformer", steps=21)
+    rows, dev = sample_rows[:210], sample_rows[210:250]
+    model = spacy_tmn.train(rows, tmp_path / "out", dev=dev, config="transformer", steps=21)
     nlp = spacy.load(model)
     assert accuracy(nlp, sample_rows[1200:]) > 0.5
 
