@@ -67,11 +67,13 @@ def test_labelled_and_unlabelled_rows(mixed, train, gpu_id, sample_rows):
     assert_explains_as_on_the_cpu(model, gpu_id)
 
 
+@pytest.mark.slow
 def test_an_lstm(train, gpu_id, sample_rows):
     overrides = {f"{MODEL}.encoder": part("LSTM", hidden_width=8), f"{MODEL}.mixed_precision": True}
     assert_explains_as_on_the_cpu(train(sample_rows[:200], steps=5, overrides=overrides), gpu_id)
 
 
+@pytest.mark.slow
 def test_init_from(train, model_dir, sample_rows):
     model = train(sample_rows[:200], init_from=model_dir, embeddings=None, steps=5)
     assert accuracy(spacy.load(model), sample_rows[1100:]) > 0.7

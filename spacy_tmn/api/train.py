@@ -11,7 +11,6 @@ from spacy.language import Language
 from ..atomic import scratch_dir
 from ..data.corpus.folder import Corpus
 from ..data.corpus.label_names import read_label_names
-from ..data.corpus.languages import blank_pipeline
 from ..data.datasets.public import PUBLIC_SETS
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.readers.docbin import read_docs
@@ -182,5 +181,5 @@ def train_on_corpus(
 
 def score_topics_on(nlp: Language, corpus: Corpus) -> dict[str, Any]:
     """The topics' quality, with the first training texts as the reference."""
-    docs = islice(read_docs(corpus.train, blank_pipeline(corpus.lang).vocab), MAX_REFERENCE_TEXTS)
+    docs = islice(read_docs(corpus.train), MAX_REFERENCE_TEXTS)
     return score_topics(nlp, (doc.text for doc in docs))

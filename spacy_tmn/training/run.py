@@ -128,5 +128,4 @@ class Trainer:
         return has_all_labels and bool(state.has_seen(row.text for row in rows).mean() > 0.5)
 
     def _rows(self, *splits: Path) -> Iterator[Row]:
-        vocab = blank_pipeline(self.corpus.lang).vocab
-        return (Row(doc.text, doc.cats) for split in splits for doc in read_docs(split, vocab))
+        return (Row(doc.text, doc.cats) for split in splits for doc in read_docs(split))

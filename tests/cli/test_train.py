@@ -30,6 +30,7 @@ def small_file(tmp_path, sample_rows):
     return write_jsonl(tmp_path / "small.jsonl", sample_rows[:300])
 
 
+@pytest.mark.slow
 def test_300_rows_train_with_no_tuning_and_the_config_runs_again(small_file, tmp_path, sample_rows):
     out = tmp_path / "out"
     assert "200/200" in run("train", small_file, out, "--embeddings", "none").output
@@ -47,6 +48,7 @@ def test_300_rows_train_with_no_tuning_and_the_config_runs_again(small_file, tmp
     assert (tmp_path / "again" / "model-best" / "textcat_tmn").is_dir()
 
 
+@pytest.mark.slow
 def test_flags_reach_the_config(small_file, tmp_path, sample_rows):
     (tmp_path / "more.txt").write_text("\n".join(row["text"] for row in sample_rows[300:400]))
     flags = ["--embeddings", "none", "--steps", 7, "--seed", 3, "--multi-label", "--class-weights"]
@@ -62,6 +64,7 @@ def test_flags_reach_the_config(small_file, tmp_path, sample_rows):
     assert Corpus.open(tmp_path / "out" / "training-data").n_unlabelled == 100
 
 
+@pytest.mark.slow
 def test_chinese_topics_are_words(tmp_path):
     rows = chinese_rows()
     data = write_jsonl(tmp_path / "zh.jsonl", rows)
@@ -75,6 +78,7 @@ def test_chinese_topics_are_words(tmp_path):
     assert "的" not in words
 
 
+@pytest.mark.slow
 def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_rows):
     train_rows, test_rows = sample_rows[:1100], sample_rows[1100:]
 
@@ -116,6 +120,7 @@ def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, held_
     assert snapshot(out) == before
 
 
+@pytest.mark.slow
 def test_other_files_in_the_output_folder_are_kept(small_file, tmp_path):
     (tmp_path / "config.cfg").write_text("mine")
     spacy_tmn.train(small_file, tmp_path, embeddings="none", steps=1)
@@ -166,6 +171,7 @@ def test_distill_passes_on_what_only_the_teacher_knows(tmp_path, sample_rows):
         spacy_tmn.distill(spacy.blank("en"), SAMPLE, tmp_path / "none")
 
 
+@pytest.mark.slow
 def test_a_distill_that_fails_changes_nothing(nlp, small_file, tmp_path):
     out = spacy_tmn.train(small_file, tmp_path / "out", embeddings="none", steps=1).parent
     before = snapshot(out)
@@ -174,6 +180,7 @@ def test_a_distill_that_fails_changes_nothing(nlp, small_file, tmp_path):
     assert snapshot(out) == before
 
 
+@pytest.mark.slow
 def test_training_again_keeps_a_users_file_and_clears_a_killed_runs(small_file, tmp_path):
     model = spacy_tmn.train(small_file, tmp_path / "out", embeddings="none", steps=1)
     (model / "notes.txt").write_text("mine")

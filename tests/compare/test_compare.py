@@ -32,6 +32,7 @@ def trained(source, folder, **settings):
     return [line.partition(":")[0] for line in log if line.endswith(": training")], report
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_writes_the_comparison(corpus, tmp_path, monkeypatch):
     systems = "majority,svm-tfidf,tmn,tmn-h1,tmn-h3"
     result = run(corpus.folder, tmp_path, "--systems", systems, "--steps=2", "--embeddings=none")
@@ -56,6 +57,7 @@ def test_the_command_prints_and_writes_the_comparison(corpus, tmp_path, monkeypa
         assert (names, list(report["systems"])) == ([], ["majority", "svm-tfidf"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_matplotlib")
 def test_results_are_reused_only_for_the_same_data_and_seed(three_labels, tmp_path):
     source, out = write_jsonl(tmp_path / "rows.jsonl", three_labels[:60]), tmp_path / "out"
@@ -105,6 +107,7 @@ def test_failing_systems_do_not_lose_the_others(corpus, tmp_path, monkeypatch):
     assert list(report["failures"]) == ["fasttext", "svm-bow"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_matplotlib")
 def test_several_labels_get_their_own_scores(multi_label_corpus, tmp_path):
     report = compare_systems(multi_label_corpus.folder, tmp_path, systems="nb-svm,tmn", **QUICK)

@@ -8,6 +8,7 @@ from spacy_tmn import TMNError, measure_speed
 from spacy_tmn.cli import app
 
 
+@pytest.mark.slow
 def test_the_command_times_each_system(model_dir, corpus, tmp_path):
     names = ["tokenizer", "spacy-bow", "svm-tfidf", "fasttext", "tmn"]
     args = ["speed", model_dir, corpus.folder, "--systems", ",".join(names), "--repeats=1"]
@@ -25,6 +26,7 @@ def test_the_command_times_each_system(model_dir, corpus, tmp_path):
     assert rows["tmn"]["disk_mb"] == size / 1e6
 
 
+@pytest.mark.slow
 def test_an_uninstalled_peer_is_reported(model_dir, corpus, monkeypatch):
     monkeypatch.setitem(sys.modules, "fasttext", None)
     report = measure_speed(model_dir, corpus.folder, systems="fasttext,svm-tfidf", repeats=1)

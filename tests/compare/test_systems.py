@@ -48,6 +48,7 @@ def test_a_baseline_learns_several_labels_and_none(task, multi_label_corpus, nam
     assert {0, 1} <= set(model.decide(model.scores(task.dev.texts)).sum(1))
 
 
+@pytest.mark.slow
 def test_minilm_learns_and_reloads(task, tmp_path):
     task = task.cut(40)
     try:
@@ -92,6 +93,7 @@ def test_a_shared_part_is_built_once_and_charged_to_each_user(task):
     assert second.cpu_seconds >= 1000.0
 
 
+@pytest.mark.slow
 def test_the_topics_under_an_svm_are_those_of_the_last_step(task):
     short = replace(task, settings=replace(task.settings, steps=10))
     assert find_component(SYSTEMS["svm-ntm"].fit.train(short)).state.steps >= 10

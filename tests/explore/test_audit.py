@@ -12,6 +12,7 @@ from tests.display.commands import run_command
 FORMULA = '=HYPERLINK("x") charged twice'
 
 
+@pytest.mark.slow
 def test_flipped_labels_come_first(sample_rows):
     labels, rng = sorted({row["label"] for row in sample_rows}), random.Random(0)
     flipped = [
@@ -25,6 +26,7 @@ def test_flipped_labels_come_first(sample_rows):
     )
 
 
+@pytest.mark.slow
 def test_a_missing_label_among_several(multi_label_rows, tmp_path):
     rows = [
         {

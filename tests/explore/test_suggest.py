@@ -31,6 +31,7 @@ def test_labelled_rows_and_copies_are_skipped(sample_rows):
     assert sorted(row["row"] for row in rows) == [41, 42, 43, 44, 45]
 
 
+@pytest.mark.slow
 def test_a_half_filled_sheet_goes_back_into_train(model_dir, nlp, sample_rows, tmp_path):
     rows = [{"id": n, "body": f"={row['text']}"} for n, row in enumerate(sample_rows[1000:])]
     file, path = write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "sheet.xlsx"

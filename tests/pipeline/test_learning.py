@@ -32,6 +32,7 @@ def test_the_loss_is_smoothed_cross_entropy(multi_label, expected):
     assert loss.item() == pytest.approx(2 * expected)
 
 
+@pytest.mark.slow
 def test_self_training_learns_words_that_no_labelled_text_has():
     rng = np.random.default_rng(0)
     words = {label: [label + a + b for a in "abcde" for b in "fghij"] for label in ("x", "y", "z")}
@@ -54,6 +55,7 @@ def test_self_training_learns_words_that_no_labelled_text_has():
     assert scores[0] > scores[1] + 0.15
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_model(sample_rows):
     first, second, other = (fit(sample_rows[:200], seed=seed).pipeline[0][1] for seed in (1, 1, 2))
     assert first.to_bytes() == second.to_bytes() != other.to_bytes()

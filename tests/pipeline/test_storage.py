@@ -110,6 +110,7 @@ def test_the_vectors_of_another_model_are_refused(folder):
         spacy.load(folder.parent)
 
 
+@pytest.mark.slow
 def test_an_address_or_number_of_one_text_is_not_stored(sample_rows, tmp_path):
     secrets = ["jo.doe@example.com", "A-99812734", "5550123456"]
     rows = [

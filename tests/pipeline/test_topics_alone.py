@@ -29,12 +29,14 @@ def test_it_sets_topics_and_leaves_cats_alone(sample_rows, tmp_path):
     assert_same([spacy.load(tmp_path)(TEXT)], [nlp(TEXT)])
 
 
+@pytest.mark.slow
 def test_plain_spacy_train(topic_model_dir, tmp_path):
     short = {"training.max_steps": 2, "training.eval_frequency": 2}
     spacy_train(topic_model_dir / "config.cfg", tmp_path, overrides=short)
     assert spacy.load(tmp_path / "model-best")(TEXT)._.topic_words
 
 
+@pytest.mark.slow
 def test_commands_work_or_say_that_they_need_labels(topic_model_dir, held_out_file, tmp_path):
     model = topic_model_dir
     assert "Name and words" in run_command("topics", model, "--texts", held_out_file)
@@ -53,6 +55,7 @@ def test_commands_work_or_say_that_they_need_labels(topic_model_dir, held_out_fi
             function(model, argument)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_init_from_makes_a_classifier_with_the_same_topics(
     multi_label, topic_model_dir, sample_rows, multi_label_rows, tmp_path
@@ -68,6 +71,7 @@ def test_init_from_makes_a_classifier_with_the_same_topics(
     assert np.mean(leading[0] == leading[1]) > 0.6
 
 
+@pytest.mark.slow
 def test_a_label_column_that_is_not_recognised_gets_a_warning(sample_rows, tmp_path):
     rows = [{"text": row["text"], "team_id": row["label"]} for row in sample_rows[:200]]
     with pytest.warns(TMNWarning, match=r"'team_id'.*--label-column"):

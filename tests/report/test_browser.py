@@ -47,6 +47,7 @@ def open_report(browser, tmp_path):
     assert (errors, set(requests)) == ([], {output.as_uri()})
 
 
+@pytest.mark.slow
 def test_a_reader_can_explore(open_report, nlp, sample_rows):
     rows = sample_rows[1100:]
     page, metrics = open_report(nlp, rows), spacy_tmn.evaluate(nlp, rows)
@@ -85,6 +86,7 @@ def test_search_finds_words_and_their_plurals_but_no_insides(open_report, nlp, s
         assert page.locator("#topics article:visible").count() == n_found
 
 
+@pytest.mark.slow
 def test_the_keyboard_and_back(open_report, nlp, sample_rows):
     page = open_report(nlp, sample_rows[1100:])
     for _ in range(12):

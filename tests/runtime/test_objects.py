@@ -48,6 +48,7 @@ def test_tables_of_every_kind(make, nlp):
     assert len(spacy_tmn.load(nlp).predict(make())) == 3
 
 
+@pytest.mark.slow
 def test_a_data_frame_trains_and_a_mistake_names_no_temporary_file(sample_rows, tmp_path):
     frame = pytest.importorskip("pandas").DataFrame(sample_rows[:200])
     model = spacy_tmn.train(
@@ -70,6 +71,7 @@ def data(sample_rows):
     return [row["text"] for row in rows], [10 if row["label"] == "billing" else 2 for row in rows]
 
 
+@pytest.mark.slow
 def test_labels_keep_their_type_through_pickle_and_save(estimator, data, tmp_path):
     texts, labels = data
     fitted = pickle.loads(pickle.dumps(clone(estimator).fit(texts, [None] * 20 + labels[20:])))
@@ -81,6 +83,7 @@ def test_labels_keep_their_type_through_pickle_and_save(estimator, data, tmp_pat
     assert spacy.load(tmp_path)("charged twice")._.predicted_labels == ["10"]
 
 
+@pytest.mark.slow
 def test_a_matrix_of_labels(estimator, data):
     texts, labels = data
     matrix = np.array(

@@ -52,6 +52,7 @@ def test_minilm_beats_training_without_it_and_is_not_saved(sample_rows, tmp_path
     assert scores[0] > scores[1] + 0.05
 
 
+@pytest.mark.slow
 def test_each_text_is_encoded_once_and_no_held_out_text_reaches_its_fold(
     tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
 ):
@@ -70,6 +71,7 @@ def test_each_text_is_encoded_once_and_no_held_out_text_reaches_its_fold(
     assert first | second == final == {text.lower() for text in texts_of(rows)}
 
 
+@pytest.mark.slow
 def test_plain_spacy_train_has_a_teacher_with_a_bound(
     tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
 ):
@@ -85,6 +87,7 @@ def test_plain_spacy_train_has_a_teacher_with_a_bound(
     assert len(list(read(spacy.blank("en")))) == corpus.n_labelled + 10
 
 
+@pytest.mark.slow
 def test_names_alone_give_a_model_of_unknown_accuracy(sample_rows, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
     names = {"billing": "charged invoice payment", "L17": "parcel courier tracking delivery"}
@@ -101,6 +104,7 @@ def test_names_alone_give_a_model_of_unknown_accuracy(sample_rows, tmp_path, mon
         spacy_tmn.train(texts_of(sample_rows), tmp_path, label_names=["3", "4"], embeddings="none")
 
 
+@pytest.mark.slow
 def test_a_name_without_rows_beside_labels_with_some(tiny_encoder, sample_rows, tmp_path):
     rows = [row for row in sample_rows[:100] if row["label"] != "delivery"]
     names = {"delivery": "parcel courier tracking", "BILLING": ""}
@@ -126,6 +130,7 @@ def test_files_of_names(name, content, tmp_path):
     assert read_label_names(tmp_path / name) == {"R&D, legal": "", "late parcel": ""}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_the_encoder_config(multi_label, tiny_encoder, sample_rows, multi_label_rows, tmp_path):
     encoder = shutil.copytree(tiny_encoder, tmp_path / "encoder")

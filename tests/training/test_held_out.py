@@ -57,6 +57,7 @@ def test_training_states_its_score_with_an_interval(model_dir, nlp, held_out_fil
     assert f"{metrics['n_texts']} held-out texts (95% interval: {low:.1%}" in nlp.meta["notes"]
 
 
+@pytest.mark.slow
 def test_folds_score_every_row_and_train_on_every_row(sample_rows, tmp_path):
     model = spacy_tmn.train(sample_rows[:300], tmp_path, folds=3, **QUICK)
     nlp, metrics = spacy.load(model), read_metrics(model)
@@ -65,6 +66,7 @@ def test_folds_score_every_row_and_train_on_every_row(sample_rows, tmp_path):
     assert find_component(nlp).state.has_seen(row["text"] for row in sample_rows[:300]).all()
 
 
+@pytest.mark.slow
 def test_a_tiny_dev_chooses_no_step_and_is_learned_from_afterwards(sample_rows, tmp_path):
     said = []
     state = find_component(
@@ -139,6 +141,7 @@ def test_labels_below_the_target_are_named(careful, held_out_file, tmp_path):
     assert "below the target" in run_command("evaluate", tmp_path, held_out_file)
 
 
+@pytest.mark.slow
 def test_two_models_are_compared(model_dir, held_out_file, sample_rows, tmp_path):
     weak = spacy_tmn.train(sample_rows[:60], tmp_path, embeddings="none", steps=5)
     found = spacy_tmn.evaluate(weak, held_out_file, against=model_dir)["against"]

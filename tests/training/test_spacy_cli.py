@@ -45,11 +45,13 @@ def test_steps_that_are_never_evaluated_get_a_warning(settings, tmp_path):
         spacy_train(DEFAULT, tmp_path, overrides=settings | {"training.max_steps": 1})
 
 
+@pytest.mark.slow
 def test_a_streamed_corpus_gets_the_full_vocabulary(settings, model_dir, tmp_path):
     spacy_train(DEFAULT, tmp_path, overrides=settings | {"training.max_epochs": -1})
     assert lexicon_of(tmp_path / "model-last").words == lexicon_of(model_dir).words
 
 
+@pytest.mark.slow
 def test_the_paper_config_trains_and_warns_of_collapse(settings, tmp_path):
     settings |= {
         "training.max_steps": 30,
@@ -62,6 +64,7 @@ def test_the_paper_config_trains_and_warns_of_collapse(settings, tmp_path):
     assert len(spacy.load(tmp_path / "model-last")(TEXT)._.topics) == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frozen", [True, False])
 def test_sourced_beside_another_component(frozen, settings, nlp, model_dir, tmp_path):
     config = spacy.util.load_config(DEFAULT)
