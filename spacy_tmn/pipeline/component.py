@@ -18,7 +18,7 @@ from ..errors import TMNError
 from ..model.device import to_host
 from ..model.forward import Outputs, TMNModel, get_shim
 from ..runtime.decisions import Calibration
-from ..runtime.files import read_file, read_folder, write_folder
+from ..runtime.files import Files, read_file, read_folder, write_folder
 from ..runtime.state import State
 from ..runtime.tokens import Tokenizer
 from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
@@ -307,7 +307,7 @@ class TopicMemoryCategorizer(TrainablePipe):
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "TopicMemoryCategorizer":
         files = read_file({"bytes": data}, "bytes", srsly.msgpack_loads)
-        self._reset(from_files(self.model, files, multi_label=self.multi_label))
+        self._load(files)
         return self
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
@@ -318,10 +318,17 @@ class TopicMemoryCategorizer(TrainablePipe):
     ) -> "TopicMemoryCategorizer":
         files = read_folder(Path(path))
         try:
-            self._reset(from_files(self.model, files, multi_label=self.multi_label))
+            self._load(files)
         except TMNError as error:
             raise TMNError(f"Cannot load {path}. {error}") from error
         return self
+
+    def _load(self, files: Files) -> None:
+        """Read the saved files, and do now what would slow down the first texts."""
+        self._reset(from_files(self.model, files, multi_label=self.multi_label))
+        if self.state.is_initialized and (engine := get_shim(self.model).engine):
+            engine.warm_up_docs(self.vocab)
+            self._topic_notes()
 
 
 def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategorizer:

@@ -28,6 +28,4 @@ def from_files(model: TMNModel, files: Files, *, multi_label: bool) -> State:
             raise TMNError(f"The labels in {STATE_FILE} do not fit the weights. {REMEDY}")
         for tok2vec in model.layers:
             read_file(files, TOK2VEC_FILE, tok2vec.from_bytes)
-        if shim.engine:
-            shim.engine.warm_up()
     return state

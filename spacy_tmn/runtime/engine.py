@@ -49,22 +49,27 @@ class Engine:
         self._orths: dict[int, int] = {}
         self._chunks = dict(_MARKS)  # Rows as bytes, which are quickly joined.
         self._lock = threading.Lock()
+        if hasattr(tokenizer, "max_cache_size"):  # spaCy's 10,000 chunks are soon used up.
+            tokenizer.max_cache_size = max(tokenizer.max_cache_size, table_size)  # type: ignore[union-attr]
 
-    def warm_up(self, splitter: ChunkSplitter | None = None) -> None:
-        """Fill in the training words. With a `splitter`, also the chunks that are just one."""
+    def warm_up_docs(self, vocab: Any) -> None:
+        """Fill in the training words, and have spaCy make their lexemes before it meets them."""
         with self._lock:
-            words = self.table.add_training_words()
-            if splitter is None:
-                return
-            for word, row in zip(words, self.table.find_rows(words), strict=True):
-                packed, capitalised = array("i", [row]).tobytes(), word.capitalize()
-                if splitter.is_one_token(word) and word.isascii():
-                    self._chunks[word] = packed
-                    if (
-                        splitter.is_one_token(capitalised)
-                        and self.lexicon.spell(capitalised) == word
-                    ):
-                        self._chunks[capitalised] = packed
+            tokens = list(filter(vocab.strings.__contains__, self._training_tokens()))
+            keys = [vocab[token].orth for token in tokens]
+            self._orths.update(zip(keys, self._find_rows(tokens), strict=True))
+
+    def warm_up_chunks(self, splitter: ChunkSplitter) -> None:
+        """Fill in the training words, and the chunks that are just one of them."""
+        with self._lock:
+            tokens = self._training_tokens()
+            self._add_chunks([t for t in tokens if len(t) <= LONGEST_KEY], splitter)
+
+    def _training_tokens(self) -> list[str]:
+        """The words that the table always keeps, as they are spelled and with a capital."""
+        words = [word for word in self.table.add_training_words() if not word.isspace()]
+        capitalised = map(str.capitalize, words)
+        return words + [t for t in capitalised if self.lexicon.spell(t) in self.table.rows]
 
     def classify_docs(self, docs: Sequence[Any]) -> Outputs:
         with self._lock:

@@ -140,7 +140,7 @@ class ChunkClassifier:
     def __init__(self, engine: Engine, nlp: Any) -> None:
         self._engine = engine
         self._splitter = ChunkSplitter(nlp.tokenizer, nlp.lang, nlp.Defaults)
-        engine.warm_up(self._splitter)
+        engine.warm_up_chunks(self._splitter)
 
     def __call__(self, texts: Sequence[str]) -> Outputs:
         return self._engine.classify_texts(texts, self._splitter)
