@@ -60,7 +60,9 @@ def find_emerging(vectors: Floats, is_new: Mask, new_share: float, n_tests: int)
     from scipy.stats import binom
 
     groups: list[Emerging] = []
-    rows, limit = np.arange(len(vectors)), _FALSE_ALARMS / n_tests / max(1, is_new.sum())
+    rows = np.arange(len(vectors))
+    # Bonferroni: any text could have been a new one, and so the seed of each size.
+    limit = _FALSE_ALARMS / n_tests / max(1, len(vectors) * len(_SIZES))
     odds = _LEAST_GROWTH * new_share / (1 - new_share)
     while len(groups) < _MAX_GROUPS and is_new[rows].sum() >= _SIZES[0] / 2:
         pool, new = vectors[rows], is_new[rows]

@@ -70,6 +70,17 @@ def test_chance_alone_gives_no_group():
     assert sum(bool(find_emerging(vectors, rng.random(600) < 0.5, 0.5, 1)) for _ in range(20)) <= 1
 
 
+@pytest.mark.parametrize("n_new, n_groups", [(15, 0), (25, 1)])
+def test_every_neighbourhood_that_is_tried_counts_against_a_group(n_new, n_groups):
+    """Among 600 texts, one run of 15 heads is no surprise, and one of 25 is."""
+    rng = np.random.default_rng(0)
+    cluster = np.arange(600) // 25
+    vectors = np.eye(30)[cluster] + 0.01 * rng.normal(size=(600, 30))
+    vectors[n_new:25, -1] += 0.5
+    is_new = np.where(cluster == 0, np.arange(600) < n_new, np.arange(600) % 2 == 0)
+    assert len(find_emerging(unit(vectors), is_new, 0.5, 1)) == n_groups
+
+
 def test_a_new_kind_of_text_emerges_against_a_baseline(model_dir, texts, tmp_path):
     old, new = (
         write_jsonl(tmp_path / name, [{"text": text} for text in part])
