@@ -38,6 +38,7 @@ def test_calibrating_again_starts_afresh(nlp, held_out_file):
     assert tmn.calibration.min_confidence == 0 < first.min_confidence
 
 
+@pytest.mark.slow
 def test_multi_label_f1_does_not_fall(multi_label_nlp, multi_label_rows, tmp_path):
     dev = write_jsonl(tmp_path / "dev.jsonl", multi_label_rows[1100:])
     find_component(multi_label_nlp).calibration = Calibration()

@@ -298,6 +298,7 @@ def test_a_closed_pipe_ends_the_run_quietly(model_dir, source, capsys, monkeypat
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers")
+@pytest.mark.slow
 def test_a_worker_killed_while_it_sends_ends_the_run(nlp, source, monkeypatch):
     parent, send = os.getpid(), multiprocessing.connection.Connection._send
 

@@ -34,6 +34,7 @@ def dev_score(model, task):
         ("lda-vectors-ovr", 0.7),
     ],
 )
+@pytest.mark.slow
 def test_a_baseline_learns(task, name, least):
     model = SYSTEMS[name].fit(task)
     assert dev_score(model, task) > least
@@ -41,6 +42,7 @@ def test_a_baseline_learns(task, name, least):
 
 
 @pytest.mark.parametrize("name", ["svm-tfidf", "naive-bayes", "spacy-bow", "fasttext"])
+@pytest.mark.slow
 def test_a_baseline_learns_several_labels_and_none(task, multi_label_corpus, name):
     task = replace(task, corpus=multi_label_corpus, tune=name != "fasttext")
     model = SYSTEMS[name].fit(task)
@@ -125,6 +127,7 @@ def test_a_baseline_config_trains_as_the_default_does(name):
 
 
 @pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.slow
 def test_plain_spacy_train_takes_a_baseline_config(name, corpus, tmp_path):
     overrides = {
         "paths.train": str(corpus.train),

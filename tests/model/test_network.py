@@ -29,6 +29,7 @@ def shim_of(nlp):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_learns_reloads_and_ignores_its_batch(name, sample_rows, tmp_path):
     rows = sample_rows[:200]
     nlp = fit(rows, epochs=8, config={"model": MODELS[name]})
@@ -62,6 +63,7 @@ def test_separate_training_does_topics_first_and_then_leaves_them(sample_rows):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
     """Fake tensors refuse to mix devices, as those on a GPU do."""
     nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name]})

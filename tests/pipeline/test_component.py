@@ -21,6 +21,7 @@ def extensions(doc):
     return [doc._.topics, doc._.topic_words, doc._.predicted_labels]
 
 
+@pytest.mark.slow
 def test_trains_with_no_config_and_its_topics_do_not_collapse(sample_rows):
     nlp = fit(sample_rows[:1000], epochs=5)
     assert accuracy(nlp, sample_rows[1000:]) > 0.7

@@ -21,6 +21,7 @@ def marked(rows, marks, form="{text} {mark}"):
 
 
 @pytest.mark.parametrize("form", ["{text} {mark}", "{text}{mark}{mark}"])
+@pytest.mark.slow
 def test_emoji_are_learned_as_words_are(form, sample_rows):
     rows = marked(sample_rows[:400], "😡😍", form)
     assert accuracy(fit(rows[:300], epochs=6), rows[300:]) > 0.97
@@ -52,6 +53,7 @@ def test_case_can_be_kept(sample_rows):
         ("el", "οδός", ["ΟΔΟΣ"]),
     ],
 )
+@pytest.mark.slow
 def test_one_word_in_many_forms(lang, word, others, sample_rows):
     nlp = fit(marked(sample_rows[:100], [word, "other"]), nlp=spacy.blank(lang))
     assert nlp(word)._.topic_words
