@@ -5,6 +5,7 @@ python benchmarks/reuters_headlines.py headlines.csv
 
 import argparse
 import csv
+import html
 import json
 from pathlib import Path
 
@@ -20,4 +21,4 @@ if __name__ == "__main__":
             for story in json.loads(path.read_text("utf-8")):
                 if story.get("title"):
                     # Several hundred dates have stray codes after the time.
-                    writer.writerow([story["date"].split()[0], story["title"]])
+                    writer.writerow([story["date"].split()[0], html.unescape(story["title"])])

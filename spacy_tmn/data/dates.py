@@ -19,16 +19,27 @@ _TIME = re.compile(
 )
 _NUMERIC = re.compile(r"(\d{1,2})[./ -]+(\d{1,2})[./ -]+(\d{2}|\d{4})\.?")
 _YEAR_FIRST = re.compile(r"(\d{4})\D+(\d{1,2})(?:\D+(\d{1,2}))?\D?|(\d{4})(\d\d)(\d\d)")
+_DATE_START = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d")
 _EXCEL_DAYS = re.compile(r"[2-6]\d{4}(?:\.\d+)?")
 _EXCEL_START = datetime.date(1899, 12, 30)
 _UNIX_TIME = re.compile(r"(\d{9,10})(?:\d{3}|\.\d+)?")
 _CENTURY_CUT = 69
 """As in POSIX, a year of two digits from this one on is of the 1900s."""
+_LONGEST_DATE = 60
+"""In characters, with a weekday, a time and a time zone."""
 
 
 def read_date(cell: str) -> Readings:
     """Both readings of a cell. Its time of day and its time zone are passed over."""
     return _read_day(_TIME.sub(" ", cell).strip())
+
+
+def looks_like_date(cell: str) -> bool:
+    """Whether a cell is a date or starts with one. A bare number could as well be a code."""
+    if _DATE_START.match(cell):
+        return True
+    is_number = cell.replace(".", "", 1).isdecimal()
+    return len(cell) <= _LONGEST_DATE and not is_number and any(read_date(cell))
 
 
 @lru_cache(maxsize=10_000)

@@ -71,9 +71,23 @@ def test_labels_are_never_taken_for_the_text(write):
         records(write("a.csv", "label\nsport\n"))
 
 
-def test_ids_and_dates_are_never_taken_for_labels(write, read):
+@pytest.mark.parametrize(
+    "date",
+    [
+        *("2024-01-01", "2024-01-01T09:30:00.5+01:00", "2024-01-01 (Mon)", "2024-03", "25.03.24"),
+        *("26-FEB-1987", "25 March 2024", "Mon, 25 Mar 2024 17:30 GMT", "2024年3月25日"),
+    ],
+)
+def test_ids_and_dates_are_never_taken_for_labels(write, read, date):
+    rows = "".join(f'{n},one more text,"{day}"\n' for n, day in enumerate([date] * 3 + ["unknown"]))
     with pytest.raises(TMNError, match="no row has a label"):
-        read(write("a.csv", "id,text,day\n1,one text,2024-01-01\n2,another,2024-01-01\n"))
+        read(write("a.csv", "id,text,day\n" + rows))
+
+
+@pytest.mark.parametrize("label", ["40100", "2024", "May", "18-24", "3 stars", "1.5", "L17", "4,5"])
+def test_codes_are_not_mistaken_for_dates(write, read, label):
+    path = write("a.tsv", "text\tkind\n" + f"one more text\t{label}\n" * 3)
+    assert read(path, label_separator="|")[0] == ("one more text", label)
 
 
 def test_optional_labels_need_a_telling_name(write):

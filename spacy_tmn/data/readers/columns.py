@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from ..dates import looks_like_date
 from .cells import cell_text, get_cell
 
 Sample = Sequence[dict[str, Any]]
@@ -28,7 +29,6 @@ CERTAIN_NAMES = {"text", "label", "labels", "category", "intent"}
 FLAGS = dict.fromkeys(["0", "0.0", "false", "no"], 0.0)
 FLAGS |= dict.fromkeys(["1", "1.0", "true", "yes", "x"], 1.0)
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d(?:[\d\s.,:/TZ+-]|[AP]M|GMT|UTC)*")
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d")
 
 
 def name_key(name: str) -> str:
@@ -163,7 +163,7 @@ def _could_be_labels(column: str, sample: Sample) -> bool:
     values = _values(column, sample)
     if not values or _is_id(column):
         return False
-    if all(map(_DATE.match, values)):
+    if 2 * sum(map(looks_like_date, values)) > len(values):
         return False
     all_differ = len(set(values)) == len(values)
     return not (all_differ and len(values) > 2 and (len(values) > 20 or is_number(values[0])))
