@@ -15,6 +15,7 @@ from ..model.forward import TMNModel, get_shim
 from ..model.sentence_encoder import cached_encoder
 from ..model.tokens import stop_words_of
 from ..runtime.state import State
+from ..teacher.fitting import fit_teacher
 from ..teacher.names import label_texts
 from ..teacher.topics import soft_topics
 from ..teacher.words import enrich_vectors
@@ -187,11 +188,11 @@ def _consult_teacher(
     replay: ReplayBuffer,
 ) -> Guidance:
     shim = get_shim(model)
-    is_asked_for = shim.sentence_spec or settings.teacher != "auto"
     helps = teacher_helps(data.labelled.n_seen, data.unlabelled.n_seen, len(state.labels))
+    guides = helps or settings.teacher != "auto"
     if (
         name is None
-        or not (helps or is_asked_for)
+        or not (guides or shim.sentence_spec)
         or not (examples := choose_examples(data, all_labelled=bool(shim.sentence_spec)))
     ):
         return Guidance()
@@ -200,12 +201,15 @@ def _consult_teacher(
         # Of labels that only the saved model knows, the teacher learns from replayed texts.
         shown = examples + replay.draw(data.labelled.n_seen)
         evidence = gather_evidence(encoder, shown, names, state)
-        sources = name_examples(model, vocab, names, state.labels)
-        probe, guidance = teach_labels(model, vocab, encoder, data, shown, sources, evidence)
+        if guides:
+            sources = name_examples(model, vocab, names, state.labels)
+            probe, guidance = teach_labels(model, vocab, encoder, data, shown, sources, evidence)
+        else:
+            probe, _ = fit_teacher(evidence)
         if shim.sentence_spec:
             spec = replace(shim.sentence_spec, name=name)
             shim.sentence_head = fit_sentence_head(spec, probe, evidence)
-    if not (settings.saved and settings.keep_weights):
+    if guides and not (settings.saved and settings.keep_weights):
         docs = [example.predicted for example in examples]
         weights = soft_topics(encoder([doc.text for doc in docs]), shim.network.sizes.n_topics)
         start_topics_at(model, docs, weights)

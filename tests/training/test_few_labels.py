@@ -157,6 +157,21 @@ def test_the_encoder_config(multi_label, tiny_encoder, sample_rows, multi_label_
 
 
 @pytest.mark.slow
+def test_with_many_labels_the_encoder_config_trains_the_defaults_network(
+    tiny_encoder, sample_rows, tmp_path
+):
+    options = {"dev": sample_rows[1100:], "embeddings": tiny_encoder, "steps": 20}
+    encoder = {"config": "encoder", "overrides": {f"{ENCODER}.name": str(tiny_encoder)}}
+    plain, beside = (
+        spacy.load(spacy_tmn.train(sample_rows[:1100], tmp_path / name, **options, **more))
+        for name, more in [("plain", {}), ("beside", encoder)]
+    )
+    text = "I was charged twice for my invoice"
+    assert beside(text)._.topics == pytest.approx(plain(text)._.topics, abs=1e-3)
+    assert beside(text).cats != pytest.approx(plain(text).cats, abs=1e-3)
+
+
+@pytest.mark.slow
 def test_a_label_added_to_a_few_of_each_is_learned(sample_rows, tmp_path):
     labels = ["billing", "account", "returns", "delivery"]
     rows = [[row for row in sample_rows if row["label"] == label] for label in labels]
