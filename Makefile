@@ -16,7 +16,7 @@ run: .venv/base.stamp
 	@printf '%s\n' "You charged my card twice this month" "The parcel still has not arrived" \
 		"The app crashes when I open my basket" \
 		| $(BIN)/spacy-tmn predict training/sample/model-best - --format lines --output-format csv \
-		| cut -d, -f1-3,5
+		| cut -d, -f1-3
 
 test: .venv/dev.stamp
 	$(BIN)/python -m pytest -n 2
