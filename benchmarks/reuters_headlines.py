@@ -6,10 +6,10 @@ python benchmarks/reuters_headlines.py headlines.csv
 import argparse
 import csv
 import html
-import json
 from pathlib import Path
 
 from spacy_tmn.api.fetch import fetch
+from spacy_tmn.data.datasets.public import read_reuters_stories
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -17,8 +17,7 @@ if __name__ == "__main__":
     with parser.parse_args().output.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["date", "text"])
-        for path in sorted(fetch("reuters").glob("*.json")):
-            for story in json.loads(path.read_text("utf-8")):
-                if story.get("title"):
-                    # Several hundred dates have stray codes after the time.
-                    writer.writerow([story["date"].split()[0], html.unescape(story["title"])])
+        for story in read_reuters_stories(fetch("reuters")):
+            if story.get("title"):
+                # Several hundred dates have stray codes after the time.
+                writer.writerow([story["date"].split()[0], html.unescape(story["title"])])

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..hashtags import HashtagRecipe
 from .download import remote_files
@@ -70,9 +71,14 @@ def _read_thucnews(folder: Path) -> Examples:
         yield text, [classes[int(number)]]
 
 
-def _read_reuters(folder: Path) -> Examples:
+def read_reuters_stories(folder: Path) -> list[dict[str, Any]]:
+    """Every story of Reuters-21578 with all its fields, from the `folder` that `fetch` gives."""
     paths = [folder.parent / remote.file for remote in remote_files("reuters")]
-    stories = [story for path in paths for story in json.loads(path.read_text("utf-8"))]
+    return [story for path in paths for story in json.loads(path.read_text("utf-8"))]
+
+
+def _read_reuters(folder: Path) -> Examples:
+    stories = read_reuters_stories(folder)
     counts = Counter(topic for story in stories for topic in story.get("topics", []))
     top = {topic for topic, _ in counts.most_common(10)}
     for story in stories:
