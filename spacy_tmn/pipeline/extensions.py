@@ -66,11 +66,10 @@ def _make_records(
     padded = np.hstack([chosen, np.zeros((len(chosen), 1), bool)])  # There may be no labels.
     patterns = padded.view(f"V{len(labels) + 1}").ravel().tolist()
     decisions = {pattern: tuple(compress(labels, pattern)) for pattern in set(patterns)}
-    leading, rest = np.empty((len(chosen), _N_LEADING_TOPICS), np.int64), outputs.topics.copy()
-    for place in range(min(_N_LEADING_TOPICS, len(notes))):
-        leading[:, place] = rest.argmax(1)
-        rest[np.arange(len(rest)), leading[:, place]] = -1
-    leading[:, len(notes) :] = -1
+    # The paper's θ has ties, which another way of sorting would put in another order.
+    ranked = outputs.topics.argsort()[:, : -_N_LEADING_TOPICS - 1 : -1]
+    leading = np.full((len(chosen), _N_LEADING_TOPICS), -1)
+    leading[:, : ranked.shape[1]] = ranked
     leading[~outputs.has_topic_words] = -1
     note_of = [*notes, None].__getitem__
     return zip(

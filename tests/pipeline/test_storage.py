@@ -31,7 +31,7 @@ def folder(model_dir, tmp_path):
     return shutil.copytree(model_dir, tmp_path / "model") / "textcat_tmn"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1-paper"])
 def test_a_pipeline_of_each_format_version_gives_its_output(version):
     expected = json.loads((SAVED / f"v{version}.json").read_text(encoding="utf-8"))
     docs = list(spacy.load(SAVED / f"v{version}").pipe(row["text"] for row in expected))
