@@ -20,8 +20,7 @@ def describe_collapse(topics: Sequence[Sequence[str]]) -> str | None:
         return None
     return (
         f"The topics have collapsed: only {diversity(topics):.0%} of their top words are distinct. "
-        "The paper's topic model does this on short texts; use spacy_tmn.EmbeddedTopics.v1. "
-        "With that one, give it more texts (--unlabelled) or lower n_topics."
+        "Give the model more texts (--unlabelled), or fewer topics (--n-topics)."
     )
 
 

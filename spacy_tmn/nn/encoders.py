@@ -1,11 +1,15 @@
 """From a sequence, (B, S, E), and its lengths, (B,), to one vector a text."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+_LONGEST_SPAN = 400
+"""For how many words, at most, a new LSTM's cells remember."""
 
 
 class Convolution(nn.Module):
@@ -99,6 +103,8 @@ class LSTM(nn.Module):
         self.backwards = (
             nn.LSTM(input_width, hidden_width, batch_first=True) if bidirectional else None
         )
+        for lstm in [] if attention else self.children():
+            _start_remembering(lstm)
         self.attention = nn.Linear(self.output_width, 1, bias=False) if attention else None
 
     def train(self, mode: bool = True) -> Self:
@@ -123,6 +129,18 @@ class LSTM(nn.Module):
         aligned = torch.cat([states[0], *(_reorder(state, mirror) for state in states[1:])], -1)
         scores = self.attention(aligned.tanh()).masked_fill(from_end[..., None] < 0, -torch.inf)
         return (scores.softmax(1) * aligned).sum(1)
+
+
+@torch.no_grad()
+def _start_remembering(lstm: nn.Module) -> None:
+    """Give each cell a span of its own, after Tallec and Ollivier (2018).
+
+    With PyTorch's gates, a cell loses half of its state at each word, and the last state
+    knows nothing of how a paragraph began.
+    """
+    input_gate, forget_gate, _, _ = lstm.get_parameter("bias_ih_l0").chunk(4)
+    forget_gate.uniform_(0, math.log(_LONGEST_SPAN))
+    input_gate.copy_(-forget_gate / 2)
 
 
 def _reorder(sequence: Tensor, positions: Tensor) -> Tensor:

@@ -66,6 +66,10 @@ class Memory(nn.Module, ABC):
         self.sequence_width = width
         self.summary_width = 0
 
+    def basis_weights(self) -> list[Tensor]:
+        """The weights that read `MemoryInput.basis`."""
+        return []
+
     @abstractmethod
     def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
         """Read a batch. With `trace`, the output keeps each hop's matrix P."""
@@ -99,6 +103,9 @@ class TopicEnrichedWords(Memory):
         self.sequence_width = 2 * width
         self.embed_topics = nn.Linear(basis_width, width)
 
+    def basis_weights(self) -> list[Tensor]:
+        return [self.embed_topics.weight]
+
     def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
         sequence = gather(inputs.words, inputs.tokens)
         topics = (inputs.mixture @ self.embed_topics(inputs.basis))[:, None] * (inputs.tokens > 0)[
@@ -126,6 +133,9 @@ class HopMemory(Memory):
         self.n_hops = n_hops
         self.gamma = gamma
         self.to_matrices = nn.Linear(basis_width, (n_hops + 1) * width)
+
+    def basis_weights(self) -> list[Tensor]:
+        return [self.to_matrices.weight]
 
     def matrices(self, basis: Tensor) -> tuple[Tensor, ...]:
         return self.to_matrices(basis).relu().chunk(self.n_hops + 1, -1)
@@ -156,9 +166,8 @@ class PaperMemory(HopMemory):
             scores = matrices[hop] @ of_topic + (query @ of_word)[..., None] + self.match.bias
             matches.append(scores.sigmoid() * real)
             weights = inputs.mixture + self.gamma * matches[-1].sum(1)
-            recalled = weights[..., None] * matrices[hop + 1]
-            query = query + recalled.mean(1, keepdim=True)
-        joined = torch.cat([recalled, sequence], 1)
+            query = query + (weights @ matrices[hop + 1] / weights.shape[1])[:, None]
+        joined = torch.cat([weights[..., None] * matrices[-1], sequence], 1)
         return MemoryOutput(
             sequence, weights, joined, inputs.mixture[:, :0], matches if trace else []
         )

@@ -64,6 +64,8 @@ class TopicMemoryNetwork(nn.Module):
         self.memory = spec.memory(
             width=self.embed.width, n_topics=sizes.n_topics, basis_width=self.topics.basis_width
         )
+        for weight in self.memory.basis_weights():
+            weight.detach().mul_(self.topics.basis_gain)
         self.encoder = spec.encoder(input_width=self.memory.sequence_width)
         n_features = self.encoder.output_width + self.memory.summary_width
         has_head = spec.topic_head and spec.joint
@@ -75,6 +77,11 @@ class TopicMemoryNetwork(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.output.weight.device
+
+    def rate_factors(self) -> dict[Tensor, float]:
+        """The dense weights that learn at a multiple of the optimizer's rate."""
+        of_memory = dict.fromkeys(self.memory.basis_weights(), self.topics.basis_gain)
+        return self.topics.rate_factors() | of_memory
 
     @torch.no_grad()
     def init_bias_from_prior(self, prior: list[float]) -> None:

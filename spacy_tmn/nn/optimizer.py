@@ -6,8 +6,6 @@ from torch import nn
 from .network import TopicMemoryNetwork
 
 _WORD_RESIDUAL = "embed.residual"
-_TOPIC_RESIDUAL_RATE = 15.0
-"""How many times the optimizer's rate the topics' own word weights learn at."""
 
 
 class NetworkOptimizer:
@@ -15,20 +13,16 @@ class NetworkOptimizer:
 
     def __init__(self, network: TopicMemoryNetwork) -> None:
         self.parameters = list(network.parameters())
-        # Each row of a residual sees few texts, so it has to learn faster than shared weights.
-        factors = {
-            _WORD_RESIDUAL: network.embed.residual_rate,
-            "topics.word_residual": _TOPIC_RESIDUAL_RATE,
-        }
+        factors = network.rate_factors()
         groups: dict[float, list[nn.Parameter]] = {}
         self.optimizers: list[torch.optim.Optimizer] = []
         for name, parameter in network.named_parameters():
-            factor = factors.get(name, 1.0)
             if name == _WORD_RESIDUAL:
-                sparse = torch.optim.SparseAdam([{"params": [parameter], "factor": factor}])
-                self.optimizers.append(sparse)
+                # Each row sees few texts, so it has to learn faster than shared weights.
+                group = {"params": [parameter], "factor": network.embed.residual_rate}
+                self.optimizers.append(torch.optim.SparseAdam([group]))
             else:
-                groups.setdefault(factor, []).append(parameter)
+                groups.setdefault(factors.get(parameter, 1.0), []).append(parameter)
         dense = [{"params": params, "factor": factor} for factor, params in groups.items()]
         self.optimizers.append(torch.optim.AdamW(dense, fused=True))
 

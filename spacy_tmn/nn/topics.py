@@ -20,6 +20,14 @@ _FULL_WEIGHT_LENGTH = 12
 """A text with more topic words than this weighs no more, or its words would drown its label."""
 _START_SHARPNESS = 10.0
 _START_LOG_VARIANCE = -2.0
+_TOPIC_WORD_RATE = 15.0
+"""How many times the optimizer's rate the weights of each topic's own words learn at."""
+_START_MIXTURE_GAIN = 2.0
+"""The paper's θ starts as the softmax of this times z."""
+_START_LENGTH = 5.0
+"""The paper's μ starts as this many times the mean match of a usual text's words."""
+_PAPER_BASIS_WORDS = 100
+"""The paper's basis has an entry for every word, and weighs as much as this many of them."""
 
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
@@ -47,9 +55,15 @@ class Topics:
 
 
 class TopicModel(nn.Module, ABC):
-    """A variational autoencoder of bags of words, whose code is a mixture θ of K topics."""
+    """A variational autoencoder of bags of words, whose code is a mixture θ of K topics.
+
+    Attributes:
+        basis_width: The width of a topic, as the memory reads it.
+        basis_gain: Scales the start and the learning rate of the weights that read it.
+    """
 
     basis_width: int
+    basis_gain = 1.0
     log_frequency: Tensor
     mean_mixture: Tensor
 
@@ -58,6 +72,20 @@ class TopicModel(nn.Module, ABC):
         self.n_topics = n_topics
         self.register_buffer("log_frequency", torch.zeros(n_words))
         self.register_buffer("mean_mixture", torch.full((n_topics,), 1 / n_topics))
+
+    @abstractmethod
+    def start_at(self, centres: Tensor, vectors: Tensor, bags: Bags) -> None:
+        """Set the first weights, once `log_frequency` is known.
+
+        Args:
+            centres: (K or fewer, width): the clusters of texts that the topics start as.
+            vectors: (V, width): the topic words' unit vectors, in the same space.
+            bags: The texts.
+        """
+
+    @abstractmethod
+    def rate_factors(self) -> dict[Tensor, float]:
+        """The weights that learn at a multiple of the optimizer's rate."""
 
     @abstractmethod
     def topic_word_weights(self) -> Tensor:
@@ -102,6 +130,9 @@ class PaperTopics(TopicModel):
     h = ReLU(W x_BoW + b); μ and log σ are linear in h; z ~ N(μ, σ²);
     θ = softmax(ReLU(W z + b)); words ~ softmax(θ W^φ + b); the loss is KL - E log p(x | z).
 
+    From random weights, the KL term silences z before the decoder has a use for it, and all
+    topics come out alike. So both encoder and decoder start from clusters of the texts.
+
     Args:
         n_topics, n_words: K and V.
         vector_width: Unused, since this model reads counts and not vectors.
@@ -119,6 +150,27 @@ class PaperTopics(TopicModel):
         self.log_sigma = nn.Linear(hidden_width, n_topics)
         self.to_mixture = nn.Linear(n_topics, n_topics)
         self.decoder = nn.Linear(n_topics, n_words)
+        self.basis_gain = min(1.0, _PAPER_BASIS_WORDS / n_words)
+
+    @torch.no_grad()
+    def start_at(self, centres: Tensor, vectors: Tensor, bags: Bags) -> None:
+        match = vectors @ centres.T
+        match = F.pad(match - match.mean(1, keepdim=True), (0, self.n_topics - len(centres)))
+        # θ sums to 1, so the frequencies can go in W^φ, whose rows are then whole topics.
+        frequency = self.log_frequency - self.log_frequency.mean()
+        self.decoder.weight.copy_(_START_SHARPNESS * match + frequency[:, None])
+        # One hidden unit for each topic adds up its words' matches. The others start unread.
+        n_units = min(self.n_topics, self.mean.in_features)
+        scale = _START_LENGTH / bags.lengths.float().mean().clamp(min=_START_LENGTH)
+        self.word_inputs[:, :n_units] = scale * match[:, :n_units]
+        nn.init.eye_(self.mean.weight)
+        nn.init.eye_(self.to_mixture.weight).mul_(_START_MIXTURE_GAIN)
+        self.log_sigma.bias.fill_(_START_LOG_VARIANCE / 2)
+        for zero in self.mean.bias, self.log_sigma.weight, self.to_mixture.bias, self.decoder.bias:
+            zero.zero_()
+
+    def rate_factors(self) -> dict[Tensor, float]:
+        return {self.decoder.weight: _TOPIC_WORD_RATE}
 
     def topic_word_weights(self) -> Tensor:
         return self.decoder.weight.T
@@ -192,6 +244,14 @@ class EmbeddedTopics(TopicModel):
         nn.init.zeros_(self.mean.weight)
         nn.init.zeros_(self.mean.bias)
         nn.init.constant_(self.log_variance.bias, _START_LOG_VARIANCE)
+
+    @torch.no_grad()
+    def start_at(self, centres: Tensor, vectors: Tensor, bags: Bags) -> None:
+        self.vectors.copy_(vectors.half())  # So that they can be saved in 16 bits.
+        self.centres[: len(centres)] = centres
+
+    def rate_factors(self) -> dict[Tensor, float]:
+        return {self.word_residual: _TOPIC_WORD_RATE}
 
     def topic_word_weights(self) -> Tensor:
         match = (self.centres / self.temperature) @ self.vectors.T

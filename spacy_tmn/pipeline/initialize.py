@@ -112,11 +112,9 @@ def init_network(
     with torch.no_grad():
         topics.log_frequency.copy_(torch.from_numpy(log_frequencies(corpus, ids, len(vectors))))
         bags = make_bags(*_sample_texts(ids, corpus.lengths), torch.device("cpu"))
-        if isinstance(topics, EmbeddedTopics):
-            topics.vectors.copy_(vectors.half())  # So that they can be saved in 16 bits.
-            texts = F.embedding_bag(bags.ids, vectors, bags.offsets)
-            centres = cluster(unit(texts[bags.lengths > 0].numpy()), n_topics)
-            topics.centres[: len(centres)] = torch.from_numpy(centres)
+        texts = F.embedding_bag(bags.ids, vectors, bags.offsets)
+        centres = cluster(unit(texts[bags.lengths > 0].numpy()), n_topics)
+        topics.start_at(torch.from_numpy(centres), vectors, bags)
         topics.mean_mixture.copy_(topics.mixture(bags).mean(0))
     return network
 

@@ -10,6 +10,7 @@ from spacy_tmn.nn import topics as topics_module
 from spacy_tmn.nn.batch import Bags
 from spacy_tmn.nn.embed import WordEmbedding
 from spacy_tmn.nn.encoders import CNN
+from spacy_tmn.nn.encoders import LSTM
 from spacy_tmn.nn.memory import DotMemory, MemoryInput, PaperMemory
 from spacy_tmn.nn.topics import EmbeddedTopics, PaperTopics, gaussian_kl, sample
 
@@ -59,6 +60,15 @@ def test_samples_have_the_given_mean_and_variance():
     torch.manual_seed(0)
     drawn = sample(torch.full((20_000,), 3.0), torch.full((20_000,), log(4)))
     assert (drawn.mean(), drawn.std()) == pytest.approx((3, 2), abs=0.05)
+
+
+def test_the_last_state_of_a_new_lstm_knows_how_a_paragraph_began():
+    torch.manual_seed(0)
+    lstm = LSTM(input_width=8, hidden_width=50, bidirectional=False, attention=False)
+    words = torch.randn(1, 200, 8, requires_grad=True)
+    lstm(words, torch.tensor([200])).sum().backward()
+    first, last = words.grad[0, :10].norm(), words.grad[0, -10:].norm()
+    assert first > last / 100
 
 
 def test_equations_1_and_2(no_noise):

@@ -2,14 +2,19 @@
 
 import json
 
+import numpy as np
 import pytest
 import spacy
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNWarning
+from spacy_tmn.evaluation.collapse import diversity
 from spacy_tmn.model.forward import get_shim
 from tests.conftest import ROOT, run_module
-from tests.helpers import assert_same
+from tests.helpers import accuracy, assert_same
 
 DEFAULT = ROOT / "configs" / "default.cfg"
 TEXT = "My parcel has not arrived"
@@ -52,16 +57,27 @@ def test_a_streamed_corpus_gets_the_full_vocabulary(settings, model_dir, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_paper_config_trains_and_warns_of_collapse(settings, tmp_path):
+@pytest.mark.parametrize("joint", [True, False])
+def test_the_paper_config_learns_topics(joint, settings, sample_rows, tmp_path):
+    """Collapsed topics share their words, and their mixture says nothing of the label."""
     settings |= {
-        "training.max_steps": 30,
-        "training.eval_frequency": 30,
-        "training.batcher.size": 16,
-        "training.optimizer.learn_rate.initial_rate": 0.05,
+        "training.max_steps": 150,
+        "training.eval_frequency": 150,
+        "training.optimizer.learn_rate.total_steps": 150,
+        "training.batcher.size": 32,
+        "components.textcat_tmn.model.topics.n_topics": 16,
+        "components.textcat_tmn.model.joint": joint,
+        "components.textcat_tmn.topic_steps": 0 if joint else 100,
     }
-    with pytest.warns(TMNWarning, match="collapsed"):
-        spacy_train(ROOT / "configs" / "paper.cfg", tmp_path, overrides=settings)
-    assert len(spacy.load(tmp_path / "model-last")(TEXT)._.topics) == 50
+    spacy_train(ROOT / "configs" / "paper.cfg", tmp_path, overrides=settings)
+    nlp = spacy.load(tmp_path / "model-last")
+    assert diversity([topic["words"] for topic in nlp.get_pipe("textcat_tmn").get_topics()]) > 0.8
+    mixtures = [doc._.topics for doc in nlp.pipe(row["text"] for row in sample_rows)]
+    labels = [row["label"] for row in sample_rows]
+    svm = make_pipeline(StandardScaler(), LinearSVC()).fit(mixtures[:1100], labels[:1100])
+    assert svm.score(mixtures[1100:], labels[1100:]) > 0.4  # There are 8 labels.
+    assert np.max(mixtures, axis=1).mean() > 3 / 16
+    assert accuracy(nlp, sample_rows[1100:]) > 0.4
 
 
 @pytest.mark.slow
