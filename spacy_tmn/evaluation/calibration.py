@@ -23,20 +23,33 @@ def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
     The prior keeps a dev without errors from driving every probability to 0 or 1.
     """
     from scipy.optimize import minimize_scalar
-    from scipy.special import log_expit, log_softmax
 
     logits = logits.astype(np.float64)
-    signed = np.where(gold == 1, logits, -logits)[~np.isnan(gold)]
 
     def cost(log_temperature: float) -> float:
-        scale = np.exp(-log_temperature)
-        if multi_label:
-            likelihood = log_expit(scale * signed).sum()
-        else:
-            likelihood = log_softmax(scale * logits, axis=1)[gold == 1].sum()
+        likelihood = _log_likelihood(np.exp(-log_temperature) * logits, gold, multi_label)
         return 0.5 * (log_temperature / _LOG_TEMPERATURE_SPREAD) ** 2 - likelihood
 
     return float(np.exp(minimize_scalar(cost, bounds=(-3, 3), method="bounded").x))
+
+
+def fit_blend(terms: Array, gold: Array, *, multi_label: bool) -> Array:
+    """The most probable positive factor for each of the (terms, texts, labels) of the logits."""
+    from scipy.optimize import minimize
+
+    def cost(log_factors: Array) -> float:
+        logits = np.tensordot(np.exp(log_factors), terms, 1)
+        return 0.5 * float(log_factors @ log_factors) - _log_likelihood(logits, gold, multi_label)
+
+    return np.exp(minimize(cost, np.zeros(len(terms)), method="L-BFGS-B").x)
+
+
+def _log_likelihood(logits: Array, gold: Array, multi_label: bool) -> float:
+    from scipy.special import log_expit, log_softmax
+
+    if multi_label:
+        return float(log_expit(np.where(gold == 1, logits, -logits)[~np.isnan(gold)]).sum())
+    return float(log_softmax(logits, axis=1)[gold == 1].sum())
 
 
 def fit_thresholds(probs: Array, gold: Array, default: float = 0.5) -> tuple[float, ...]:

@@ -3,20 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ..data.corpus.summary import abridge
 from ..display.metrics import with_interval
 from ..errors import warn
 from ..evaluation.calibration import (
+    fit_blend,
     fit_familiarity,
     fit_min_confidence,
     fit_temperature,
     fit_thresholds,
     texts_needed,
 )
-from ..evaluation.predictions import Predictions, decide
+from ..evaluation.predictions import Array, Predictions, decide
 from ..evaluation.scores import abstention_scores, given_precisions
+from ..model.forward import get_shim
 from ..pipeline.component import TopicMemoryCategorizer
 from ..runtime.decisions import NOVEL_FROM, Calibration, probabilities
+from .schedule import LEAST_DEV_TO_CHOOSE
 
 FEW_TEXTS = 100
 _MAX_LABELS_SHOWN = 20
@@ -29,7 +34,7 @@ def calibrate_on(
     log: Callable[[str], None],
 ) -> None:
     """Set the component's calibration from predictions for texts that were not trained on."""
-    dev = held_out and held_out.select(held_out.labelled & held_out.has_words & ~held_out.seen)
+    dev = held_out and _usable(held_out)
     if dev is None or not dev.texts:
         _keep_cautious(tmn, precision)
         return
@@ -51,12 +56,36 @@ def calibrate_on(
         )
 
 
+def blend_on(tmn: TopicMemoryCategorizer, held_out: Predictions) -> Predictions:
+    """Weigh the network, a sentence encoder and its vote by what each is worth on these texts.
+
+    Returns the new predictions. Nothing changes without an encoder, or with few texts.
+    """
+    head = get_shim(tmn.model).sentence_head
+    if head is None or len(_usable(held_out).texts) < LEAST_DEV_TO_CHOOSE:
+        return held_out
+
+    def terms(found: Predictions) -> Array:
+        of_encoder = head.score(head.encode(found.texts))
+        return np.stack([found.logits - sum(of_encoder), *of_encoder])
+
+    dev = _usable(held_out)
+    factors = fit_blend(terms(dev), dev.gold[:, : len(tmn.labels)], multi_label=tmn.multi_label)
+    logits = np.tensordot(factors, terms(held_out), 1).astype(np.float32)
+    head.weights = (head.weights * factors).astype(np.float32)
+    return decide_again(replace(held_out, logits=logits), tmn)
+
+
 def decide_again(found: Predictions, tmn: TopicMemoryCategorizer) -> Predictions:
     """The same predictions under the component's present calibration."""
     again = decide(found.texts, found.outputs, tmn.state, tmn.cfg["threshold"])
     return replace(again, gold=found.gold, seen=found.seen, rows=found.rows).with_labels(
         found.labels
     )
+
+
+def _usable(found: Predictions) -> Predictions:
+    return found.select(found.labelled & found.has_words & ~found.seen)
 
 
 def _keep_cautious(tmn: TopicMemoryCategorizer, precision: float | None) -> None:

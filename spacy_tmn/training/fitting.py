@@ -13,7 +13,7 @@ from ..evaluation.metrics import measure
 from ..evaluation.predictions import Predictions
 from ..pipeline.component import TopicMemoryCategorizer, find_component
 from ..pipeline.teaching import teacher_helps
-from .calibration import FEW_TEXTS, calibrate_on, decide_again
+from .calibration import FEW_TEXTS, blend_on, calibrate_on, decide_again
 from .run import Trainer
 
 USUAL_FOLDS = 5
@@ -50,7 +50,7 @@ def fit_pipeline(
         nlp = trainer.pooled(trainer.scratch).train(quiet=log is None)
     else:
         nlp = trainer.train(quiet=log is None)
-        held_out = trainer.classify(nlp, dev) if dev else None
+        held_out = blend_on(find_component(nlp), trainer.classify(nlp, dev)) if dev else None
     return nlp, _calibrate_and_score(nlp, held_out, settings.precision, n_folds, say)
 
 

@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature, fit_thresholds
+from spacy_tmn.evaluation.calibration import (
+    fit_blend,
+    fit_min_confidence,
+    fit_temperature,
+    fit_thresholds,
+)
 from spacy_tmn.evaluation.scores import abstention_scores, micro_f1, one_hot
 from spacy_tmn.runtime.decisions import probabilities
 
@@ -23,6 +28,14 @@ def test_a_known_temperature_is_recovered(multi_label, temperature):
     logits, gold = simulate(4000, multi_label=multi_label)
     fitted = fit_temperature(temperature * logits, gold, multi_label=multi_label)
     assert fitted == pytest.approx(temperature, rel=0.06)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_blend_restores_the_true_terms_and_silences_noise(multi_label):
+    logits, gold = simulate(4000, multi_label=multi_label)
+    part, noise = 2 * np.random.default_rng(1).normal(size=(2, *logits.shape))
+    terms = np.stack([(logits - part) / 2, 2 * part, noise])
+    assert fit_blend(terms, gold, multi_label=multi_label) == pytest.approx([2, 0.5, 0], abs=0.12)
 
 
 def test_a_small_dev_without_errors_leaves_the_temperature_near_one():

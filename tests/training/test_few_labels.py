@@ -5,6 +5,7 @@ import pickle
 import shutil
 import socket
 
+import numpy as np
 import pytest
 import spacy
 from spacy.cli.train import train as spacy_train
@@ -169,6 +170,27 @@ def test_with_many_labels_the_encoder_config_trains_the_defaults_network(
     text = "I was charged twice for my invoice"
     assert beside(text)._.topics == pytest.approx(plain(text)._.topics, abs=1e-3)
     assert beside(text).cats != pytest.approx(plain(text).cats, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_large_dev_weighs_the_encoder_and_scores_the_saved_model(
+    tiny_encoder, sample_rows, tmp_path, monkeypatch
+):
+    rows, dev = sample_rows[:1000], sample_rows[1000:]
+    options = {"dev": dev, "embeddings": "none", "steps": 40, "config": "encoder"}
+    options["overrides"] = {f"{ENCODER}.name": str(tiny_encoder)}
+
+    def log_loss(name):
+        found = spacy_tmn.load(spacy_tmn.train(rows, tmp_path / name, **options)).predict(dev)
+        true = [found.labels.index(row["label"]) for row in dev]
+        return -np.log(found.probabilities[range(len(dev)), true]).mean()
+
+    fixed = log_loss("fixed")
+    monkeypatch.setattr("spacy_tmn.training.calibration.LEAST_DEV_TO_CHOOSE", 100)
+    assert log_loss("fitted") < fixed - 0.01
+    stated = json.loads((tmp_path / "fitted" / "metrics.json").read_text())
+    found = spacy_tmn.evaluate(tmp_path / "fitted" / "model-best", dev)
+    assert found["accuracy"] == pytest.approx(stated["accuracy"], abs=0.01)
 
 
 @pytest.mark.slow
