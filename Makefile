@@ -45,7 +45,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/extras.stamp: .venv/base.stamp
-	$(INSTALL) --editable ".[dev,transformers,ray]"
+	$(INSTALL) --editable ".[dev,transformers,ray,peers]"
 	touch $@
 
 .venv/wheels: | $(BIN)/python

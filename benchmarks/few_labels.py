@@ -3,14 +3,13 @@
     python benchmarks/few_labels.py banking77 --k 0 5 10 20 100 --output curve.jsonl
     python benchmarks/few_labels.py --plot curve.jsonl --output docs/few_labels.png
 
-Each result is printed, and added to the output file. `setfit` needs the package of that name.
+Each result is printed, and added to the output file. `setfit` needs the `peers` extra.
 """
 
 import argparse
 import itertools
 import json
 import statistics
-import tempfile
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +18,7 @@ import numpy as np
 from draws import Rows, accuracy, draw, labels_of, read_set, score, train_on_all
 
 import spacy_tmn
+from spacy_tmn.compare.baselines.setfit import train_setfit
 from spacy_tmn.model.sentence_encoder import cached_encoder, share_encoders
 from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
 
@@ -30,8 +30,6 @@ SYSTEMS = {
     "minilm": "MiniLM + logistic regression",
     "setfit": "SetFit",
 }
-SETFIT_PAIRS = 20
-"""Pairs of each kind for each text, as in SetFit's paper."""
 
 
 def run(system: str, name: str, k: int, seed: int) -> float:
@@ -65,17 +63,10 @@ def minilm(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str
 
 
 def setfit(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str]:
-    from datasets import Dataset
-    from setfit import SetFitModel, Trainer, TrainingArguments
-
-    rows = [{"text": row["text"], "label": labels.index(row["labels"][0])} for row in labelled]
-    model = SetFitModel.from_pretrained(ENGLISH_EMBEDDINGS, labels=labels)
-    with tempfile.TemporaryDirectory() as folder:
-        settings = TrainingArguments(
-            folder, num_iterations=SETFIT_PAIRS, seed=seed, save_strategy="no", report_to="none"
-        )
-        Trainer(model=model, args=settings, train_dataset=Dataset.from_list(rows)).train()
-    return model.predict([row["text"] for row in test])
+    gold = np.array([[label in row["labels"] for label in labels] for row in labelled])
+    texts = [row["text"] for row in labelled]
+    model = train_setfit(ENGLISH_EMBEDDINGS, texts, gold, multi_label=False, seed=seed)
+    return [labels[column] for column in model.predict([row["text"] for row in test])]
 
 
 def plot(results: Path, output: Path) -> None:

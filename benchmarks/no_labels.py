@@ -2,7 +2,7 @@
 
 python benchmarks/no_labels.py topics | bertopic | suggest | trends SET
 
-`bertopic` needs the package of that name.
+`bertopic` needs the `peers` extra.
 """
 
 import argparse
@@ -12,11 +12,11 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-import numpy as np
 import spacy
 from draws import Rows, accuracy, labels_of, read_set, train_on_all
 
 import spacy_tmn
+from spacy_tmn.compare.baselines.bertopic import find_topics
 from spacy_tmn.evaluation.coherence import topic_quality
 from spacy_tmn.model.sentence_encoder import cached_encoder, share_encoders
 from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
@@ -55,18 +55,9 @@ def bertopic(name: str, seed: int) -> None:
 
     Each test text goes to its nearest topic, so that none counts as an outlier.
     """
-    from bertopic import BERTopic
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    np.random.seed(seed)
     (train, test), encode = read_set(name), cached_encoder(ENGLISH_EMBEDDINGS)
-    model = BERTopic(nr_topics=N_TOPICS + 1, vectorizer_model=CountVectorizer(stop_words="english"))
-    vectors = encode(texts_of(train))
-    assigned = np.array(model.fit_transform(texts_of(train), vectors)[0])
-    ids = sorted(set(assigned.tolist()) - {-1})
-    centres = np.array([vectors[assigned == topic].mean(0) for topic in ids])
-    centres /= np.linalg.norm(centres, axis=1, keepdims=True)
-    words = [[word for word, _ in model.get_topic(topic) if word] for topic in ids]
+    texts = texts_of(train)
+    words, centres = find_topics(texts, encode(texts), stop_words="english", seed=seed)
     report_topics(words, (encode(texts_of(test)) @ centres.T).argmax(1), train, test)
 
 

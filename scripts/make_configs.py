@@ -22,12 +22,24 @@ def part(name: str, /, **settings: Any) -> dict[str, Any]:
     return {"@architectures": f"spacy_tmn.{name}.v1", **settings}
 
 
+def schedule(steps: int, learn_rate: float = 0.002) -> dict[str, Any]:
+    return {
+        "training.max_steps": steps,
+        "training.optimizer.learn_rate.total_steps": steps,
+        "training.optimizer.learn_rate.initial_rate": learn_rate,
+    }
+
+
 NO_TOPICS = {
     f"{TMN}.topic_weight": 0.0,
     f"{MODEL}.topic_head": False,
     f"{MODEL}.memory": part("NoMemory"),
 }
-FIXED_TOPICS = {f"{MODEL}.joint": False, f"{MODEL}.topic_head": False}
+FIXED_TOPICS = schedule(1500) | {
+    f"{TMN}.topic_steps": 500,
+    f"{MODEL}.joint": False,
+    f"{MODEL}.topic_head": False,
+}
 BILSTM = {f"{MODEL}.encoder": part("LSTM", hidden_width=100)}
 
 CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -99,21 +111,25 @@ CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
         NO_TOPICS | BILSTM,
     ),
     "baselines/cnn-ntm": (
-        "CNN+NTM of Zeng et al. (2018): the topic mixture joins the CNN's output. The labels do "
-        "not shape the topics.",
+        "CNN+NTM of Zeng et al. (2018): the topic mixture joins the CNN's output. The topics "
+        "are learned first, without the labels.",
         FIXED_TOPICS | {f"{MODEL}.memory": part("TopicFeatures")},
     ),
     "baselines/cnn-tewe": (
         "CNN+TEWE (Ren et al., 2016): each word is joined to an embedding of its text's topics. "
-        "The labels do not shape the topics.",
+        "The topics are learned first, without the labels.",
         FIXED_TOPICS | {f"{MODEL}.memory": part("TopicEnrichedWords")},
     ),
     "baselines/lstm": (
         'The LSTM of Nho and Ng, "Paragraph Topic Classification": one layer of 200 cells, '
         "classified by its last state. No topics.",
         NO_TOPICS
+        | schedule(2000, 0.006)
         | {
-            f"{MODEL}.encoder": part("LSTM", hidden_width=200, bidirectional=False, attention=False)
+            "training.optimizer.grad_clip": 1.0,
+            f"{MODEL}.encoder": part(
+                "LSTM", hidden_width=200, bidirectional=False, attention=False
+            ),
         },
     ),
     "baselines/static-cnn": (

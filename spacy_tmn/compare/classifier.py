@@ -55,6 +55,10 @@ def choose(task: Task, candidates: Iterable[tuple[C, Scores]]) -> C:
     return max(tried, key=lambda candidate: tune_threshold(task, *candidate))[0]
 
 
+def dev_score(task: Task, classifier: Classifier) -> float:
+    return tune_threshold(task, classifier, classifier.scores(task.dev.texts))
+
+
 def tune_threshold(task: Task, classifier: Classifier, scores: Scores) -> float:
     """Fit the threshold if one is needed, and return micro-F1 on dev.
 

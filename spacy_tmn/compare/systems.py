@@ -6,10 +6,12 @@ from typing import Any
 
 from ..errors import TMNError
 from .baselines import ngrams, topic_models
+from .baselines.bertopic import fit_svm_bertopic
 from .baselines.fasttext import fit_fasttext
 from .baselines.minilm import fit_minilm
 from .baselines.neural import Network, TopicsThenSVM
 from .baselines.pipelines import fit_spacy_bow
+from .baselines.setfit import fit_setfit
 from .classifier import Classifier
 from .task import Task
 
@@ -38,14 +40,16 @@ class System:
 
 
 _TMN = Network("default")
-_CNN_NTM = Network("baselines/cnn-ntm")
-_TEWE = Network("baselines/cnn-tewe")
+_CNN_NTM = Network("baselines/cnn-ntm", separate=True)
+_TEWE = Network("baselines/cnn-tewe", separate=True)
 _PAPER_NTM = {"model.topics": {"@architectures": "spacy_tmn.PaperTopics.v1"}}
 _NO_MEMORY = {
     "model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},
     "model.topic_head": False,
     "topic_weight": 0.0,
 }
+_RATES = (0.002, 0.006)
+"""The default's learning rate suits its one layer of filters. Other encoders choose from these."""
 _PAPER = ", with the paper's topic model"
 
 _TABLE_3 = {
@@ -55,7 +59,9 @@ _TABLE_3 = {
     "svm-btm": System("SVM on the biterm model's topics", topic_models.fit_svm_btm),
     "svm-ntm": System("SVM on the neural topic model's topics", TopicsThenSVM("default")),
     "svm-ntm-paper": System(f"svm-ntm{_PAPER}", TopicsThenSVM("default", _PAPER_NTM)),
-    "att-bilstm": System("Two-way LSTM with attention", Network("baselines/att-bilstm")),
+    "att-bilstm": System(
+        "Two-way LSTM with attention", Network("baselines/att-bilstm", learn_rates=_RATES)
+    ),
     "cnn": System("CNN without topics", Network("baselines/cnn")),
     "cnn-tewe": System("CNN on topic-enriched word embeddings", _TEWE),
     "cnn-tewe-paper": System(f"cnn-tewe{_PAPER}", _TEWE.but(_PAPER_NTM)),
@@ -85,11 +91,11 @@ _PARAGRAPH = {
     **{
         f"static-cnn-{depth}": System(
             f"CNN of {depth} layer(s) on static vectors, with a dense layer",
-            Network("baselines/static-cnn", {"model.encoder.depth": depth}),
+            Network("baselines/static-cnn", {"model.encoder.depth": depth}, learn_rates=_RATES),
         )
         for depth in (1, 2, 3)
     },
-    "lstm": System("One-way LSTM", Network("baselines/lstm")),
+    "lstm": System("One-way LSTM", Network("baselines/lstm", learn_rates=_RATES)),
 }
 _PEERS = {
     "svm-tfidf": System("SVM on TF-IDF of 1- and 2-grams", ngrams.fit_svm_tfidf),
@@ -99,10 +105,19 @@ _PEERS = {
     "tmn-no-memory": System("tmn without topics or memory", _TMN.but(_NO_MEMORY)),
 }
 _OTHERS = {
-    "tmn-bilstm": System("tmn with att-bilstm as its encoder", Network("baselines/tmn-bilstm")),
+    "tmn-bilstm": System(
+        "tmn with att-bilstm as its encoder", Network("baselines/tmn-bilstm", learn_rates=_RATES)
+    ),
+    "tmn-encoder": System("The encoder config", Network("encoder")),
 }
+_WITH_EXTRAS = {
+    "setfit": System("SetFit on MiniLM", fit_setfit),
+    "svm-bertopic": System("SVM on BERTopic's topics", fit_svm_bertopic),
+    "tmn-transformer": System("The transformer config", Network("transformer")),
+}
+"""Each needs an extra other than `compare`."""
 
-SYSTEMS = _TABLE_3 | _PARAGRAPH | _PEERS | _OTHERS | _HOPS | _TOPICS
+SYSTEMS = _TABLE_3 | _PARAGRAPH | _PEERS | _OTHERS | _WITH_EXTRAS | _HOPS | _TOPICS
 GROUPS = {
     "default": ["majority", "naive-bayes", "svm-tfidf", "spacy-bow", REFERENCE],
     "table3": [*_TABLE_3],
@@ -111,7 +126,8 @@ GROUPS = {
     "topics": [REFERENCE, "cnn-tewe", *_TOPICS],
     "paragraph": [*_PARAGRAPH, REFERENCE],
     "peers": [*_PEERS, REFERENCE],
-    "all": [*SYSTEMS],
+    "encoders": ["minilm", "tmn-encoder", *_WITH_EXTRAS, REFERENCE],
+    "all": [name for name in SYSTEMS if name not in _WITH_EXTRAS],
 }
 
 

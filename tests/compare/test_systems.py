@@ -7,9 +7,10 @@ from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNError, TrainOptions
 from spacy_tmn.compare.baselines import words
+from spacy_tmn.compare.baselines.neural import Network
+from spacy_tmn.compare.classifier import dev_score
 from spacy_tmn.compare.summary import paired_test
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
-from spacy_tmn.evaluation.scores import micro_f1
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.training.config import read_config, shipped_configs
 from tests.compare.conftest import converted
@@ -19,10 +20,6 @@ BASELINES = [name for name in shipped_configs() if name.startswith("baselines/")
 pytestmark = pytest.mark.filterwarnings("ignore:Dev is small")
 
 
-def dev_score(model, task):
-    return micro_f1(task.dev.targets, model.decide(model.scores(task.dev.texts)))
-
-
 @pytest.mark.parametrize(
     ("name", "least"),
     [
@@ -30,6 +27,7 @@ def dev_score(model, task):
         ("svm-tfidf", 0.75),
         ("nb-svm", 0.75),
         ("naive-bayes", 0.75),
+        ("svm-lda", 0.5),
         ("svm-btm", 0.5),
         ("lda-vectors-ovr", 0.7),
     ],
@@ -37,7 +35,7 @@ def dev_score(model, task):
 @pytest.mark.slow
 def test_a_baseline_learns(task, name, least):
     model = SYSTEMS[name].fit(task)
-    assert dev_score(model, task) > least
+    assert dev_score(task, model) > least
     assert model.choices
 
 
@@ -46,7 +44,7 @@ def test_a_baseline_learns(task, name, least):
 def test_a_baseline_learns_several_labels_and_none(task, multi_label_corpus, name):
     task = replace(task, corpus=multi_label_corpus, tune=name != "fasttext")
     model = SYSTEMS[name].fit(task)
-    assert dev_score(model, task) > 0.7
+    assert dev_score(task, model) > 0.7
     assert {0, 1} <= set(model.decide(model.scores(task.dev.texts)).sum(1))
 
 
@@ -57,9 +55,25 @@ def test_minilm_learns_and_reloads(task, tmp_path):
         model = SYSTEMS["minilm"].fit(task)
     except TMNError as error:
         pytest.skip(str(error))
-    assert dev_score(model, task) > 0.75
+    assert dev_score(task, model) > 0.75
     texts = task.dev.texts[:3]
     assert np.allclose(model.save(tmp_path)().scores(texts), model.scores(texts), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["setfit", "svm-bertopic"])
+def test_a_peer_on_a_sentence_encoder_learns(task, name, monkeypatch):
+    monkeypatch.setenv("NUMBA_OPT", "0")  # Compiling UMAP takes far longer than running it.
+    pytest.importorskip(name.removeprefix("svm-"))
+    monkeypatch.setattr("spacy_tmn.compare.baselines.setfit._MOST_PAIRED_TEXTS", 6)
+    assert dev_score(task, SYSTEMS[name].fit(task)) > 0.5
+
+
+@pytest.mark.slow
+def test_dev_chooses_the_learning_rate(task):
+    task = replace(task, settings=replace(task.settings, steps=20))
+    model = Network("baselines/cnn", learn_rates=(1e-7, 0.005, 1e-8))(task)
+    assert model.choices == {"learn_rate": 0.005}
 
 
 def test_characters_are_a_choice_for_chinese(task, tmp_path_factory):
@@ -72,7 +86,7 @@ def test_characters_are_a_choice_for_chinese(task, tmp_path_factory):
     ]
     task = replace(task, corpus=converted(tmp_path_factory, rows, lang="zh"))
     model = SYSTEMS["svm-tfidf"].fit(task)
-    assert (model.choices["unit"], dev_score(model, task)) == ("characters", 1.0)
+    assert (model.choices["unit"], dev_score(task, model)) == ("characters", 1.0)
 
 
 def test_words_keep_their_combining_marks():
@@ -99,12 +113,16 @@ def test_a_shared_part_is_built_once_and_charged_to_each_user(task):
 def test_the_topics_under_an_svm_are_those_of_the_last_step(task):
     short = replace(task, settings=replace(task.settings, steps=10))
     assert find_component(SYSTEMS["svm-ntm"].fit.train(short)).state.steps >= 10
-    assert dev_score(SYSTEMS["svm-ntm"].fit(short), task) > 0.5
+    assert dev_score(task, SYSTEMS["svm-ntm"].fit(short)) > 0.5
 
 
-def test_separate_training_leaves_the_classifier_all_its_steps(task):
-    settings = SYSTEMS["tmn-separate"].settings(replace(task, settings=TrainOptions(steps=100)))
-    assert settings["training"]["max_steps"] - settings["component"]["topic_steps"] == 100
+@pytest.mark.parametrize("name", ["tmn-separate", "cnn-tewe", "cnn-ntm"])
+@pytest.mark.parametrize("steps", [None, 100])
+def test_separate_training_leaves_the_classifier_all_its_steps(task, name, steps):
+    task = replace(task, settings=TrainOptions(steps=steps, embeddings="none"))
+    settings, usual = (SYSTEMS[system].settings(task) for system in (name, "tmn"))
+    own = settings["training"]["max_steps"] - settings["component"]["topic_steps"]
+    assert own == usual["training"]["max_steps"] > settings["component"]["topic_steps"] > 0
     assert not settings["component"]["model"]["joint"]
 
 
@@ -121,9 +139,12 @@ def test_only_the_same_work_has_the_same_settings(task):
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_a_baseline_config_trains_as_the_default_does(name):
+def test_a_baseline_config_has_at_least_the_defaults_steps(name):
     """Or a comparison would measure the schedule, not the architecture."""
-    assert read_config(name)["training"] == read_config("default")["training"]
+    config, usual = read_config(name), read_config("default")["training"]
+    steps = config["training"]["max_steps"]
+    assert steps == config["training"]["optimizer"]["learn_rate"]["total_steps"]
+    assert steps - config["components"]["textcat_tmn"].get("topic_steps", 0) >= usual["max_steps"]
 
 
 @pytest.mark.parametrize("name", BASELINES)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...model.sentence_encoder import SentenceEncoder
-from ...pipeline.embeddings import ENGLISH_EMBEDDINGS, MULTILINGUAL_EMBEDDINGS
+from ...pipeline.embeddings import default_encoder
 from ..classifier import Classifier, choose
 from ..task import Task
 from .linear import Linear, linear_candidates, logistic
@@ -29,8 +29,7 @@ class MiniLM(Linear):
 
 
 def fit_minilm(task: Task) -> Classifier:
-    name = ENGLISH_EMBEDDINGS if task.corpus.lang == "en" else MULTILINGUAL_EMBEDDINGS
-    encoder = SentenceEncoder(name)
+    encoder = SentenceEncoder(default_encoder("auto", task.corpus.lang))
     best = choose(task, linear_candidates(task, encoder, logistic, (10.0, 1.0, 100.0)))
     model = MiniLM(encoder, best.weights)
     model.threshold, model.choices = best.threshold, best.choices

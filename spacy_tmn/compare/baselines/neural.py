@@ -14,12 +14,13 @@ from ...atomic import scratch_dir
 from ...pipeline.component import find_component
 from ...training.config import component_name, make_config
 from ...training.options import TrainOptions
-from ..classifier import Classifier, Scores
+from ..classifier import Classifier, Scores, choose
 from ..task import Task
 from .pipelines import Pipeline
 from .topic_models import N_TOP_WORDS, Dense, fit_svm
 
 _COMPONENT = "components.textcat_tmn"
+_LEARN_RATE = "training.optimizer.learn_rate.initial_rate"
 
 
 class Decisions(Pipeline):
@@ -38,20 +39,32 @@ class Network:
     changes: Mapping[str, Any] = field(default_factory=dict)
     separate: bool = False
     """Train the topics first, for half as many steps again, and then hold them fixed."""
+    learn_rates: Sequence[float] = ()
+    """The learning rates to choose from on dev, in place of the config's."""
 
     def but(self, changes: Mapping[str, Any]) -> "Network":
         return replace(self, changes={**self.changes, **changes})
 
     def __call__(self, task: Task) -> Classifier:
-        nlp = self.train(task)
+        if not self.learn_rates:
+            return self.fit(task)
+        models = (self.fit(task, rate) for rate in self.learn_rates)
+        return choose(task, ((model, model.scores(task.dev.texts)) for model in models))
+
+    def fit(self, task: Task, learn_rate: float | None = None) -> Classifier:
+        nlp = self.train(task, {_LEARN_RATE: learn_rate} if learn_rate else {})
         model = (Decisions if task.corpus.multi_label else Pipeline)(nlp, task.corpus.labels)
+        model.choices = {"learn_rate": learn_rate} if learn_rate else None
         if nlp.get_pipe_config(find_component(nlp).name)["topic_weight"]:
             model.topics = _top_words(nlp)
         return model
 
-    def train(self, task: Task) -> Language:
+    def train(self, task: Task, overrides: Mapping[str, Any] | None = None) -> Language:
+        options = replace(
+            self.options(task), overrides={**self.overrides(task), **(overrides or {})}
+        )
         with scratch_dir(task.scratch / "pipeline") as folder:
-            return train_on_corpus(task.corpus, folder, self.options(task))[0]
+            return train_on_corpus(task.corpus, folder, options)[0]
 
     def options(self, task: Task) -> TrainOptions:
         steps = None if self.separate else task.settings.steps
@@ -69,9 +82,10 @@ class Network:
         return overrides
 
     def count_steps(self, task: Task) -> int:
-        return make_config(task.corpus, replace(task.settings, config=self.config))["training"][
-            "max_steps"
-        ]
+        """Those of the classifier, without any that the config gives to the topics alone."""
+        config = make_config(task.corpus, replace(task.settings, config=self.config))
+        topic_steps = config["components"][component_name(config)].get("topic_steps", 0)
+        return task.settings.steps or config["training"]["max_steps"] - topic_steps
 
     def settings(self, task: Task) -> dict[str, Any]:
         """The config with all defaults filled in.
@@ -87,7 +101,8 @@ class Network:
         filled["model"] = registry.fill({"model": filled["model"]})["model"]
         given = config["initialize"]["components"][name]
         initialize = {key: value for key, value in given.items() if value not in (None, False)}
-        return {"component": filled, "training": config["training"], "initialize": initialize}
+        settings = {"component": filled, "training": config["training"], "initialize": initialize}
+        return settings | ({"learn_rates": self.learn_rates} if self.learn_rates else {})
 
 
 class TopicsThenSVM(Network):

@@ -1,7 +1,7 @@
 """SVMs on dense features: the mixtures of LDA and BTM, and weighted word vectors."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,21 +16,25 @@ from ...vocab.fitting import fit_lexicon
 from ...vocab.normalize import Normalizer
 from ...vocab.vectors import unit
 from ...vocab.vocabulary import VocabularyRules, choose_vocabulary
-from ..classifier import Classifier, choose
+from ..classifier import Classifier, choose, dev_score
 from ..task import Task
 from .linear import Features, linear_candidates, scaled_svm
 
 N_TOP_WORDS = 10
-_N_TOPICS = 50
+N_TOPICS = 50
+_LDA_ALPHAS = (0.1, 0.02)
+_LDA_SWEEPS = 1000
+_LDA_INFERENCE_SWEEPS = 50
 _MOST_BITERMS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Dense:
-    """Features, and the topics behind them if there are any."""
+    """Features, the topics behind them if there are any, and the settings that dev chose."""
 
     features: Features
     topics: list[list[str]] | None = None
+    choices: dict[str, Any] = field(default_factory=dict)
 
 
 def fit_svm_lda(task: Task) -> Classifier:
@@ -51,26 +55,43 @@ def fit_svm_lda_vectors(task: Task) -> Classifier:
     def both(texts: Sequence[str]) -> NDArray[Any]:
         return np.hstack([lda.features(texts), vectors.features(texts)])
 
-    return fit_svm(task, Dense(both, lda.topics))
+    return fit_svm(task, Dense(both, lda.topics, lda.choices))
 
 
 def fit_svm(task: Task, dense: Dense) -> Classifier:
-    model = choose(task, linear_candidates(task, dense.features, scaled_svm, (0.01, 0.001, 0.1)))
+    grid = (0.01, 0.001, 0.1)
+    model = choose(task, linear_candidates(task, dense.features, scaled_svm, grid, **dense.choices))
     model.topics = dense.topics
     return model
 
 
 def _lda(task: Task) -> Dense:
-    from sklearn.decomposition import LatentDirichletAllocation
+    """LDA with the prior that serves an SVM best on dev."""
+    tried = [_gibbs_lda(task, alpha) for alpha in _LDA_ALPHAS]
+    return max(tried, key=lambda dense: dev_score(task, fit_svm(task, dense)))
 
-    counter, counts = _count_topic_words(task)
-    model = LatentDirichletAllocation(
-        _N_TOPICS, doc_topic_prior=0.1, topic_word_prior=0.1, max_iter=15, random_state=task.seed
-    ).fit(counts)
-    return Dense(
-        lambda texts: model.transform(counter.transform(_tokenize(task, texts))),
-        _top_words(model.components_, counter.vocabulary),
-    )
+
+def _gibbs_lda(task: Task, alpha: float) -> Dense:
+    """By collapsed Gibbs sampling. Variational inference finds far worse topics in short texts."""
+    import tomotopy
+
+    _, topic_words = choose_vocabulary(*_corpus_and_rules(task))
+    model, known = tomotopy.LDAModel(k=N_TOPICS, alpha=alpha, seed=task.seed), set(topic_words)
+    model.optim_interval = 0  # Or it would move alpha.
+    for text in _training_words(task):
+        model.add_doc([word for word in text if word in known])
+    model.train(_LDA_SWEEPS, workers=1)
+
+    def mixtures(texts: Sequence[str]) -> NDArray[Any]:
+        bags = [[word for word in text if word in known] for text in _tokenize(task, texts)]
+        found = np.full((len(bags), N_TOPICS), 1 / N_TOPICS)
+        if rows := [row for row, bag in enumerate(bags) if bag]:
+            docs = [model.make_doc(bags[row]) for row in rows]
+            found[rows] = model.infer(docs, _LDA_INFERENCE_SWEEPS, workers=1)[0]
+        return found
+
+    weights = np.array([model.get_topic_word_dist(topic) for topic in range(N_TOPICS)])
+    return Dense(mixtures, _top_words(weights, list(model.used_vocabs)), {"alpha": alpha})
 
 
 def _btm(task: Task) -> Dense:
@@ -85,7 +106,7 @@ def _btm(task: Task) -> Dense:
     # Paragraphs have millions of pairs of words. A sample of them keeps the cost bounded.
     share, random = _MOST_BITERMS / sum(map(len, biterms)), np.random.default_rng(task.seed)
     biterms = [pairs[random.random(len(pairs)) < share] for pairs in biterms]
-    model = bitermplus.BTM(counts, np.array(counter.vocabulary), T=_N_TOPICS, seed=task.seed)
+    model = bitermplus.BTM(counts, np.array(counter.vocabulary), T=N_TOPICS, seed=task.seed)
     model.fit(biterms, iterations=200, verbose=False)
     return Dense(
         lambda texts: model.transform(encode(_tokenize(task, texts)), verbose=False),
