@@ -9,8 +9,7 @@ from torch import tensor
 from spacy_tmn.nn import topics as topics_module
 from spacy_tmn.nn.batch import Bags
 from spacy_tmn.nn.embed import WordEmbedding
-from spacy_tmn.nn.encoders import CNN
-from spacy_tmn.nn.encoders import LSTM
+from spacy_tmn.nn.encoders import CNN, LSTM
 from spacy_tmn.nn.memory import DotMemory, MemoryInput, PaperMemory
 from spacy_tmn.nn.topics import EmbeddedTopics, PaperTopics, gaussian_kl, sample
 
