@@ -14,6 +14,8 @@ from spacy_tmn.training.config import set_value
 FOLDER = Path(__file__).parent.parent / "configs"
 TMN = "components.textcat_tmn"
 MODEL = f"{TMN}.model"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+TAUGHT = ("encoder", "encoder-large")
 UNTAUGHT = {f"initialize.{TMN}.teacher": "none", f"initialize.{TMN}.use_label_names": False}
 """Other systems are compared as their papers have them."""
 
@@ -49,12 +51,21 @@ CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
         "vectors of those texts, unless n_neighbours is 0.",
         {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", n_neighbours=15)},
     ),
+    "encoder-large": (
+        "The encoder config with MPNet in place of MiniLM, as both the word vectors and the "
+        "sentence encoder. It is for English only.",
+        {
+            f"{MODEL}.sentence_encoder": part("SentenceEncoder", name=MPNET, n_neighbours=15),
+            f"initialize.{TMN}.embeddings": MPNET,
+        },
+    ),
     "paper": (
         'The equations and sizes of Zeng et al. (2018), "Topic Memory Networks for Short Text '
         'Classification". topic_weight is its 1 / lambda. It has 500 filters, and does not give '
         "their widths. To train the topics separately, as in its Table 3, set model.joint to "
         "false and topic_steps to the steps that they get before the classifier starts.",
-        {
+        schedule(1000, 0.0015)
+        | {
             f"{TMN}.topic_weight": 1.0,
             f"{TMN}.topic_steps": 0,
             f"{TMN}.label_smoothing": 0.0,
@@ -62,6 +73,8 @@ CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
             f"{MODEL}.joint": True,
             f"{MODEL}.topic_head": False,
             f"{MODEL}.embed.width": 200,
+            f"{MODEL}.embed.vector_dropout": 0.4,
+            f"{MODEL}.embed.word_dropout": 0.2,
             f"{MODEL}.topics": part("PaperTopics", n_topics=50),
             f"{MODEL}.memory": part("PaperMemory", n_hops=5, gamma=0.8),
             f"{MODEL}.encoder": part("CNN", windows=[1, 2], n_filters=250, sum_words=False),
@@ -152,7 +165,7 @@ def render(name: str) -> str:
     """The text of a shipped config."""
     about, changes = CONFIGS[name]
     config = load_config(FOLDER / "default.cfg")
-    for key, value in (changes if name == "encoder" else UNTAUGHT | changes).items():
+    for key, value in (changes if name in TAUGHT else UNTAUGHT | changes).items():
         set_value(config, key, value)
     comment = textwrap.fill(about, 88, initial_indent="# ", subsequent_indent="# ")
     origin = "# scripts/make_configs.py writes this file from default.cfg."

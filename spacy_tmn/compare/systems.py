@@ -109,6 +109,7 @@ _OTHERS = {
         "tmn with att-bilstm as its encoder", Network("baselines/tmn-bilstm", learn_rates=_RATES)
     ),
     "tmn-encoder": System("The encoder config", Network("encoder")),
+    "tmn-encoder-large": System("The encoder-large config", Network("encoder-large")),
 }
 _WITH_EXTRAS = {
     "setfit": System("SetFit on MiniLM", fit_setfit),
@@ -126,7 +127,7 @@ GROUPS = {
     "topics": [REFERENCE, "cnn-tewe", *_TOPICS],
     "paragraph": [*_PARAGRAPH, REFERENCE],
     "peers": [*_PEERS, REFERENCE],
-    "encoders": ["minilm", "tmn-encoder", *_WITH_EXTRAS, REFERENCE],
+    "encoders": ["minilm", "tmn-encoder", "tmn-encoder-large", *_WITH_EXTRAS, REFERENCE],
     "all": [name for name in SYSTEMS if name not in _WITH_EXTRAS],
 }
 

@@ -134,7 +134,7 @@ def test_other_files_in_the_output_folder_are_kept(small_file, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"config": "none such"}, "default, encoder, paper"),
+        ({"config": "none such"}, "encoder, paper, transformer"),
         ({"config": ROOT / "LICENSE"}, "Cannot read the config"),
         ({"overrides": {"training.dropuot": 0.1}}, "dropuot"),
         ({"init_from": "nowhere"}, "Cannot load the pipeline nowhere"),
