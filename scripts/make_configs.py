@@ -64,8 +64,9 @@ CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
         'Classification". topic_weight is its 1 / lambda. It has 500 filters, and does not give '
         "their widths. To train the topics separately, as in its Table 3, set model.joint to "
         "false and topic_steps to the steps that they get before the classifier starts.",
-        schedule(1000, 0.0015)
+        schedule(2000, 0.001)
         | {
+            "training.optimizer.L2": 0.1,
             f"{TMN}.topic_weight": 1.0,
             f"{TMN}.topic_steps": 0,
             f"{TMN}.label_smoothing": 0.0,
