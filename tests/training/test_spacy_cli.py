@@ -57,17 +57,18 @@ def test_a_streamed_corpus_gets_the_full_vocabulary(settings, model_dir, tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("joint", [True, False])
-def test_the_paper_config_learns_topics(joint, settings, sample_rows, tmp_path):
+@pytest.mark.parametrize(("joint", "topic_steps"), [(True, 0), (False, 100)])
+def test_the_paper_config_learns_topics(joint, topic_steps, settings, sample_rows, tmp_path):
     """Collapsed topics share their words, and their mixture says nothing of the label."""
+    steps = topic_steps + 150
     settings |= {
-        "training.max_steps": 150,
-        "training.eval_frequency": 150,
-        "training.optimizer.learn_rate.total_steps": 150,
+        "training.max_steps": steps,
+        "training.eval_frequency": steps,
+        "training.optimizer.learn_rate.total_steps": steps,
         "training.batcher.size": 32,
         "components.textcat_tmn.model.topics.n_topics": 16,
         "components.textcat_tmn.model.joint": joint,
-        "components.textcat_tmn.topic_steps": 0 if joint else 100,
+        "components.textcat_tmn.topic_steps": topic_steps,
     }
     spacy_train(ROOT / "configs" / "paper.cfg", tmp_path, overrides=settings)
     nlp = spacy.load(tmp_path / "model-last")
