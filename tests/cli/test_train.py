@@ -207,7 +207,7 @@ def test_repeated_texts_do_not_take_a_labels_place(sample_rows, tmp_path):
 @pytest.mark.parametrize(
     ("extra", "settings", "message"),
     [
-        ([{"text": "a lone row", "label": "lone"}], {}, "'lone' has only one row"),
+        ([{"text": "a lone row", "label": "lone"}], {}, "only one row for 'lone'"),
         ([], {"multi_label": True}, "exactly one label"),
     ],
 )

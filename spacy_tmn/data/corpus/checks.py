@@ -46,8 +46,8 @@ def check_labels(
         warn(f"{name}: most labels have only one row. Check --label-column.")
     elif dev is None and (lone := [k for k, n in main.summary.label_counts.items() if n == 1]):
         warn(
-            f"{name}: {abridge(map(repr, lone))} has only one row, which goes to training, so the "
-            "label cannot be scored. Add rows, or check its spelling."
+            f"{name}: there is only one row for {abridge(map(repr, lone))}. It goes to training, "
+            "so such a label cannot be scored. Add rows, or check the spelling."
         )
     if multi_label and len(labels) > 1 and all(len(true) == 1 for true in store.label_sets):
         warn(
