@@ -9,9 +9,8 @@ setup(
     package_data={
         "spacy_tmn": ["py.typed"],
         "spacy_tmn.configs": ["*.cfg", "baselines/*.cfg"],
-        "spacy_tmn.data.datasets": ["*.tsv"],
+        "spacy_tmn.data": ["*.tsv"],
         "spacy_tmn.display": ["templates/*"],
-        "spacy_tmn.report": ["templates/*"],
     },
     include_package_data=False,
 )

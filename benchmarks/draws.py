@@ -11,9 +11,8 @@ import numpy as np
 import spacy
 
 import spacy_tmn
-from spacy_tmn.api.fetch import fetch
 from spacy_tmn.data.corpus.splits import paper_split
-from spacy_tmn.data.datasets.public import PUBLIC_SETS
+from spacy_tmn.data.public import PUBLIC_SETS, fetch
 
 Rows = list[dict[str, Any]]
 BANKING77_TRAIN = 10_003

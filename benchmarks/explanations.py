@@ -18,15 +18,15 @@ from sklearn.svm import LinearSVC
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from spacy_tmn.batch.classify import classify_file
 from spacy_tmn.data.options import DEFAULT_OPTIONS
 from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature
 from spacy_tmn.evaluation.predictions import Array
 from spacy_tmn.evaluation.scores import abstention_scores, calibration_error, one_hot
-from spacy_tmn.pipeline.classify import prepare_docs
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.pipeline.loading import load_pipeline
+from spacy_tmn.pipeline.predictor import prepare_docs
 from spacy_tmn.runtime.decisions import probabilities
+from spacy_tmn.tasks.classify import classify_file
 
 PRECISION = 0.95
 N_DELETIONS = 1000

@@ -15,8 +15,8 @@ import numpy as np
 import spacy_tmn
 from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.model.device import use_device
-from spacy_tmn.pipeline.classify import classify_texts
 from spacy_tmn.pipeline.loading import load_on_device
+from spacy_tmn.pipeline.predictor import classify_texts
 
 SAMPLE = Path(__file__).parent.parent / "assets" / "sample.jsonl"
 

@@ -8,8 +8,7 @@ import csv
 import html
 from pathlib import Path
 
-from spacy_tmn.api.fetch import fetch
-from spacy_tmn.data.datasets.public import read_reuters_stories
+from spacy_tmn.data.public import fetch, read_reuters_stories
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -18,7 +18,7 @@ from draws import Rows, accuracy, draw, labels_of, read_set
 from sklearn.metrics import roc_auc_score
 
 import spacy_tmn
-from spacy_tmn.api.fetch import fetch
+from spacy_tmn.data.public import fetch
 
 PRECISION = 0.95
 

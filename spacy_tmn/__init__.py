@@ -7,38 +7,36 @@ import spacy_tmn_factories  # noqa: F401 (registers them)
 
 from .data.corpus import languages  # noqa: F401 (mends the Chinese tokenizer)
 from .errors import TMNError, TMNWarning
-from .model import architectures  # noqa: F401 (registers them)
-from .pipeline import scorer  # noqa: F401 (registers it)
+from .pipeline import architectures, batcher, logger, readers, scorer  # noqa: F401 (register)
 from .pipeline.component import TopicMemoryCategorizer
 from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions
-from .training import batcher, logger, readers  # noqa: F401 (registers them)
 
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
     "HashtagRecipe": "data.hashtags",
     "Prediction": "runtime.predictor",
     "Predictor": "runtime.predictor",
-    "TMNClassifier": "api.estimator",
-    "export": "api.export",
-    "load": "api.load",
+    "TMNClassifier": "tasks.estimator",
+    "export": "tasks.export.wheel",
+    "load": "pipeline.predictor",
     "ReadOptions": "data.options",
-    "TrainOptions": "training.options",
-    "audit": "api.audit",
-    "suggest": "api.suggest",
-    "trends": "api.trends",
-    "calibrate": "api.calibrate",
+    "TrainOptions": "tasks.train.options",
+    "audit": "tasks.audit",
+    "suggest": "tasks.suggest",
+    "trends": "tasks.trends.run",
+    "calibrate": "tasks.calibrate",
     "compare_systems": "compare.harness",
-    "convert": "api.convert",
-    "describe_topics": "api.topics",
-    "evaluate": "api.evaluate",
-    "explain": "api.explain",
+    "convert": "tasks.convert",
+    "describe_topics": "tasks.topics",
+    "evaluate": "tasks.evaluate",
+    "explain": "pipeline.predictor",
     "measure_speed": "compare.speed",
-    "name_topics": "api.topics",
-    "distill": "api.distill",
-    "predict": "api.predict",
-    "train": "api.train",
-    "write_report": "api.report",
+    "name_topics": "tasks.topics",
+    "distill": "tasks.distill",
+    "predict": "tasks.predict.run",
+    "train": "tasks.train.run",
+    "write_report": "tasks.report.page",
 }
 
 __all__ = ["Explanation", "TMNError", "TMNWarning", "TopicMemoryCategorizer", *_LAZY]

@@ -116,8 +116,8 @@ def tiny_encoder(shared_dir, sample_rows):
 def less_made_up(monkeypatch):
     """The teacher on a smaller scale."""
     monkeypatch.setattr("spacy_tmn.pipeline.teaching.N_MADE_UP", 1200)
-    monkeypatch.setattr("spacy_tmn.teacher.words.N_COMMON_WORDS", 1500)
-    monkeypatch.setattr("spacy_tmn.teacher.augmentation.N_COMMON_WORDS", 1500)
+    monkeypatch.setattr("spacy_tmn.training.teacher.words.N_COMMON_WORDS", 1500)
+    monkeypatch.setattr("spacy_tmn.training.teacher.augmentation.N_COMMON_WORDS", 1500)
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from spacy_tmn.cli import app
-from spacy_tmn.pipeline import embeddings
-from spacy_tmn.training import schedule
+from spacy_tmn.pipeline import embeddings, schedule
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

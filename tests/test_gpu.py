@@ -12,9 +12,9 @@ from thinc.compat import has_cupy
 import spacy_tmn
 from spacy_tmn.model.device import use_device
 from spacy_tmn.model.forward import get_shim
-from spacy_tmn.pipeline.classify import explain_text
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.pipeline.loading import load_on_device
+from spacy_tmn.pipeline.predictor import explain_text
 from tests.conftest import ROOT, SAMPLE, run_module, write_jsonl
 from tests.helpers import accuracy, part, save_tiny_bert
 

@@ -1,30 +1,13 @@
-"""The command line. Importing a command's module adds it to the application."""
+"""The command line. Importing a module adds its commands to the application."""
 
 import importlib
 
 from .app import app, main
 
 # In the order of `spacy-tmn --help`.
-_COMMANDS: list[str] = [
-    "fetch",
-    "convert",
-    "suggest",
-    "train",
-    "distill",
-    "calibrate",
-    "evaluate",
-    "audit",
-    "topics",
-    "explain",
-    "report",
-    "trends",
-    "predict",
-    "export",
-    "compare",
-    "speed",
-]
+_MODULES = ("data", "labelling", "training", "understanding", "trends", "deployment", "compare")
 
-for _command in _COMMANDS:
-    importlib.import_module(f"{__name__}.{_command}")
+for _module in _MODULES:
+    importlib.import_module(f"{__name__}.{_module}")
 
 __all__ = ["app", "main"]

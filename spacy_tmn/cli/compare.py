@@ -1,4 +1,4 @@
-"""spacy-tmn compare"""
+"""The commands that set a model beside other systems: compare and speed."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,14 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from ..compare.harness import NOT_COMPARED, compare_systems
+from ..compare.speed import N_TEXTS, measure_speed
 from ..compare.systems import GROUPS, SYSTEMS
-from ..compare.tables import comparison_tables
+from ..compare.tables import comparison_tables, speed_table
+from ..compare.timing import NAMES
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table
 from ..errors import TMNError
 from .app import app, say
-from .options import reads_table
-from .train_options import trains
+from .options import reads_table, trains
 
 
 def _list_systems(wanted: bool) -> None:
@@ -66,4 +67,40 @@ def compare_command(
         table.show()
     if report["systems"]:
         say(f"Wrote the comparison to {output_dir}")
+    report_failures(report["failures"])
+
+
+@app.command("speed")
+@reads_table
+def speed_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
+    source: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="A labelled file, a data set, or a converted folder."),
+    ],
+    systems: Annotated[
+        str, typer.Option(metavar="NAMES", help="What to time, with commas between.")
+    ] = ",".join(NAMES),
+    n_texts: Annotated[int, typer.Option(metavar="N", min=1, help="The most to time.")] = N_TEXTS,
+    batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Texts a call.")] = 1000,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Rounds of turns.")] = 5,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Also write JSON.")
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Time a pipeline beside spaCy's bag of words, TF-IDF + SVM, fastText and MiniLM."""
+    report = measure_speed(
+        model,
+        source,
+        systems=systems,
+        n_texts=n_texts,
+        batch_size=batch_size,
+        repeats=repeats,
+        output=output,
+        options=options,
+        log=say,
+    )
+    speed_table(report).show()
     report_failures(report["failures"])

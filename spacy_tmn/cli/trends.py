@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ..api.trends import trends
 from ..data.dates import DateOrder
 from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..display.trends import trends_summary
-from ..explore.periods import Period
+from ..tasks.trends.periods import Period
+from ..tasks.trends.run import trends
 from .app import app, say
 from .options import Teacher, option, reads_table
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..api.convert import TEST_SIZE
-from ..api.objects import Data, takes_objects
-from ..api.train import prepare_corpus
-from ..atomic import atomic_file, check_output, scratch_dir
+from ..data.atomic import atomic_file, check_output, scratch_dir
 from ..data.corpus.folder import Corpus
+from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
 from ..model.device import use_device
-from ..training.options import TrainOptions, takes_train_options
+from ..tasks.convert import TEST_SIZE
+from ..tasks.train.options import TrainOptions, takes_train_options
+from ..tasks.train.run import prepare_corpus
 from .plot import plot
 from .results import Results
 from .runner import run_systems

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..atomic import atomic_file
+from ..data.atomic import atomic_file
 from .systems import SYSTEMS
 from .task import Bools, Split, Task, fingerprint
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..api.objects import Data, takes_objects
-from ..atomic import atomic_file, check_output
+from ..data.atomic import atomic_file, check_output
+from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
-from ..training.options import TrainOptions
+from ..tasks.train.options import TrainOptions
 from .harness import open_corpus
 from .runner import describe_failure
 from .systems import split_names

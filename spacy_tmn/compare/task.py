@@ -20,8 +20,8 @@ from ..data.corpus.folder import Corpus
 from ..data.corpus.languages import blank_pipeline
 from ..data.readers.docbin import read_docs
 from ..errors import TMNError
-from ..evaluation.gold import gold_array, is_labelled
-from ..training.options import TrainOptions
+from ..runtime.labels import gold_array, is_labelled
+from ..tasks.train.options import TrainOptions
 
 Bools = NDArray[np.bool_]
 T = TypeVar("T")

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..api.load import load
 from ..pipeline.loading import load_pipeline
+from ..pipeline.predictor import load
 from ..runtime.predictor import Predictor
 from .baselines.pipelines import Pipeline
 from .classifier import Classifier, Scores

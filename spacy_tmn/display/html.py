@@ -23,13 +23,12 @@ def notebook_html(why: Attribution) -> str:
 
 
 @cache
-def environment(*packages: str) -> "Environment":
-    """Jinja, with the macros of explanation.html and the templates of further `packages`."""
+def environment() -> "Environment":
+    """Jinja, with our templates and the functions that they call."""
     import jinja2
 
-    loaders = [jinja2.PackageLoader(package) for package in (*packages, __package__)]
     jinja = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,12 +1,9 @@
 """Topics as a table for the terminal, or for a spreadsheet."""
 
-import csv
-import io
 from typing import Any
 
 from rich.table import Table
 
-from .spreadsheet import safe_cell
 from .terminal import make_table, plain, shorten
 
 _TEXT_CHARS = 120
@@ -30,18 +27,19 @@ def topics_table(topics: list[dict[str, Any]]) -> Table:
     return table
 
 
-def topics_csv(topics: list[dict[str, Any]]) -> str:
-    n_texts = max(len(topic["texts"]) for topic in topics)
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(
-        ["topic", "name", "share", "words", "labels", *(f"text_{n + 1}" for n in range(n_texts))]
-    )
-    for topic in topics:
-        row = [topic["topic"], topic["name"], round(topic["share"], 4), ", ".join(topic["words"])]
-        texts = topic["texts"] + [""] * (n_texts - len(topic["texts"]))
-        writer.writerow(map(safe_cell, [*row, _labels(topic), *texts]))
-    return file.getvalue()
+def topic_rows(topics: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One flat row for each topic, for a spreadsheet."""
+    return [
+        {
+            "topic": topic["topic"],
+            "name": topic["name"],
+            "share": round(topic["share"], 4),
+            "words": ", ".join(topic["words"]),
+            "labels": _labels(topic),
+            **{f"text_{n}": text for n, text in enumerate(topic["texts"], 1)},
+        }
+        for topic in topics
+    ]
 
 
 def _labels(topic: dict[str, Any]) -> str:

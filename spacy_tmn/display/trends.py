@@ -1,9 +1,11 @@
-"""What `spacy-tmn trends` found, for the terminal and in the words that its page shares."""
+"""What `trends` found, as sentences, tables and a page."""
 
 from typing import Any
 
 from rich.console import Group, RenderableType
 
+from .html import environment
+from .metrics import interval
 from .terminal import make_table, plain, shorten
 
 _MAX_CHANGES = 15
@@ -54,3 +56,33 @@ def trends_summary(result: dict[str, Any]) -> Group:
         )
     n_more = len(result["changes"]) - _MAX_CHANGES
     return Group(*parts, table, *[f"and {n_more} more"] * (n_more > 0))
+
+
+def render_trends(result: dict[str, Any], source: str) -> str:
+    """The page for what `trends` returns. `source` is the file's name."""
+    periods = result["periods"]
+
+    def series(kind: str) -> list[tuple[str, list[float]]]:
+        names = {name for period in periods for name in period[kind]}
+        rows = [(name, [period[kind].get(name, 0.0) for period in periods]) for name in names]
+        return sorted(rows, key=lambda row: (-sum(row[1]), row[0]))
+
+    overall = {"Given no label": "abstention", "Novel": "novelty"}
+    return (
+        environment()
+        .get_template("trends.html")
+        .render(
+            title="What has changed",
+            source=source,
+            result=result,
+            overall=[
+                (k, [p[key] for p in periods]) for k, key in overall.items() if key in periods[0]
+            ],
+            labels=series("labels"),
+            topics=series("topics"),
+            comparison=describe_comparison(result),
+            describe_change=describe_change,
+            describe_size=describe_size,
+            interval=interval,
+        )
+    )

@@ -6,12 +6,9 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.decisions import Mask, Outputs
+from ..runtime.decisions import Array, Mask, Outputs
 from ..runtime.state import State
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)

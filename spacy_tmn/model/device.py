@@ -12,7 +12,7 @@ from thinc.compat import has_cupy
 from torch import Tensor
 
 from ..errors import TMNError
-from ..vocab.vectors import Floats
+from ..runtime.vectors import Floats
 
 _chosen: ContextVar[torch.device | None] = ContextVar("spacy_tmn_device", default=None)
 

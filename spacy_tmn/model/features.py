@@ -14,9 +14,9 @@ from spacy.tokens import Doc
 from torch import Tensor
 
 from ..nn.batch import Bags, Sequences
+from ..runtime.lexicon import Lexicon
 from ..runtime.tokens import Tokenizer, clean_doc
-from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Ints, starts_of
+from ..runtime.vectors import Ints, starts_of
 from .device import to_device
 
 _WORTH_A_GROUP = 1000

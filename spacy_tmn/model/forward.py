@@ -14,7 +14,7 @@ from ..errors import TMNError
 from ..nn.network import TopicMemoryNetwork
 from ..nn.topics import Topics
 from ..runtime.decisions import Outputs
-from ..vocab.vectors import Ints
+from ..runtime.vectors import Ints
 from .device import to_device
 from .features import TokenBatch
 from .shim import NetworkShim

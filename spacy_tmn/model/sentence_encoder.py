@@ -13,9 +13,9 @@ from rich.progress import track
 
 from ..display.terminal import console
 from ..errors import TMNError
-from ..teacher.augmentation import Variants
-from ..vocab.normalize import clean_text
-from ..vocab.vectors import Floats, unit
+from ..runtime.text import clean_text
+from ..runtime.vectors import Floats, unit
+from ..training.teacher.augmentation import Variants
 from .device import current_device
 from .hub import check_reachable, is_cached
 

@@ -11,9 +11,9 @@ import safetensors.numpy
 
 from ..runtime.decisions import Outputs
 from ..runtime.files import Files, read_file, read_folder, write_folder
-from ..teacher.graph import nearest
-from ..teacher.probe import Probe
-from ..vocab.vectors import Floats, unit
+from ..runtime.vectors import Floats, unit
+from ..training.teacher.graph import nearest
+from ..training.teacher.probe import Probe
 from .sentence_encoder import SentenceEncoder, shared_encoder
 
 HEAD_FILE = "sentence_head.safetensors"

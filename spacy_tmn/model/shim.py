@@ -15,8 +15,8 @@ from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.optimizer import NetworkOptimizer
 from ..runtime.engine import Engine
 from ..runtime.files import Files
+from ..runtime.lexicon import Lexicon
 from ..runtime.tokens import Tokenizer
-from ..vocab.lexicon import Lexicon
 from .device import current_device
 from .features import Featurizer
 from .inference import NetworkRunner

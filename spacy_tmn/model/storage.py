@@ -9,8 +9,7 @@ import torch
 from ..errors import TMNError
 from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..runtime.files import REMEDY, Files, read_file
-from ..runtime.lexicon_files import LEXICON_FILE, load_lexicon, save_lexicon
-from ..vocab.lexicon import Lexicon
+from ..runtime.lexicon import LEXICON_FILE, Lexicon, load_lexicon, save_lexicon
 
 LARGE_TENSOR = 100_000
 """A tensor with this many entries is saved in 16 bits, if that loses nothing."""

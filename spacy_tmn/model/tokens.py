@@ -7,8 +7,8 @@ from spacy.attrs import NORM, ORTH
 from spacy.language import BaseDefaults
 from spacy.tokens import Doc
 
+from ..runtime.text import Normalizer
 from ..runtime.tokens import Tokenizer, clean_doc
-from ..vocab.normalize import Normalizer
 
 
 def read_words(

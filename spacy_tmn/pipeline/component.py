@@ -21,7 +21,7 @@ from ..runtime.decisions import Calibration
 from ..runtime.files import Files, read_file, read_folder, write_folder
 from ..runtime.state import State
 from ..runtime.tokens import Tokenizer
-from ..vocab.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
+from ..training.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
 from .explanation import Explanation, explain
 from .extensions import TopicNote, annotate, register_extensions
 from .loading import FACTORIES, load_pipeline

@@ -15,7 +15,7 @@ from thinc.api import to_numpy
 
 from ..errors import TMNError
 from ..model.hub import download, has_file
-from ..vocab.vectors import LoadVectors, PieceVectors, SpelledPieceVectors, Vectors, WordVectors
+from ..runtime.vectors import LoadVectors, PieceVectors, SpelledPieceVectors, Vectors, WordVectors
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDINGS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -15,7 +15,7 @@ from ..model.sentence_head import SentenceHead
 from ..nn.attribution import attribute, is_additive
 from ..runtime.attribution import Attribution, Shares, explain_scores
 from ..runtime.state import State
-from ..vocab.vectors import Floats
+from ..runtime.vectors import Floats
 
 _MAX_SPANS = 16
 """For how many parts of a text a sentence encoder is run without that part."""

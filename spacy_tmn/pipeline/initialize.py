@@ -13,12 +13,11 @@ from ..model.features import make_bags
 from ..model.forward import TMNModel, get_shim
 from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
-from ..teacher.topics import cluster
-from ..vocab.corpus import TokenizedCorpus
-from ..vocab.fitting import fit_lexicon, fit_topic_vectors, log_frequencies
-from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, Ints, LoadVectors, unit
-from ..vocab.vocabulary import VocabularyRules, topic_tokens
+from ..runtime.lexicon import Lexicon
+from ..runtime.vectors import Floats, Ints, LoadVectors, unit
+from ..training.teacher.topics import cluster
+from ..training.vocabulary import TokenizedCorpus, VocabularyRules, topic_tokens
+from ..training.word_vectors import fit_lexicon, fit_topic_vectors, log_frequencies
 from .scan import TrainingData
 from .targets import LabelCounts
 

@@ -10,12 +10,12 @@ from spacy.training import Example
 from torch import Tensor
 
 from ..errors import TMNError
-from ..evaluation.gold import is_labelled
 from ..model.device import to_device
 from ..model.forward import TrainBatch, TrainOutputs
-from ..nn.losses import classification_loss
+from ..nn.network import classification_loss
+from ..runtime.labels import is_labelled
 from ..runtime.state import State
-from ..vocab.vectors import Floats
+from ..runtime.vectors import Floats
 from .scan import doc_key
 from .self_training import TOKEN_DROPOUT, PseudoLabeller
 from .targets import SYNTHETIC, gold_targets

@@ -14,16 +14,16 @@ from ..errors import TMNError
 from ..model.forward import TMNModel, get_shim
 from ..model.sentence_encoder import cached_encoder
 from ..model.tokens import stop_words_of
+from ..runtime.labels import match_labels
 from ..runtime.state import State
-from ..teacher.fitting import fit_teacher
-from ..teacher.names import label_texts
-from ..teacher.topics import soft_topics
-from ..teacher.words import enrich_vectors
-from ..vocab.cooccurrence import incidence
-from ..vocab.labels import match_labels
-from ..vocab.normalize import Normalizer
-from ..vocab.vectors import LoadVectors
-from ..vocab.vocabulary import VocabularyRules, topic_tokens
+from ..runtime.text import Normalizer
+from ..runtime.vectors import LoadVectors
+from ..training.teacher.fitting import fit_teacher
+from ..training.teacher.names import label_texts
+from ..training.teacher.topics import soft_topics
+from ..training.teacher.words import enrich_vectors
+from ..training.vocabulary import VocabularyRules, topic_tokens
+from ..training.word_vectors import incidence
 from .embeddings import default_encoder, find_teacher, vector_source
 from .initialize import init_model, settle_labels, start_topics_at
 from .replay import NO_REPLAY, ReplayBuffer

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from spacy.attrs import LOWER
 from spacy.training import Example
 
-MAX_REPEATS = 5
+from ..runtime.text import MAX_REPEATS
 
 
 def limit_repeats(examples: Iterable[Example]) -> Iterator[Example]:

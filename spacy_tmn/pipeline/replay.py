@@ -14,9 +14,8 @@ from spacy.vocab import Vocab
 
 from ..model.forward import TMNModel, get_shim
 from ..runtime.state import State
-from ..vocab.corpus import TokenizedCorpus
-from ..vocab.vectors import starts_of
-from ..vocab.vocabulary import VocabularyRules
+from ..runtime.vectors import starts_of
+from ..training.vocabulary import TokenizedCorpus, VocabularyRules
 from .targets import synthetic_example
 
 _N_TEXTS = 10_000

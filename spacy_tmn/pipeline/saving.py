@@ -5,9 +5,9 @@ from pathlib import Path
 import srsly
 from spacy.language import Language
 
-from ..atomic import atomic_dir, copy_other_files
+from ..data.atomic import atomic_dir, copy_other_files
 from ..errors import TMNError
-from ..vocab.normalize import looks_like_identifier
+from ..runtime.text import looks_like_identifier
 from .loading import MODEL
 from .serialize import TOK2VEC_FILE
 

@@ -13,12 +13,11 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import resolve_dot_names
 
-from ..evaluation.gold import is_labelled
 from ..model.tokens import read_words
-from ..runtime.fingerprints import Fingerprints, text_hash
+from ..runtime.labels import is_labelled
+from ..runtime.text import Fingerprints, Normalizer, text_hash
 from ..runtime.tokens import Tokenizer
-from ..vocab.corpus import TokenizedCorpus
-from ..vocab.normalize import Normalizer
+from ..training.vocabulary import TokenizedCorpus
 from .repeats import limit_repeats
 from .targets import SYNTHETIC, LabelCounts
 

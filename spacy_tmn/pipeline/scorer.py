@@ -10,9 +10,9 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import registry
 
-from ..evaluation.gold import TRUE_FROM, gold_array, is_labelled
 from ..evaluation.scores import accuracy, accuracy_interval
 from ..runtime.decisions import top_label
+from ..runtime.labels import TRUE_FROM, gold_array, is_labelled
 
 
 def score_cats(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..model.sentence_head import SentenceHead, SentenceSpec, encoder_files
-from ..teacher.fitting import Evidence
-from ..teacher.probe import Probe
+from ..training.teacher.fitting import Evidence
+from ..training.teacher.probe import Probe
 
 _TEXTS_A_LABEL = (10, 300)
 _WEIGHTS = ((0.4, 0.6), (0.6, 0.15), (0.2, 0.45))

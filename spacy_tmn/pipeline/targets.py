@@ -9,8 +9,8 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ..errors import TMNError
-from ..evaluation.gold import cats_to_array, is_labelled
-from ..vocab.vectors import Floats
+from ..runtime.labels import cats_to_array, is_labelled
+from ..runtime.vectors import Floats
 
 SYNTHETIC = "spacy_tmn.synthetic"
 """Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""

@@ -10,17 +10,17 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from ..evaluation.gold import cats_to_array
 from ..model.forward import TMNModel, get_shim
 from ..model.sentence_encoder import CachedEncoder
 from ..model.tokens import read_words
 from ..runtime.decisions import probabilities
+from ..runtime.labels import cats_to_array
 from ..runtime.state import State
-from ..teacher.augmentation import vary_texts
-from ..teacher.fitting import NAME_WEIGHT, Evidence, fit_teacher
-from ..teacher.lexical import lexical_vectors
-from ..teacher.probe import Probe
-from ..vocab.vectors import Floats
+from ..runtime.vectors import Floats
+from ..training.teacher.augmentation import vary_texts
+from ..training.teacher.fitting import NAME_WEIGHT, Evidence, fit_teacher
+from ..training.teacher.lexical import lexical_vectors
+from ..training.teacher.probe import Probe
 from .replay import ReplayBuffer
 from .scan import TrainingData, doc_key
 from .targets import synthetic_example

@@ -8,7 +8,7 @@ from ..model.device import to_host
 from ..model.forward import TMNModel, get_shim
 from ..runtime.state import State
 from ..runtime.topic_words import N_WORDS, choose_words, default_names, rank_words
-from ..vocab.vectors import Ints
+from ..runtime.vectors import Ints
 
 
 def choose_shown_words(model: TMNModel, incidence: Any) -> list[list[int]]:

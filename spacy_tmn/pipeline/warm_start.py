@@ -12,12 +12,11 @@ from ..errors import TMNError
 from ..model.forward import TMNModel, get_shim
 from ..nn.network import NetworkSpec, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
+from ..runtime.lexicon import Lexicon
 from ..runtime.state import State
-from ..vocab.corpus import TokenizedCorpus
-from ..vocab.fitting import fit_topic_vectors, log_frequencies
-from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, unit
-from ..vocab.vocabulary import VocabularyRules, choose_vocabulary, topic_tokens
+from ..runtime.vectors import Floats, unit
+from ..training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary, topic_tokens
+from ..training.word_vectors import fit_topic_vectors, log_frequencies
 from .replay import NO_REPLAY, ReplayBuffer, make_replay_buffer
 from .scan import TrainingData
 from .targets import LabelCounts

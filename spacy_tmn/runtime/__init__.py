@@ -1,1 +1,1 @@
-"""Decisions and the saved files. NumPy only."""
+"""What a trained model needs to predict. NumPy only, so an exported wheel can carry it."""

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, Ints
 from .attribution import Shares
-from .chunks import LONGEST_KEY, ChunkSplitter
 from .decisions import Outputs
+from .lexicon import Lexicon
 from .network import FoldedNetwork
-from .tokens import Tokenizer, clean_doc
+from .tokens import LONGEST_KEY, ChunkSplitter, Tokenizer, clean_doc
+from .vectors import Floats, Ints
 from .word_table import WordTable
 
 _KEYS_A_WORD = 4

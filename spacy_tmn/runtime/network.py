@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..vocab.vectors import Floats, Ints, starts_of
+from .vectors import Floats, Ints, starts_of
 
 _GROUP_TEXTS = 192
 """The running sums of this many texts stay in the processor's cache."""

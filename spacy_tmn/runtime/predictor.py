@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import TMNError
-from ..vocab.normalize import without_surrogates
-from .chunks import MAX_STRINGS, ChunkSplitter
 from .decisions import Mask, Outputs
 from .engine import Engine
 from .objects import as_rows
 from .state import State
+from .text import without_surrogates
+from .tokens import MAX_STRINGS, ChunkSplitter
 
 _BATCH_TEXTS = 1000
 _BATCH_CHARS = 500_000

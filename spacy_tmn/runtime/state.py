@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import TMNError
 from .decisions import NOVEL_FROM, Calibration, Mask, Outputs, probabilities
 from .files import REMEDY, Files, checksum, read_file, verify_checksums
-from .fingerprints import Fingerprints, fingerprints
+from .text import Fingerprints, fingerprints
 
 FORMAT_VERSION = 2
 STATE_FILE = "component.json"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..vocab.lexicon import Lexicon, characters_of
-from ..vocab.vectors import Floats, Ints
+from .lexicon import Lexicon, characters_of
+from .vectors import Floats, Ints
 
 N_WORDS = 10
 _DISCOUNT = 0.4

@@ -5,10 +5,10 @@ from itertools import filterfalse, islice
 
 import numpy as np
 
-from ..vocab.lexicon import Lexicon
-from ..vocab.vectors import Floats, Ints
 from .decisions import Outputs, familiarity
+from .lexicon import Lexicon
 from .network import FoldedNetwork
+from .vectors import Floats, Ints
 
 _FILL_WORDS = 2000
 """How many rows are worked out at a time."""

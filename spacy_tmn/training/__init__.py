@@ -1,1 +1,1 @@
-"""Running spaCy's training loop: batcher, logger, scaling to the data."""
+"""Training on arrays: the dataset, the plan, the teacher and the step. No spaCy."""

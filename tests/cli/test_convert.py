@@ -3,11 +3,11 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from spacy_tmn.api.convert import convert
 from spacy_tmn.cli import app
 from spacy_tmn.data.corpus.folder import Corpus
 from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.errors import TMNError, TMNWarning
+from spacy_tmn.tasks.convert import convert
 
 ROWS = [{"text": f"text number {n}", "label": "ab"[n % 2]} for n in range(50)]
 

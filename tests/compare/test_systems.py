@@ -12,7 +12,7 @@ from spacy_tmn.compare.classifier import dev_score
 from spacy_tmn.compare.summary import paired_test
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
 from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.training.config import read_config, shipped_configs
+from spacy_tmn.tasks.train.config import read_config, shipped_configs
 from tests.compare.conftest import converted
 
 BASELINES = [name for name in shipped_configs() if name.startswith("baselines/")]

@@ -6,14 +6,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from spacy_tmn.api.convert import convert
-from spacy_tmn.api.fetch import fetch
+from spacy_tmn.data import public
 from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.corpus.splits import paper_split
-from spacy_tmn.data.datasets import download
-from spacy_tmn.data.datasets.download import RemoteFile, remote_files
-from spacy_tmn.data.datasets.public import PUBLIC_SETS
+from spacy_tmn.data.public import PUBLIC_SETS, RemoteFile, fetch, remote_files
 from spacy_tmn.errors import TMNError
+from spacy_tmn.tasks.convert import convert
 
 FILE = "tagmynews/tagmynews.tsv"
 CONTENT = "".join(f"title {n}\tNone\t{'ab'[n % 2]}\n" for n in range(25)).encode()
@@ -29,7 +27,7 @@ def served(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/{FILE}"
         remote = RemoteFile(FILE, hashlib.sha256(CONTENT).hexdigest(), url)
-        monkeypatch.setattr(download, "remote_files", lambda name: [remote])
+        monkeypatch.setattr(public, "remote_files", lambda name: [remote])
         monkeypatch.delenv("SPACY_TMN_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from spacy_tmn.evaluation.coherence import topic_quality
-from spacy_tmn.evaluation.collapse import describe_problem
+from spacy_tmn.evaluation.coherence import describe_problem, topic_quality
 
 TEXTS = [["Cat", "dog", "!"]] * 3 + [["cat", "the", "fish"]] + [["bank", "loan"]] * 4
 

@@ -10,7 +10,7 @@ import spacy
 from spacy.tokens import Doc, DocBin
 
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.evaluation.collapse import diversity
+from spacy_tmn.evaluation.coherence import diversity
 from spacy_tmn.runtime.decisions import Calibration
 from tests.helpers import accuracy, assert_same, fit, make_examples, outputs
 

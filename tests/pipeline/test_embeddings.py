@@ -14,8 +14,8 @@ from spacy_tmn.model import hub
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline import embeddings
 from spacy_tmn.pipeline.embeddings import load_embeddings
-from spacy_tmn.vocab.cooccurrence import fit_vectors
-from spacy_tmn.vocab.vectors import SpelledPieceVectors
+from spacy_tmn.runtime.vectors import SpelledPieceVectors
+from spacy_tmn.training.word_vectors import fit_vectors
 from tests.conftest import SAMPLE, run_module
 from tests.helpers import assert_same, fit
 

@@ -8,7 +8,7 @@ from thinc.api import Adam
 
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.model.forward import get_shim
-from spacy_tmn.nn.losses import classification_loss
+from spacy_tmn.nn.network import classification_loss
 from tests.helpers import MODELS, accuracy, assert_same, fit, make_examples, part
 
 MULTI = "textcat_tmn_multilabel"

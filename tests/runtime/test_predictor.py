@@ -11,7 +11,7 @@ from spacy_tmn import TMNError
 from spacy_tmn.data.corpus.languages import blank_pipeline
 from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.runtime.chunks import ChunkSplitter
+from spacy_tmn.runtime.tokens import ChunkSplitter
 from tests.helpers import MODELS, chinese_rows, fit, outputs
 
 PARTS = [
@@ -104,7 +104,7 @@ def test_explanations_equal_those_of_the_network(pairs, nlp):
 
 
 def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, monkeypatch):
-    monkeypatch.setattr("spacy_tmn.runtime.chunks.MAX_STRINGS", 100)
+    monkeypatch.setattr("spacy_tmn.runtime.tokens.MAX_STRINGS", 100)
     small = spacy.load(model_dir, config=SMALL)
     predictor, n_strings = spacy_tmn.load(small), len(small.vocab.strings)
     shim = get_shim(find_component(small).model)

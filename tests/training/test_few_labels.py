@@ -14,7 +14,7 @@ import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.corpus.label_names import read_label_names
 from spacy_tmn.model.sentence_encoder import SentenceEncoder
-from spacy_tmn.training.readers import make_corpus_reader
+from spacy_tmn.pipeline.readers import make_corpus_reader
 from tests.conftest import ROOT
 from tests.helpers import accuracy, assert_same
 
@@ -186,7 +186,7 @@ def test_a_large_dev_weighs_the_encoder_and_scores_the_saved_model(
         return -np.log(found.probabilities[range(len(dev)), true]).mean()
 
     fixed = log_loss("fixed")
-    monkeypatch.setattr("spacy_tmn.training.calibration.LEAST_DEV_TO_CHOOSE", 100)
+    monkeypatch.setattr("spacy_tmn.tasks.train.calibration.LEAST_DEV_TO_CHOOSE", 100)
     assert log_loss("fitted") < fixed - 0.01
     stated = json.loads((tmp_path / "fitted" / "metrics.json").read_text())
     found = spacy_tmn.evaluate(tmp_path / "fitted" / "model-best", dev)

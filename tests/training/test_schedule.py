@@ -8,7 +8,7 @@ from spacy.util import load_config, load_config_from_str
 from scripts import make_configs
 from spacy_tmn import TrainOptions
 from spacy_tmn.data.corpus.folder import Corpus
-from spacy_tmn.training.config import make_config, shipped_configs
+from spacy_tmn.tasks.train.config import make_config, shipped_configs
 
 
 def schedule(n_labelled, n_unlabelled=0, **options):

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNWarning
-from spacy_tmn.evaluation.collapse import diversity
+from spacy_tmn.evaluation.coherence import diversity
 from spacy_tmn.model.forward import get_shim
 from tests.conftest import ROOT, run_module
 from tests.helpers import accuracy, assert_same

@@ -8,7 +8,7 @@ from ...errors import TMNError, import_extra
 from ...model.sentence_encoder import SentenceEncoder
 from ...model.tokens import stop_words_of
 from ...pipeline.embeddings import default_encoder
-from ...vocab.vectors import Floats, unit
+from ...runtime.vectors import Floats, unit
 from ..classifier import Classifier
 from ..task import Task
 from .topic_models import N_TOPICS, Dense, fit_svm

@@ -9,11 +9,11 @@ from confection import Config
 from spacy.language import Language
 from spacy.util import registry
 
-from ...api.train import train_on_corpus
-from ...atomic import scratch_dir
+from ...data.atomic import scratch_dir
 from ...pipeline.component import find_component
-from ...training.config import component_name, make_config
-from ...training.options import TrainOptions
+from ...tasks.train.config import component_name, make_config
+from ...tasks.train.options import TrainOptions
+from ...tasks.train.run import train_on_corpus
 from ..classifier import Classifier, Scores, choose
 from ..task import Task
 from .pipelines import Pipeline

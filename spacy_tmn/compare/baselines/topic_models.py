@@ -11,11 +11,10 @@ from spacy.tokens import Doc
 from ...errors import import_extra
 from ...model.tokens import read_words, stop_words_of
 from ...pipeline.embeddings import vector_source
-from ...vocab.corpus import TokenizedCorpus
-from ...vocab.fitting import fit_lexicon
-from ...vocab.normalize import Normalizer
-from ...vocab.vectors import unit
-from ...vocab.vocabulary import VocabularyRules, choose_vocabulary
+from ...runtime.text import Normalizer
+from ...runtime.vectors import unit
+from ...training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
+from ...training.word_vectors import fit_lexicon
 from ..classifier import Classifier, choose, dev_score
 from ..task import Task
 from .linear import Features, linear_candidates, scaled_svm

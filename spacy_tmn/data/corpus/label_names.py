@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...errors import TMNError
-from ...vocab.labels import label_key
+from ...runtime.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text, get_cell
 from ..readers.source import Source

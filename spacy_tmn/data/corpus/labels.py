@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from ...vocab.labels import label_key
+from ...runtime.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text
 

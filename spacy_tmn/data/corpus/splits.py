@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy
 
-from ...pipeline.repeats import MAX_REPEATS
-from ...runtime.fingerprints import text_hash
+from ...runtime.text import MAX_REPEATS, text_hash
 from .store import Indices
 
 TRAIN, DEV, TEST = 0, 1, 2

@@ -14,7 +14,7 @@ from typing import IO
 import numpy
 from numpy.typing import NDArray
 
-from ...runtime.fingerprints import text_hash
+from ...runtime.text import text_hash
 from .labels import Annotation, Spellings, true_labels
 from .summary import Summary
 

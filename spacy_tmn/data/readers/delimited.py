@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..options import ReadOptions
-from .base import RawTable, peek
+from .cells import RawTable, peek
 from .grid import MAX_TITLE_ROWS, NumberedCells, count_names, read_grid
 from .source import MAX_ROW_CHARS, Source
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
-from .base import RawTable
+from .cells import RawTable
 from .source import Source, error_at
 
 

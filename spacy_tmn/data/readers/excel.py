@@ -8,8 +8,7 @@ from typing import IO, Any
 
 from ...errors import TMNError
 from ..options import ReadOptions
-from .base import RawTable
-from .cells import cell_text
+from .cells import RawTable, cell_text
 from .grid import MAX_TITLE_ROWS, NumberedCells, count_names, read_grid
 from .source import Source
 

@@ -7,7 +7,7 @@ import json
 import re
 
 from ..options import Format, ReadOptions
-from .base import RawTable, peek
+from .cells import RawTable, peek
 from .delimited import read_delimited, sniff
 from .docbin import read_docbin
 from .excel import read_excel

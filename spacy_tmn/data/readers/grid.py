@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...errors import TMNError
 from ..options import ReadOptions
-from .base import NumberedFields, RawTable, peek
+from .cells import NumberedFields, RawTable, peek
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, is_number, is_prose, name_key
 from .source import Source
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .base import NumberedFields, RawTable
-from .cells import get_cell
+from .cells import NumberedFields, RawTable, get_cell
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, name_key
 from .source import Source
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .base import RawTable
+from .cells import RawTable
 from .source import Source
 
 _BATCH_ROWS = 1000

@@ -9,8 +9,7 @@ from typing import Any
 from ...errors import TMNError
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from . import columns as choose
-from .base import RawTable, peek
-from .cells import cell_text, get_cell
+from .cells import RawTable, cell_text, get_cell, peek
 from .columns import FLAGS, STANDARD_LABELS, find_column, name_key
 from .docbin import read_shards
 from .formats import read_raw

@@ -1,1 +1,0 @@
-"""Predicting files: inputs, outputs, the process pool and Ray."""

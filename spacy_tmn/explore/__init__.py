@@ -1,1 +1,0 @@
-"""On sentence vectors and arrays: suggestions, the label audit, and trends."""

@@ -1,0 +1,108 @@
+"""The training log: both losses, the dev scores, and how far the run has come."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import IO, Any
+
+from rich.console import Console
+from rich.progress import Progress
+from spacy.language import Language
+from spacy.util import registry
+
+from ..errors import warn
+from ..evaluation.coherence import describe_collapse
+from .component import TopicMemoryCategorizer
+from .schedule import LEAST_DEV_TO_CHOOSE, N_EVALUATIONS
+
+LogStep = Callable[[dict[str, Any] | None], None]
+_WIDTH = 10
+
+
+@registry.loggers("spacy_tmn.ConsoleLogger.v1")
+def make_logger(progress_bar: bool = True) -> Callable[..., tuple[LogStep, Callable[[], None]]]:
+    """Log each evaluation. Losses are means over the steps since the last one."""
+
+    def start(
+        nlp: Language, stdout: IO[str] = sys.stdout, stderr: IO[str] = sys.stderr
+    ) -> tuple[LogStep, Callable[[], None]]:
+        log = _Log(nlp, stdout, progress_bar)
+        return log.step, log.finish
+
+    return start
+
+
+class _Log:
+    def __init__(self, nlp: Language, stdout: IO[str], progress_bar: bool) -> None:
+        training = nlp.config.interpolate()["training"]
+        self.max_steps = training["max_steps"]
+        schedule = training["optimizer"].get("learn_rate")
+        if isinstance(schedule, dict) and schedule.get("total_steps", math.inf) < self.max_steps:
+            warn(
+                f"The learning rate reaches 0 at step {schedule['total_steps']} of "
+                f"{self.max_steps}. Set training.optimizer.learn_rate.total_steps to max_steps."
+            )
+        self.n_steps = self.n_evaluated = 0
+        self.dev: dict[str, Any] | None = None
+        self.ours = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)]
+        self.losses: dict[str, str] = {}
+        for name, pipe in nlp.pipeline:
+            if isinstance(pipe, TopicMemoryCategorizer):
+                suffix = f" {name}" if len(self.ours) > 1 else ""
+                self.losses[name] = f"LABEL LOSS{suffix}"
+                self.losses[f"{name}_topics"] = f"TOPIC LOSS{suffix}"
+            elif getattr(pipe, "is_trainable", False):
+                self.losses[name] = f"LOSS {name}"
+        self.scores = [key for key, value in training["score_weights"].items() if value is not None]
+        names = [key.removeprefix("cats_").upper() for key in self.scores]
+        header = ["STEP", "EPOCH", *self.losses.values(), *names, "SECONDS"]
+        self.widths = [max(_WIDTH, len(title)) for title in header]
+        console = Console(file=stdout, markup=False, highlight=False, soft_wrap=True)
+        hidden = not (progress_bar and console.is_terminal)
+        self.progress = Progress(console=console, transient=True, disable=hidden)
+        self.task = self.progress.add_task("Training", total=self.max_steps or None)
+        self._print(header)
+        self.progress.start()
+
+    def step(self, info: dict[str, Any] | None) -> None:
+        self.n_steps += 1
+        self.progress.advance(self.task)
+        if info is None:
+            return
+        dev = info["other_scores"].get("cats_accuracy_interval")
+        self.dev = dev or self.dev
+        n_steps, self.n_evaluated = self.n_steps - self.n_evaluated, self.n_steps
+        step = f"{info['step']}/{self.max_steps}" if self.max_steps else info["step"]
+        losses = [f"{info['losses'].get(key, 0.0) / n_steps:.2f}" for key in self.losses]
+        values = [info["other_scores"].get(key) for key in self.scores]
+        scores = ["-" if value is None else f"{100 * value:.2f}" for value in values]
+        self._print([step, info["epoch"], *losses, *scores, info["seconds"]])
+
+    def finish(self) -> None:
+        if not self.progress.disable:
+            self.progress.stop()
+        if sys.exception() is not None:
+            return
+        if self.dev:
+            self.progress.console.print(
+                f"These scores are of {self.dev['n_texts']:,} dev texts. The last accuracy has a "
+                f"95% interval of {self.dev['low']:.1%} to {self.dev['high']:.1%}."
+                + " Too few to choose a step by: the last is the safer model."
+                * (self.dev["n_texts"] < LEAST_DEV_TO_CHOOSE)
+            )
+        has_scores = self.dev is not None or not self.ours
+        if has_scores and self.n_steps - self.n_evaluated >= min(
+            N_EVALUATIONS, max(1, self.n_evaluated)
+        ):
+            warn(
+                f"The last {self.n_steps - self.n_evaluated} of {self.n_steps} steps were never "
+                "evaluated, so only model-last has them. Under [training], set max_epochs to 0 "
+                "and make max_steps a multiple of eval_frequency."
+            )
+        for pipe in self.ours:
+            if problem := describe_collapse([topic["words"] for topic in pipe.get_topics()]):
+                warn(problem)
+
+    def _print(self, cells: list[Any]) -> None:
+        pairs = zip(cells, self.widths, strict=True)
+        self.progress.console.print("  ".join(f"{cell:>{width}}" for cell, width in pairs))

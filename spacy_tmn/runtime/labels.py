@@ -1,0 +1,57 @@
+"""Labels: when two spellings are one label, and gold `cats` as arrays."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from .decisions import Array, top_label
+
+_ZERO_FRACTION = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
+Cats = Mapping[str, float]
+TRUE_FROM = 0.5
+"""In multi-label data, a label with this value or more is true."""
+
+
+def label_key(label: str) -> str:
+    """What two spellings of one label have in common. A data frame writes 1 as 1.0."""
+    key = unicodedata.normalize("NFC", label.strip().casefold().replace("\xa0", " "))
+    return _ZERO_FRACTION.sub(r"\1", key)
+
+
+def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each label to its spelling in `known`, or to itself if it is not there."""
+    known = list(known)
+    spellings = {label_key(label): label for label in known}
+    return {
+        label: label if label in known else spellings.get(label_key(label), label)
+        for label in labels
+    }
+
+
+def is_labelled(cats: Cats, *, multi_label: bool) -> bool:
+    """In single-label data, `cats` that are all zero name no label."""
+    return bool(cats) if multi_label else any(cats.values())
+
+
+def cats_to_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
+    """The (texts, labels) values, with NaN for unknown. Raises KeyError for any other label.
+
+    A label that is absent from a text's cats is unknown in multi-label data, and false in
+    single-label data. All labels of an unlabelled text are unknown.
+    """
+    columns = {label: column for column, label in enumerate(labels)}
+    values = np.full((len(rows), len(labels)), np.nan, dtype=np.float32)
+    for row, cats in zip(values, rows, strict=True):
+        if is_labelled(cats, multi_label=multi_label):
+            row[:] = np.nan if multi_label else 0
+            row[[columns[label] for label in cats]] = list(cats.values())
+    return values
+
+
+def gold_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
+    """`cats_to_array`, with soft labels rounded to 1 or 0."""
+    values = cats_to_array(rows, labels, multi_label=multi_label)
+    true = values >= TRUE_FROM if multi_label else top_label(values)
+    return np.where(np.isnan(values), values, true)

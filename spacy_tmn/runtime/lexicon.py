@@ -1,0 +1,238 @@
+"""The words that a trained model knows, their vectors, and the files that hold them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ..errors import TMNError
+from .files import REMEDY, Files, read_file
+from .text import Normalizer
+from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
+
+_MAX_CHARACTERS = 4
+"""Of a word's characters, this many have their residuals added."""
+N_WEIGHED_WORDS = 2000
+_HALF_WEIGHT_RANK = 90
+_LEAST_WEIGHT = 0.15
+_RARE = 10**9
+"""The rank of a word that is not among the common ones."""
+LEXICON_FILE = "lexicon.json"
+_FORMAT_1_NORMALIZER = {"unicode": False}
+
+
+def characters_of(word: str) -> str:
+    """The word, if it is in a script such as Chinese, whose characters mean something alone."""
+    return word if word[:1] >= "\u2e80" and word[0].isalpha() else ""
+
+
+def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -> Floats:
+    """Each word's vector, joined if `by_character` to the mean of its characters' vectors."""
+    if not by_character:
+        return vectors[words]
+    # A character's last piece is itself. Any piece before it marks the start of a word.
+    rows = [
+        [row for char in characters_of(word) for row in vectors.rows(char)[-1:]]
+        or vectors.rows(word)
+        for word in words
+    ]
+    return np.hstack([vectors[words], vectors.average(rows)])
+
+
+@dataclass(frozen=True)
+class WordInputs:
+    """What the network is given for some words, one row each.
+
+    Attributes:
+        vectors: The frozen vectors, times the words' weights.
+        word_ids, topic_ids: As from the methods of `Lexicon`.
+        novelties: The word's weight, and that weight again if no training text had the word.
+    """
+
+    vectors: Floats
+    word_ids: Ints
+    topic_ids: Ints
+    novelties: Floats
+
+    @property
+    def is_known(self) -> Any:
+        """Any other word is passed over."""
+        return self.vectors.any(1) | self.word_ids.any(1) | (self.topic_ids >= 0)
+
+
+class Lexicon:
+    """Maps normalised words to the network's inputs.
+
+    `words` have a learned residual, in rows 1 and up, and so have `characters`, which
+    is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
+    is two topic words joined by a space. Any word that `vectors` knows has a frozen
+    vector, centred on `centre` and of unit length. `common_words`, the commonest first, have
+    `weights` below 1. `name_phrases` are the pairs of topic words that a topic can be named by,
+    with their numbers of texts. Format 1 has none.
+    """
+
+    def __init__(
+        self,
+        *,
+        words: list[str],
+        characters: list[str],
+        topic_words: list[str],
+        vectors: Vectors,
+        centre: Floats,
+        normalizer: Normalizer,
+        common_words: Sequence[str] = (),
+        name_phrases: dict[str, int] | None = None,
+    ) -> None:
+        self.name_phrases = name_phrases
+        self.common_words = list(common_words)
+        self._ranks = {word: rank for rank, word in enumerate(common_words)}
+        self.normalizer = normalizer
+        self.words = words
+        self.characters = characters
+        self.topic_words = topic_words
+        self.vectors = vectors
+        self.centre = centre
+        self.width = len(centre)
+        self.n_ids = 1 + _MAX_CHARACTERS * bool(characters)
+        self._word_ids = {word: index for index, word in enumerate(words, 1)}
+        self._spellings = {normalizer.fold(word): word for word in reversed(words)}
+        self._character_ids = {char: index for index, char in enumerate(characters, 1)}
+        self._topic_ids = {word: index for index, word in enumerate(topic_words)}
+        self._phrases = PhraseIndex(self._topic_ids)
+        self.has_phrases = bool(len(self._phrases.keys))
+
+    def spell(self, token: str) -> str:
+        """The word that a token stands for, spelled as in training if it was seen there."""
+        word = self.normalizer(token)
+        if word in self._word_ids:
+            return word
+        return self._spellings.get(self.normalizer.fold(word), word)
+
+    def read(self, words: Sequence[str]) -> WordInputs:
+        weights, word_ids = self.weights(words), self.word_ids(words)
+        vectors = self.embed(words) * weights[:, None]
+        weights *= vectors.any(1) | word_ids.any(1)
+        novelties = np.stack([weights, weights * ~word_ids.any(1)], 1)
+        return WordInputs(vectors, word_ids, self.topic_ids(words), novelties)
+
+    def embed(self, words: Sequence[str]) -> Floats:
+        vectors = raw_vectors(self.vectors, words, by_character=bool(self.characters))
+        return unit((vectors - self.centre) * vectors.any(1, keepdims=True))
+
+    def weights(self, words: Sequence[str]) -> Floats:
+        """a / (a + frequency), of Arora et al. (2017), with frequencies from Zipf's law."""
+        if not self._ranks:
+            return np.ones(len(words), np.float32)
+        ranks = np.array(
+            [
+                0 if len(word) == 1 and word.isascii() else self._ranks.get(word, _RARE)
+                for word in words
+            ]
+        )
+        return np.maximum(ranks / (ranks + _HALF_WEIGHT_RANK), _LEAST_WEIGHT).astype(np.float32)
+
+    def word_ids(self, words: Sequence[str]) -> Ints:
+        """For each word, `n_ids` residuals: its own, then its characters'. 0 is none."""
+        ids = np.zeros((len(words), self.n_ids), dtype=np.int64)
+        ids[:, 0] = [self._word_ids.get(word, 0) for word in words]
+        if self.characters:
+            for row, word in zip(ids, words, strict=True):
+                for column, char in enumerate(characters_of(word)[:_MAX_CHARACTERS], 1):
+                    row[column] = self._character_ids.get(char, 0)
+        return ids
+
+    def topic_ids(self, words: Sequence[str]) -> Ints:
+        """Each word's place among the topic words, or -1."""
+        return np.array([self._topic_ids.get(word, -1) for word in words], dtype=np.int64)
+
+    def join_phrases(self, topic_ids: Ints, lengths: Ints) -> Ints:
+        """Give the first token of each phrase the phrase's id, and the second none."""
+        return self._phrases.join(topic_ids, lengths)
+
+
+class PhraseIndex:
+    """Finds the two-word topic words in texts that lie end to end."""
+
+    def __init__(self, topic_ids: dict[str, int]) -> None:
+        self.base = len(topic_ids) + 1
+        pairs = sorted(
+            (topic_ids[first] * self.base + topic_ids[second], index)
+            for word, index in topic_ids.items()
+            for first, _, second in [word.partition(" ")]
+            if first in topic_ids and second in topic_ids
+        )
+        self.keys, self.ids = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+
+    def join(self, topic_ids: Ints, lengths: Ints) -> Ints:
+        if not len(self.keys) or len(topic_ids) < 2:
+            return topic_ids
+        keys = topic_ids[:-1] * self.base + topic_ids[1:]
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        starts = np.flatnonzero(self.keys[places] == keys)
+        joined, free_from = topic_ids.copy(), 0
+        for start in starts[~np.isin(starts + 1, lengths.cumsum())].tolist():
+            if start >= free_from:
+                joined[start : start + 2] = self.ids[places[start]], -1
+                free_from = start + 2
+        return joined
+
+
+def save_lexicon(lexicon: Lexicon, sizes: dict[str, int]) -> dict[str, bytes]:
+    """The files by name. The network's `sizes` are kept beside the word lists."""
+    vectors = lexicon.vectors
+    description = {
+        "sizes": sizes,
+        "vectors": vectors.kind,
+        "vectors_source": vectors.source,
+        "normalizer": asdict(lexicon.normalizer),
+        "words": lexicon.words,
+        "characters": lexicon.characters,
+        "topic_words": lexicon.topic_words,
+        "common_words": lexicon.common_words,
+        "name_phrases": lexicon.name_phrases,
+    }
+    arrays: dict[str, Any] = {
+        "table": vectors.table,
+        "scales": vectors.scales,
+        "centre": lexicon.centre,
+    }
+    return {
+        LEXICON_FILE: json.dumps(description).encode(),
+        "vectors.safetensors": safetensors.numpy.save(arrays),
+        "vector_index.json": vectors.index.encode(),
+    }
+
+
+def load_lexicon(files: Files) -> tuple[Lexicon, dict[str, int]]:
+    """The lexicon, and the sizes that were saved with it."""
+    description = read_file(files, LEXICON_FILE, json.loads)
+    arrays = read_file(files, "vectors.safetensors", safetensors.numpy.load)
+    index = read_file(files, "vector_index.json", _valid_json)
+    try:
+        source, scales = description.get("vectors_source"), arrays.get("scales")
+        lexicon = Lexicon(
+            words=description["words"],
+            characters=description["characters"],
+            topic_words=description["topic_words"],
+            vectors=VECTOR_KINDS[description["vectors"]](arrays["table"], index, source, scales),
+            normalizer=Normalizer(**description.get("normalizer", _FORMAT_1_NORMALIZER)),
+            common_words=description.get("common_words", ()),
+            name_phrases=description.get("name_phrases"),
+            centre=arrays["centre"],
+        )
+        sizes = description["sizes"]
+        expected = sizes["n_words"], sizes["n_topic_words"]
+    except (KeyError, TypeError) as error:
+        raise TMNError(f"The saved lexicon or its vectors lack {error}. {REMEDY}") from error
+    if (len(lexicon.words), len(lexicon.topic_words)) != expected:
+        raise TMNError(f"The word lists in {LEXICON_FILE} do not have their saved sizes. {REMEDY}")
+    return lexicon, sizes
+
+
+def _valid_json(data: bytes) -> str:
+    text = data.decode()
+    json.loads(text)
+    return text

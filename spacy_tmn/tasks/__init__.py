@@ -1,0 +1,1 @@
+"""What users do, with a file or a folder for each command."""

@@ -1,0 +1,51 @@
+"""Making a pipeline's probabilities, and its decisions, mean what they say."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from spacy.language import Language
+
+from ..data.objects import Data, takes_objects
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..errors import warn
+from ..evaluation.calibration import check_precision
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_pipeline
+from ..pipeline.saving import save_pipeline
+from .classify import classify_file
+from .train.calibration import calibrate_on
+
+
+@takes_objects("dev")
+def calibrate(
+    model: str | Path | Language,
+    dev: Data,
+    output: str | Path | None = None,
+    *,
+    precision: float | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    log: Callable[[str], None] | None = None,
+) -> Language:
+    """Fit the temperature, thresholds, novelty and abstention, and return the pipeline.
+
+    Args:
+        model: A saved pipeline, or a loaded one, which is changed in place.
+        dev: A labelled file that the model was not trained on.
+        output: A folder to save the pipeline in. It may be the model's own.
+        precision: Abstain so that this share of the labels given is right, as 0.95.
+        log: Called with what was fitted.
+    """
+    check_precision(precision)
+    nlp = load_pipeline(model)
+    tmn = find_component(nlp)
+    tmn.require_labels("Calibration")
+    predictions = classify_file(nlp, dev, options)
+    if n_seen := (predictions.seen & predictions.labelled).sum():
+        warn(f"{dev}: the model was trained on {n_seen:,} of these texts, which are left out.")
+    target = tmn.calibration.precision
+    calibrate_on(tmn, predictions, precision, log or (lambda _: None))
+    if target is not None and tmn.calibration.precision is None:
+        warn(f"The pipeline no longer abstains. To keep its target, give --precision {target:g}.")
+    if output is not None:
+        save_pipeline(nlp, output)
+    return nlp

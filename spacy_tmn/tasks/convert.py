@@ -1,0 +1,253 @@
+"""From a user's file, or a public data set, to a corpus that spaCy can train on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy
+from spacy.language import Language
+
+from ..data.atomic import check_output, replace_path, scratch_dir
+from ..data.corpus.folder import DESCRIPTION, ENTRIES, SPLITS, Corpus, write_docs
+from ..data.corpus.languages import blank_pipeline, warn_if_unsegmented
+from ..data.corpus.rows import (
+    Part,
+    RowReader,
+    check_labels,
+    decide_multi_label,
+    open_reader,
+    warn_of_odd_labels,
+    warn_of_untrained_labels,
+)
+from ..data.corpus.splits import DEV, TEST, TRAIN, paper_split, shuffled, stratified_split
+from ..data.corpus.store import UNLABELLED, Indices, RowStore
+from ..data.corpus.summary import Summary, abridge
+from ..data.objects import Data, takes_objects
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..data.public import PUBLIC_SETS, SAMPLE, fetch, list_names
+from ..data.readers.table import Record, open_table
+from ..errors import TMNError, warn
+
+DEV_SIZE = 0.16
+TEST_SIZE = 0.2
+
+
+@takes_objects("source", "dev", "unlabelled")
+def convert(
+    source: Data,
+    output_dir: str | Path,
+    *,
+    dev: Data = None,
+    unlabelled: Data = None,
+    lang: str | None = None,
+    multi_label: bool | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    dev_size: float = DEV_SIZE,
+    test_size: float = TEST_SIZE,
+    seed: int = 0,
+    min_labels: int = 2,
+    ignore_labels: bool = False,
+    data_dir: str | Path | None = None,
+    log: Callable[[str], None] | None = None,
+) -> Corpus:
+    """Write train.spacy, dev.spacy, test.spacy and corpus.json, and touch nothing else.
+
+    Args:
+        source: A file, "-" for standard input, or the name of a public data set, which
+            keeps its fixed split whatever the sizes and the seed.
+        dev: A file to use as dev, in place of a share of `source`.
+        unlabelled: A file of further training texts. Any labels in it are ignored.
+        lang: A spaCy language code. By default "en", or a public set's own language.
+        multi_label: By default, whether any row has several labels.
+        min_labels: The fewest labels to accept. A model that goes on training needs only one.
+            With 0, a file may also have none at all.
+        ignore_labels: Read every row of `source` as unlabelled.
+        data_dir: Where downloads are kept.
+        log: Called with the account of what was read and written.
+    """
+    say = log or (lambda message: None)
+    output_dir = Path(output_dir)
+    dev_size = dev_size if dev is None else 0.0
+    _check_request([source, dev, unlabelled], output_dir, dev_size, test_size)
+    name = _data_set_name(source)
+    public = PUBLIC_SETS.get(name or "")
+    if public and ignore_labels:
+        raise TMNError("--ignore-labels is for files. Convert the set, and give its train.spacy.")
+    nlp = blank_pipeline(lang or (public.lang if public else "en"))
+    path = fetch(name, data_dir=data_dir, log=log) if name else source
+
+    with open_reader(several_hashtags=bool(multi_label)) as reader:
+        store = reader.store
+        if public:
+            examples = enumerate(public.read(Path(path)), 1)
+            summary = Summary(str(name), ["split: the set's own"])
+            entries = ((Record(text, {}, n), labels) for n, (text, labels) in examples)
+            main = reader.add(entries, summary, [])
+        else:
+            main = reader.read(path, options, labelled=not ignore_labels)
+        held_out = reader.read(dev, options) if dev else None
+        extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
+
+        multi_label = decide_multi_label(store, main.summary, multi_label)
+        for part in filter(None, [main, held_out, extra]):
+            store.summarize(part.summary, part.indices, multi_label)
+            say(str(part.summary))
+        check_labels(
+            store,
+            main,
+            held_out,
+            multi_label=multi_label,
+            min_labels=min_labels * (not ignore_labels),
+        )
+        if not store.labels and not ignore_labels:
+            say(_describe_unlabelled(main))
+        warn_of_odd_labels(store.labels, options, main.summary.name)
+
+        is_labelled = store.set_ids(multi_label) != UNLABELLED
+        if public:
+            sizes = public.sizes and numpy.cumsum(public.sizes)
+            splits = list(
+                paper_split(len(main.indices))
+                if sizes is None
+                else numpy.split(main.indices, sizes)
+            )
+        else:
+            rows = main.indices[is_labelled[main.indices]]
+            splits = _split(store, rows, multi_label, dev_size, test_size, seed)
+        if held_out:
+            _replace_dev(store, splits, held_out.indices[is_labelled[held_out.indices]], say)
+        elif dev_size and len(splits[TRAIN]) and not len(splits[DEV]):
+            warn(f"{main.summary.name}: no row can be spared for dev. Add rows, or use --dev.")
+        warn_of_untrained_labels(store, splits[TRAIN], splits[DEV])
+        n_labelled = len(splits[TRAIN])
+        _add_unlabelled(store, splits, numpy.flatnonzero(~is_labelled), seed, say)
+        sample = store.rows(splits[TRAIN][:1000], multi_label)
+        warn_if_unsegmented((row.text for row in sample), str(nlp.lang))
+        corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled)
+
+    say(
+        f"Split into {corpus.n_labelled:,} train, {corpus.n_dev:,} dev and {corpus.n_test:,} "
+        f"test rows, with {corpus.n_unlabelled:,} unlabelled for training (language: {corpus.lang})"
+    )
+    return corpus
+
+
+def _check_request(
+    inputs: list[str | Path | None], output_dir: Path, dev_size: float, test_size: float
+) -> None:
+    if not (dev_size >= 0 and test_size >= 0 and dev_size + test_size < 1):
+        raise TMNError("--dev-size and --test-size must be 0 or more, and add up to less than 1.")
+    if output_dir.exists() and not output_dir.is_dir():
+        raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
+    if Corpus.is_corpus(output_dir) and not _is_description(output_dir / DESCRIPTION):
+        raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. Name another folder.")
+    if list(map(str, inputs)).count("-") > 1:
+        raise TMNError("Only one input can be standard input. Save the others as files.")
+    for name in ENTRIES:
+        check_output(output_dir / name, *inputs)
+
+
+def _describe_unlabelled(part: Part) -> str:
+    """A label column that was not recognised must not pass for none."""
+    name = part.summary.name
+    if len(part.columns) > 1:
+        warn(
+            f"{name}: no labels were found in the columns {abridge(map(repr, part.columns), 20)}. "
+            "If one of them holds labels, name it with --label-column."
+        )
+    return f"{name} has no labels, so all of its rows are for training"
+
+
+def _is_description(path: Path) -> bool:
+    """Whether `convert` wrote this corpus.json: a user's own data may well have that name."""
+    with path.open("rb") as file:
+        return b'"format_version"' in file.read(100)
+
+
+def _data_set_name(source: str | Path) -> str | None:
+    """The data set that `source` names. A file of that name comes first; a folder does not."""
+    name, path = str(source), Path(source)
+    if name in (SAMPLE, *PUBLIC_SETS):
+        return None if path.is_file() or any(path.glob("*.spacy")) else name
+    if name.isalnum() and not path.exists():
+        raise TMNError(f"There is no file or data set '{name}'. The data sets: {list_names()}.")
+    return None
+
+
+def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions) -> Part:
+    """The options describe the main file, so they are dropped if they do not fit this one."""
+    options = replace(options, label_column=None, format=None)
+    if str(source) != "-" and Path(source).is_file():
+        try:
+            with open_table(source, options, labelled=False):
+                pass
+        except TMNError:
+            options = ReadOptions(encoding=options.encoding, hashtags=options.hashtags)
+    return reader.read(source, options, labelled=False)
+
+
+def _split(
+    store: RowStore, rows: Indices, multi_label: bool, dev_size: float, test_size: float, seed: int
+) -> list[Indices]:
+    sides = stratified_split(
+        store.text_ids[rows],
+        store.set_ids(multi_label)[rows],
+        store.label_sets,
+        dev_size=dev_size,
+        test_size=test_size,
+        seed=seed,
+    )
+    # A streamed corpus is not shuffled again, and files are often sorted by label.
+    return [shuffled(rows[sides == TRAIN], seed), rows[sides == DEV], rows[sides == TEST]]
+
+
+def _replace_dev(
+    store: RowStore, splits: list[Indices], dev: Indices, say: Callable[[str], None]
+) -> None:
+    splits[TRAIN], splits[DEV] = numpy.concatenate([splits[TRAIN], splits[DEV]]), dev
+    text_ids = store.text_ids
+    if n_seen := numpy.isin(text_ids[dev], text_ids[splits[TRAIN]]).sum():
+        say(f"{n_seen:,} dev row(s) have a text that is also in train, which flatters dev scores")
+
+
+def _add_unlabelled(
+    store: RowStore, splits: list[Indices], rows: Indices, seed: int, say: Callable[[str], None]
+) -> None:
+    text_ids = store.text_ids
+    leaks = numpy.isin(text_ids[rows], text_ids[numpy.concatenate([splits[DEV], splits[TEST]])])
+    if leaks.any():
+        say(f"Left out {leaks.sum():,} unlabelled row(s) whose text is in dev or test")
+    if not leaks.all():
+        splits[TRAIN] = shuffled(numpy.concatenate([splits[TRAIN], rows[~leaks]]), seed)
+
+
+def _write(
+    store: RowStore,
+    splits: list[Indices],
+    nlp: Language,
+    output_dir: Path,
+    multi_label: bool,
+    n_labelled: int,
+) -> Corpus:
+    with scratch_dir(output_dir / "corpus" if output_dir.exists() else output_dir) as scratch:
+        n_tokens = [
+            write_docs(store.rows(rows, multi_label), nlp, scratch / name)
+            for name, rows in zip(SPLITS, splits, strict=True)
+        ]
+        Corpus(
+            folder=scratch,
+            lang=str(nlp.lang),
+            labels=store.labels,
+            multi_label=multi_label,
+            n_labelled=n_labelled,
+            n_unlabelled=len(splits[TRAIN]) - n_labelled,
+            n_dev=len(splits[DEV]),
+            n_test=len(splits[TEST]),
+            n_tokens=n_tokens[TRAIN],
+        ).save()
+        output_dir.mkdir(exist_ok=True)
+        # The description goes first and comes last, so old and new never pass for one corpus.
+        (output_dir / DESCRIPTION).unlink(missing_ok=True)
+        for name in ENTRIES:
+            replace_path(scratch / name, output_dir / name)
+    return Corpus.open(output_dir)

@@ -1,0 +1,153 @@
+"""A scikit-learn estimator."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..errors import TMNError
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_on_device
+from ..pipeline.predictor import make_predictor
+from ..pipeline.saving import save_pipeline
+from ..runtime.labels import label_key, match_labels
+from ..runtime.objects import as_rows
+from ..runtime.predictor import Prediction, as_texts
+from .train.run import train
+
+
+class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Classifies strings, and transforms them into topic mixtures.
+
+    The arguments are those of `TrainOptions`, and `random_state` is its `seed`.
+
+    Attributes:
+        classes_: The labels, sorted, and of the type that `fit` was given.
+        nlp_: The trained spaCy pipeline.
+    """
+
+    def __init__(
+        self,
+        *,
+        lang: str = "en",
+        config: str | Path = "default",
+        embeddings: str | Path | None = None,
+        teacher: str | Path | None = None,
+        n_topics: int | None = None,
+        phrases: bool = False,
+        keep_case: bool = False,
+        class_weights: bool = False,
+        precision: float | None = None,
+        folds: int | None = None,
+        steps: int | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        gpu_id: int = -1,
+        random_state: int | None = 0,
+    ) -> None:
+        self.lang = lang
+        self.config = config
+        self.embeddings = embeddings
+        self.teacher = teacher
+        self.n_topics = n_topics
+        self.phrases = phrases
+        self.keep_case = keep_case
+        self.class_weights = class_weights
+        self.precision = precision
+        self.folds = folds
+        self.steps = steps
+        self.overrides = overrides
+        self.gpu_id = gpu_id
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "TMNClassifier":
+        """Train on texts.
+
+        Args:
+            y: A label for each text, where None is unlabelled, or a (texts, labels) matrix of
+                0 and 1 for several labels a text. Without it, only topics are learned.
+        """
+        texts = as_texts(X)
+        cells, classes, multi_label = _read_targets([None] * len(texts) if y is None else y)
+        if len(cells) != len(texts):
+            raise TMNError(f"There are {len(texts):,} texts, but {len(cells):,} labels.")
+        rows = [{"text": text, "label": cell} for text, cell in zip(texts, cells, strict=True)]
+        options = self.get_params()
+        options["seed"] = options.pop("random_state")
+        with tempfile.TemporaryDirectory() as folder:
+            self.nlp_ = load_on_device(train(rows, folder, multi_label=multi_label, **options), -1)
+        labels = find_component(self.nlp_).labels
+        names = match_labels(map(str, classes), labels)
+        kept = [value for value in classes if names[str(value)] in labels]  # Others had no text.
+        self.classes_ = np.array(kept, dtype=None if len(set(map(type, kept))) == 1 else object)
+        self._columns = [labels.index(names[str(value)]) for value in kept]
+        self._predictor: Any = None
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The best label of each text, however unsure, or a matrix of 0 and 1 as `y` was."""
+        probs, tmn = self._run(X).probabilities, find_component(self.nlp_)
+        tmn.require_labels("A prediction")
+        best = tmn.state.best_labels(probs, tmn.cfg["threshold"])[:, self._columns]
+        return best.astype(int) if tmn.multi_label else self.classes_[best.argmax(1)]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """(texts, labels), in the order of `classes_`."""
+        found = self._run(X)
+        find_component(self.nlp_).require_labels("A prediction")
+        return found.probabilities[:, self._columns]
+
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """The (texts, topics) mixtures."""
+        return self._run(X).topics
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The topics' names."""
+        check_is_fitted(self)
+        return np.array([t["name"] for t in find_component(self.nlp_).get_topics()], dtype=object)
+
+    def save(self, path: str | Path) -> None:
+        """Write the pipeline, for `spacy.load`, `spacy_tmn.load` and the commands."""
+        check_is_fitted(self)
+        save_pipeline(self.nlp_, path)
+
+    def _run(self, texts: Any) -> Prediction:
+        check_is_fitted(self)
+        self._predictor = self._predictor or make_predictor(self.nlp_)
+        return self._predictor.predict(texts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_predictor": None}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _read_targets(y: Any) -> tuple[list[Any], list[Any], bool]:
+    """Each row's label as a file would have it, the sorted classes, and whether it is a matrix."""
+    y = y.toarray() if hasattr(y, "toarray") else y
+    if np.ndim(np.asarray(y, dtype=object)) == 2 and np.shape(y)[1] > 1:
+        matrix = np.asarray(y)
+        if not np.isin(matrix, [0, 1]).all():
+            raise TMNError("For several labels a text, y must be a matrix of 0 and 1.")
+        cells = [{str(n): float(value) for n, value in enumerate(row)} for row in matrix]
+        return cells, list(range(matrix.shape[1])), True
+    values = [
+        next(iter(row.values()))
+        for row in as_rows([[cell] for cell in np.ravel(np.asarray(y, dtype=object))])
+    ]
+    if any(isinstance(value, list | set | tuple) for value in values):
+        raise TMNError("For several labels a text, y must be a matrix of 0 and 1.")
+    classes = sorted(set(values) - {None}, key=lambda value: (isinstance(value, str), value))
+    if len({label_key(str(value)) for value in classes}) < len(classes):
+        raise TMNError(
+            "Some labels in y differ only in case, spacing or type. Rename or merge them."
+        )
+    return [None if value is None else str(value) for value in values], classes, False

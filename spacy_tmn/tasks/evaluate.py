@@ -1,0 +1,92 @@
+"""Scoring a pipeline's labels, confidence and topics on a file."""
+
+import random
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from spacy.language import Language
+
+from ..data.atomic import check_output, write_json
+from ..data.objects import Data, takes_objects
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..data.readers.table import open_table
+from ..display.metrics import describe_seen
+from ..errors import TMNError, warn
+from ..evaluation.coherence import describe_problem, topic_quality
+from ..evaluation.metrics import compare_predictions, measure
+from ..evaluation.predictions import Predictions
+from ..model.forward import get_shim
+from ..model.tokens import read_words
+from ..pipeline.component import find_component
+from ..pipeline.loading import load_pipeline
+from ..pipeline.predictor import make_docs
+from .classify import classify_dataset, read_for
+
+MAX_REFERENCE_TEXTS = 25_000
+"""gensim counts in pure Python, so a larger reference is sampled."""
+
+
+@takes_objects("file", "reference")
+def evaluate(
+    model: str | Path | Language,
+    file: Data,
+    *,
+    output: str | Path | None = None,
+    reference: Data = None,
+    against: str | Path | Language | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> dict[str, Any]:
+    """Score a pipeline on a labelled file. docs/understanding.md lists the keys.
+
+    Args:
+        output: A JSON file to write the scores to.
+        reference: The texts to measure topic coherence on, by default those of `file`.
+        against: A second pipeline to compare with, under the key "against".
+        options: How to read `file`. Of these, `reference` takes the text columns.
+    """
+    check_output(output, file, reference)
+    nlp = load_pipeline(model)
+    data = read_for(nlp, file, options, require_labels=True)
+    predictions = classify_dataset(nlp, data, require_labels=True)
+    metrics = score_predictions(nlp, predictions, reference, options)
+    if against is not None:
+        other = load_pipeline(against)
+        find_component(other).require_labels("A comparison")
+        theirs = classify_dataset(other, data, require_labels=True)
+        metrics["against"] = compare_predictions(predictions, theirs)
+    if output is not None:
+        write_json(metrics, Path(output))
+    return metrics
+
+
+def score_predictions(
+    nlp: Language, predictions: Predictions, reference: str | Path | None, options: ReadOptions
+) -> dict[str, Any]:
+    texts = predictions.texts if reference is None else _read_texts(reference, options)
+    if len(texts) > MAX_REFERENCE_TEXTS:
+        texts = random.Random(0).sample(texts, MAX_REFERENCE_TEXTS)
+    topics = {"topics": score_topics(nlp, texts)}
+    if not (predictions.labelled.any() and find_component(nlp).labels):
+        return topics
+    metrics = measure(predictions, find_component(nlp).calibration)
+    if metrics["n_seen"]:
+        warn(describe_seen(metrics))
+    return metrics | topics
+
+
+def score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
+    """The quality of the ten words of each topic that users see."""
+    topics = [topic["words"] for topic in find_component(nlp).get_topics()]
+    if problem := describe_problem(topics):
+        warn(problem)
+    normalizer = get_shim(find_component(nlp).model).lexicon.normalizer
+    tokens = read_words(make_docs(nlp, texts), normalizer, nlp.tokenizer)
+    return topic_quality(topics, tokens) | {"warning": problem}
+
+
+def _read_texts(file: str | Path, options: ReadOptions) -> list[str]:
+    with open_table(file, ReadOptions(text_columns=options.text_columns), labelled=False) as table:
+        if texts := [record.text for record in table if record.text]:
+            return texts
+        raise TMNError(f"{table.name}: there is no row with text. Give another reference.")

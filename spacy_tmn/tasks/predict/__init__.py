@@ -1,0 +1,1 @@
+"""Predicting the rows of files, in one process, in several, or on Ray."""

@@ -1,0 +1,125 @@
+"""The work of one `predict` process: from a batch of rows to the same rows with our columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+
+from ...data.hashtags import HashtagRecipe, tags_of
+from ...data.writers import make_way, to_json
+from ...pipeline.component import TopicMemoryCategorizer, find_component
+from ...pipeline.loading import device_of, load_on_device
+from ...pipeline.predictor import make_predictor
+from .inputs import Batch
+
+_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A finished batch, already encoded, so that the process that writes has little to do."""
+
+    jsonl: bytes
+    n_rows: int
+    n_cut: int
+    columns: list[str]
+    """The input's columns, as the rows name them."""
+    notes: list[str]
+
+
+class Annotator:
+    """Adds a pipeline's predictions to rows, in memory that does not grow with their number.
+
+    Args:
+        model: A pipeline, or its name.
+        gpu_id: Where to load and run one that is given by name.
+        hashtags: If given, hashtags that are the model's labels are taken out, as in training.
+    """
+
+    def __init__(
+        self, model: str | Path | Language, gpu_id: int, hashtags: HashtagRecipe | None
+    ) -> None:
+        self.nlp = nlp = load_on_device(model, gpu_id)
+        self._device = (model, nlp, gpu_id)
+        self._hashtags, self._tags = hashtags, tags_of(find_component(nlp).labels)
+        # Of components that share a prefix, the last one's extensions are what a Doc holds.
+        tmns = (pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer))
+        self._parts = [_Columns(nlp, tmn) for tmn in {t.extension_prefix: t for t in tmns}.values()]
+        self._taken = set(self.flat_columns()).union(*(part.names for part in self._parts))
+
+    def flat_columns(self) -> dict[str, tuple[str, str | None]]:
+        """Our columns in a table, each with its key in a row and, in the cats, its label."""
+        columns: dict[str, tuple[str, str | None]] = {}
+        for part in self._parts:
+            *names, cats, novelty = part.names
+            columns |= {name: (name, None) for name in names}
+            columns |= {f"{cats}.{label}": (cats, label) for label in part.tmn.labels}
+            columns[novelty] = (novelty, None)
+        return columns
+
+    def __call__(self, batch: Batch) -> Chunk:
+        texts, rows = batch.texts, batch.rows
+        if self._hashtags is not None:
+            texts = [self._hashtags.extract(text, self._tags)[0] for text in texts]
+        # Thinc's device holds for one thread, and Ray calls this in another than the constructor.
+        with device_of(*self._device):
+            ours = map(", ".join, zip(*(part(texts) for part in self._parts), strict=True))
+        if not self._taken.isdisjoint(set().union(*rows)):
+            rows = [make_way(fields, self._taken) for fields in rows]
+        columns = make_way(dict.fromkeys(batch.columns), self._taken)
+        columns |= dict.fromkeys(key for row in rows for key in row)
+        starts = (f"{to_json(row)[:-1]}, " if row else "{" for row in rows)
+        lines = [f"{start}{end}}}\n" for start, end in zip(starts, ours, strict=True)]
+        # Half of an emoji, which JSON can hold and UTF-8 cannot, turns back into its escape.
+        jsonl = "".join(lines).encode("utf-8", "backslashreplace")
+        return Chunk(jsonl, len(lines), batch.n_cut, list(columns), list(batch.notes))
+
+
+class _Columns:
+    """One component's columns as JSON. A template is several times as fast as `json.dumps`."""
+
+    def __init__(self, nlp: Language, tmn: TopicMemoryCategorizer) -> None:
+        self.nlp, self.tmn = nlp, tmn
+        names = ("labels", "confidence", "topic", "topic_name", "cats", "novelty")
+        self.names = [f"{tmn.extension_prefix}predicted_{name}" for name in names]
+
+    @cached_property
+    def _prepared(self) -> tuple[Any, str, list[str]]:
+        """The predictor, the template of a row, and each topic's part of it. Then no topic's."""
+        labels, confidence, topic, name, cats, novelty = map(_key, self.names)
+        scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
+        template = f"{labels}%s, {confidence}%s, %s, {cats}{{{scores}}}, {novelty}%s"
+        pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
+        topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
+        return make_predictor(self.nlp, self.tmn), template, topics
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        predictor, template, topics = self._prepared
+        found, nulls = predictor.predict(texts), ["null"] * len(texts)
+        probs, decisions = (
+            found.probabilities.round(_DIGITS),
+            list(map(tuple, found.predicted_labels)),
+        )
+        columns = (
+            map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
+            probs.max(1).tolist() if found.labels else nulls,
+            map(
+                topics.__getitem__,
+                np.where(found.has_topic_words, found.topics.argmax(1), -1).tolist(),
+            ),
+            *probs.T.tolist(),
+            nulls if found.novelty is None else found.novelty.round(_DIGITS).tolist(),
+        )
+        return list(map(template.__mod__, zip(*columns, strict=True)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+
+def _key(name: str) -> str:
+    """A key of JSON, fit for a % template."""
+    return to_json(name).replace("%", "%%") + ": "

@@ -1,0 +1,175 @@
+"""From any table to the same table with predictions."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from spacy.language import Language
+
+from ...data.atomic import atomic_file
+from ...data.objects import Data, takes_objects
+from ...data.options import DEFAULT_OPTIONS, ReadOptions
+from ...data.writers import OutputFormat, choose_format, write_csv, write_excel, write_parquet
+from ...display.terminal import printable
+from ...errors import TMNError, warn
+from .annotate import Annotator, Chunk
+from .inputs import BATCH_SIZE, list_files, protect_input, read_batches
+from .pool import annotate_in_pool
+from .ray_data import annotate_on_ray
+
+
+@takes_objects("source")
+def predict(
+    model: str | Path | Language,
+    source: Data,
+    output: str | Path | None = None,
+    *,
+    output_format: OutputFormat | None = None,
+    n_process: int | None = None,
+    batch_size: int = BATCH_SIZE,
+    gpu_id: int = -1,
+    ray: bool = False,
+    ray_address: str | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    log: Callable[[str], None] | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> int:
+    """Write each row of `source` with its predictions, in order, and return how many there were.
+
+    Memory does not grow with the input. docs/deployment.md lists the columns.
+
+    Args:
+        source: A file, a folder of files, or "-" for standard input.
+        output: A file, which appears only if the run succeeds. By default standard output.
+        output_format: By default as the name of `output` ends, or else JSONL.
+        n_process: How many processes predict: by default one, or all that Ray has room for.
+        gpu_id: Where to load a model given by name. On Ray, any id gives each worker a GPU.
+        ray: Share out the files on Ray Data, which is started locally unless it is running.
+        ray_address: The Ray cluster to join. Implies `ray`.
+        log: Called with what was detected about the input.
+        progress: Called after each batch with the number of rows so far.
+    """
+    ray = ray or ray_address is not None
+    _check_settings(n_process, batch_size, one_gpu=gpu_id >= 0 and not ray)
+    path = None if output is None or str(output) == "-" else Path(output)
+    output_format = choose_format(path, output_format)
+    if path is None and output_format in ("excel", "parquet"):
+        raise TMNError("Excel and Parquet are not for standard output. Name a file with --output.")
+    files = list_files(source)
+    protect_input(source, files, path)
+    annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
+    max_length = annotator.nlp.max_length
+    batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
+    if ray:
+        chunks = annotate_on_ray(
+            model,
+            files,
+            options=options,
+            batch_size=batch_size,
+            n_workers=n_process,
+            gpu=gpu_id >= 0,
+            address=ray_address,
+        )
+    elif n_process and n_process > 1:
+        chunks = annotate_in_pool(annotator, batches, n_process)
+    else:
+        chunks = (annotator(batch) for batch in batches)
+
+    tally = _Tally(log, progress)
+    with open_output(path) as file, closing(batches), closing(chunks):
+        if output_format != "jsonl":
+            separator = options.label_separator or "|"
+            write_columns(
+                tally.count(chunks), file, output_format, annotator.flat_columns(), separator
+            )
+        else:
+            write_jsonl(tally.count(chunks), file)
+    if tally.n_cut:
+        warn(f"{tally.n_cut:,} text(s) were too long for spaCy, and classified by their beginning.")
+    return tally.n_rows
+
+
+def _check_settings(n_process: int | None, batch_size: int, *, one_gpu: bool) -> None:
+    for flag, value in [("--n-process", n_process), ("--batch-size", batch_size)]:
+        if value is not None and value < 1:
+            raise TMNError(f"{flag} must be 1 or more, not {value}.")
+    if one_gpu and n_process not in (None, 1):
+        raise TMNError("One process feeds a GPU. Leave out --n-process, or use --ray for several.")
+
+
+@dataclass
+class _Tally:
+    """Tells the caller about the chunks on their way to the output."""
+
+    log: Callable[[str], None] | None
+    progress: Callable[[int], None] | None
+    n_rows: int = 0
+    n_cut: int = 0
+    said: set[str] = field(default_factory=set)
+
+    def count(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            news = [note for note in chunk.notes if note not in self.said]
+            if news and self.log:
+                self.log(f"Reading with {'; '.join(news)}")
+            self.said.update(news)
+            yield chunk
+            self.n_rows += chunk.n_rows
+            self.n_cut += chunk.n_cut
+            if self.progress:
+                self.progress(self.n_rows)
+
+
+@contextmanager
+def open_output(output: Path | None) -> Iterator[IO[bytes]]:
+    if output is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+    else:
+        with atomic_file(output) as path, path.open("wb") as file:
+            yield file
+
+
+def write_jsonl(chunks: Iterable[Chunk], file: IO[bytes]) -> None:
+    for chunk in chunks:
+        file.write(printable(chunk.jsonl.decode()).encode() if file.isatty() else chunk.jsonl)
+        file.flush()
+
+
+def write_columns(
+    chunks: Iterable[Chunk],
+    file: IO[bytes],
+    kind: OutputFormat,
+    ours: Mapping[str, tuple[str, str | None]],
+    separator: str,
+) -> None:
+    """Write a format that has a header. The last row may bring a new column, so rows wait on disk.
+
+    Args:
+        ours: As from `Annotator.flat_columns`.
+        separator: Joins a row's labels, except in Parquet, which has lists.
+    """
+    columns: dict[str, None] = {}
+
+    def read_rows() -> Iterator[list[Any]]:
+        spool.seek(0)
+        for row in map(json.loads, spool):
+            added = [row[key] if label is None else row[key][label] for key, label in ours.values()]
+            if kind != "parquet":
+                added = [separator.join(cell) if isinstance(cell, list) else cell for cell in added]
+            yield [*map(row.get, columns), *added]
+
+    with tempfile.TemporaryFile() as spool:
+        for chunk in chunks:
+            columns |= dict.fromkeys(chunk.columns)
+            spool.write(chunk.jsonl)
+        if kind == "parquet":
+            write_parquet([*columns, *ours], read_rows, file)
+        else:
+            (write_csv if kind == "csv" else write_excel)([*columns, *ours], read_rows(), file)
+    file.flush()

@@ -1,0 +1,1 @@
+"""The HTML report on a model and a file."""

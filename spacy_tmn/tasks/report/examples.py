@@ -1,0 +1,122 @@
+"""Choosing the texts that the report lists and explains."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+
+from ...evaluation.predictions import Array, Predictions
+from ...model.forward import get_shim
+from ...pipeline.component import find_component
+from ...pipeline.explanation import Explanation
+from ...pipeline.predictor import explain_text
+from ...runtime.decisions import NOVEL_FROM, Mask
+from ...runtime.vectors import unit
+from ..trends.groups import describe_group, find_clusters
+from ..vectors import content_words
+
+SURE_FROM = 0.8
+"""From this probability on, an error is as likely to be the file's as the model's."""
+_N_ERRORS = 50
+_N_WEAK_LABELS = 8
+_N_EXAMPLES = 24
+_MAX_CHARS = 20_000
+"""A longer text is slow to explain, and too long to read."""
+_MAX_NOVEL = 500
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A text on which the model and the file disagree.
+
+    Attributes:
+        label: The label that was wrongly chosen, or else the one that was missed.
+        probability: That label's.
+    """
+
+    row: int
+    text: str
+    true: list[str]
+    predicted: list[str]
+    label: str
+    probability: float
+    seen: bool
+
+
+def wrong_cells(predictions: Predictions) -> Mask:
+    return ~np.isnan(predictions.gold) & (predictions.best != (predictions.gold == 1))
+
+
+def find_mistakes(predictions: Predictions) -> list[Mistake]:
+    """The texts with the most probable labels that the file denies, then those with a miss."""
+    labels, best, probs = (
+        np.array(predictions.labels, dtype=object),
+        predictions.best,
+        predictions.probs,
+    )
+    wrong = wrong_cells(predictions)
+    sureness = np.where(wrong, np.where(best, probs, -probs), -2.0)[
+        :, : predictions.logits.shape[1]
+    ]
+    ranked = [i for i in np.argsort(-sureness.max(1), kind="stable") if wrong[i].any()]
+    return [
+        Mistake(
+            row=int(predictions.rows[index]),
+            text=predictions.texts[index],
+            true=labels[predictions.gold[index] == 1].tolist(),
+            predicted=labels[best[index]].tolist(),
+            label=labels[sureness[index].argmax()],
+            probability=float(probs[index, sureness[index].argmax()]),
+            seen=bool(predictions.seen[index]),
+        )
+        for index in ranked
+    ]
+
+
+def explain_mistakes(nlp: Language, mistakes: list[Mistake]) -> list[tuple[Mistake, Explanation]]:
+    readable = (mistake for mistake in mistakes if len(mistake.text) <= _MAX_CHARS)
+    return [(m, explain_text(nlp, m.text, m.label)) for m in islice(readable, _N_ERRORS)]
+
+
+def choose_examples(nlp: Language, predictions: Predictions) -> list[tuple[str, Explanation]]:
+    """A missed text of each of the weakest labels, and a typical one of each of the commonest.
+
+    Each comes with the words that introduce it in a menu.
+    """
+    labels, true, n_known = predictions.labels, predictions.gold == 1, predictions.logits.shape[1]
+    hits = predictions.best & (predictions.gold != 0)
+    misses = (true & ~predictions.best)[:, :n_known]
+    missed_shares = misses.sum(0) / true[:, :n_known].sum(0).clip(min=1)
+    examples = []
+    for column in np.argsort(-hits.sum(0), kind="stable")[:_N_EXAMPLES]:
+        for text in _typical(hits[:, column], predictions.probs[:, column], predictions):
+            examples.append((labels[column], explain_text(nlp, text, labels[column])))
+    for column in np.argsort(-missed_shares, kind="stable")[:_N_WEAK_LABELS]:
+        for text in _typical(misses[:, column], predictions.probs[:, column], predictions):
+            examples.append((f"{labels[column]}, missed", explain_text(nlp, text)))
+    return examples
+
+
+def novel_groups(nlp: Language, predictions: Predictions) -> list[dict[str, Any]]:
+    """The most novel texts in clusters, each with its size, words and typical texts."""
+    novel = np.flatnonzero((predictions.novelty > NOVEL_FROM) & predictions.has_words)
+    ranked = novel[np.argsort(predictions.familiarity[novel], kind="stable")]
+    texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
+    if not texts:
+        return []
+    lexicon, words = get_shim(find_component(nlp).model).lexicon, content_words(nlp, texts)
+    vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
+    return [
+        {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}
+        for rows in find_clusters(vectors)
+    ]
+
+
+def _typical(chosen: Mask, probs: Array, predictions: Predictions) -> Iterable[str]:
+    """One of the `chosen` texts with a middling probability, if there is any."""
+    rows = np.flatnonzero(chosen & predictions.has_words)
+    upper_half, texts = rows[np.argsort(probs[rows])][len(rows) // 2 :], predictions.texts
+    return islice((texts[row] for row in upper_half if len(texts[row]) <= _MAX_CHARS), 1)

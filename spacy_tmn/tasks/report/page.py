@@ -1,0 +1,171 @@
+"""From a pipeline and a file to one page about them."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from spacy.language import Language
+
+from ...data.atomic import atomic_file, check_output
+from ...data.objects import Data, takes_objects
+from ...data.options import DEFAULT_OPTIONS, ReadOptions
+from ...data.writers import safe_cell
+from ...display.html import environment
+from ...display.matrices import describe_confusions, topic_map
+from ...display.metrics import describe_seen, interval, label_lines, topic_lines
+from ...evaluation.calibration import fit_min_confidence
+from ...evaluation.predictions import Predictions
+from ...evaluation.scores import abstention_scores, coverage_curve
+from ...evaluation.topics import merge_topics, profile_topics
+from ...pipeline.component import find_component
+from ...pipeline.loading import load_pipeline
+from ...pipeline.predictor import explain_text
+from ...runtime.decisions import NOVEL_FROM
+from ..classify import classify_file
+from ..evaluate import score_predictions
+from .examples import (
+    SURE_FROM,
+    Mistake,
+    choose_examples,
+    explain_mistakes,
+    find_mistakes,
+    novel_groups,
+)
+
+_N_TYPICAL_TEXTS = 3
+_PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)
+
+
+@takes_objects("file", "reference")
+def write_report(
+    model: str | Path | Language,
+    file: Data,
+    output: str | Path = "report.html",
+    *,
+    reference: Data = None,
+    texts: Sequence[str] = (),
+    title: str | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> Path:
+    """Write an HTML report that works offline, and return its path. It quotes texts of `file`.
+
+    For a file without labels, it shows what the model makes of the texts, and no scores.
+
+    Args:
+        reference: The texts to measure topic coherence on, by default those of `file`.
+        texts: Texts to explain, besides those that the report picks.
+    """
+    check_output(output, file, reference)
+    nlp = load_pipeline(model)
+    # Opened first, so that a bad path fails before the work is done.
+    with atomic_file(Path(output)) as path:
+        predictions = classify_file(nlp, file, options, require_labels=None)
+        page = render_page(
+            nlp,
+            predictions,
+            metrics=score_predictions(nlp, predictions, reference, options),
+            texts=[texts] if isinstance(texts, str) else texts,
+            title=title or "Text classification report",
+            source="standard input" if str(file) == "-" else Path(str(file)).name,
+        )
+        path.write_text(page, "utf-8")
+    return Path(output)
+
+
+def render_page(
+    nlp: Language,
+    predictions: Predictions,
+    *,
+    metrics: dict[str, Any],
+    texts: Sequence[str],
+    title: str,
+    source: str,
+) -> str:
+    """The whole page.
+
+    Args:
+        metrics: Those of `evaluate`. For a file or a model without labels, only "topics".
+        texts: Texts to explain, besides those that the report picks.
+        source: The file's name.
+    """
+    tmn = find_component(nlp)
+    topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
+    examples = [("Your text", explain_text(nlp, text)) for text in texts]
+    context = {
+        "title": title,
+        "source": source,
+        "n_texts": len(predictions.texts),
+        "metrics": metrics,
+        "has_labels": bool(tmn.labels),
+        "is_scored": "accuracy" in metrics,
+        "topic_lines": topic_lines(metrics["topics"]),
+        "topics": profile_topics(topics, predictions, _N_TYPICAL_TEXTS),
+    }
+    if tmn.labels:
+        context["examples"] = examples + choose_examples(nlp, predictions)
+        context["topic_map"] = topic_map(topics, predictions)
+        context |= (
+            _describe_scores(nlp, predictions, metrics)
+            if context["is_scored"]
+            else _describe_routing(nlp, predictions)
+        )
+    return environment().get_template("report.html").render(context)
+
+
+def _describe_scores(
+    nlp: Language, predictions: Predictions, metrics: dict[str, Any]
+) -> dict[str, Any]:
+    scored, mistakes = predictions.select(predictions.scored), find_mistakes(predictions)
+    return {
+        "interval": interval,
+        "seen": describe_seen(metrics) if metrics["n_seen"] else None,
+        "label_lines": label_lines(metrics),
+        "confusions": describe_confusions(scored),
+        "curve": coverage_curve(scored.probs, scored.gold, scored.best),
+        "cut_offs": [_cut_off(scored, precision) for precision in _PRECISIONS],
+        "n_errors": len(mistakes),
+        "errors": explain_mistakes(nlp, mistakes),
+        "errors_csv": _as_link(mistakes),
+        "sure_from": SURE_FROM,
+    }
+
+
+def _describe_routing(nlp: Language, predictions: Predictions) -> dict[str, Any]:
+    counts = zip(predictions.labels, predictions.given.sum(0).tolist(), strict=True)
+    has_novelty = not np.isnan(predictions.novelty).all()
+    return {
+        "routed": sorted(counts, key=lambda pair: -pair[1]),
+        "n_abstained": int((~predictions.given.any(1)).sum()),
+        "n_novel": int((predictions.novelty > NOVEL_FROM).sum()) if has_novelty else None,
+        "novel_from": NOVEL_FROM,
+        "novel_groups": novel_groups(nlp, predictions),
+    }
+
+
+def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
+    """What `calibrate` would choose for a precision on these texts, novelty apart."""
+    cut, shown = fit_min_confidence(scored.probs, scored.gold, scored.best, precision)
+    reached = abstention_scores(scored.gold, scored.best & (scored.probs >= cut))
+    return reached | {"target": precision, "cut": cut, "is_shown": shown >= precision}
+
+
+def _as_link(mistakes: list[Mistake]) -> str:
+    """A CSV file in a link, so that the page stays one file."""
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(["row", "text", "label", "predicted_label", "probability", "trained_on"])
+    for m in mistakes:
+        cells = [
+            m.row,
+            m.text,
+            "|".join(m.true),
+            "|".join(m.predicted),
+            round(m.probability, 4),
+            m.seen,
+        ]
+        writer.writerow(map(safe_cell, cells))
+    return "data:text/csv;charset=utf-8," + quote("\ufeff" + file.getvalue(), safe=" ,")

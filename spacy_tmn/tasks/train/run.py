@@ -1,0 +1,185 @@
+"""From a file to a trained, calibrated pipeline."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from spacy.language import Language
+
+from ...data.atomic import scratch_dir
+from ...data.corpus.folder import Corpus
+from ...data.corpus.label_names import read_label_names
+from ...data.objects import Data, takes_objects
+from ...data.options import DEFAULT_OPTIONS, ReadOptions
+from ...data.public import PUBLIC_SETS
+from ...data.readers.docbin import read_docs
+from ...errors import TMNError
+from ...model.device import use_device
+from ...model.forward import get_shim
+from ...model.sentence_encoder import share_encoders
+from ...pipeline.component import find_component
+from ...pipeline.loading import FACTORIES, MODEL, load_on_device
+from ...pipeline.readers import MAX_UNLABELLED
+from ..convert import convert
+from ..evaluate import MAX_REFERENCE_TEXTS, score_topics
+from .config import component_name, read_config
+from .fitting import fit_pipeline
+from .options import TrainOptions, takes_train_options
+from .output import DATA, check_output_dir, publish
+from .trainer import Trainer
+
+
+@takes_objects("source", "dev", "unlabelled", "label_names")
+@takes_train_options()
+def train(
+    source: Data,
+    output_dir: str | Path,
+    *,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    log: Callable[[str], None] | None = None,
+    train_options: TrainOptions,
+) -> Path:
+    """Train through spaCy's loop, and return the path of `output_dir`/model-best.
+
+    Nothing in `output_dir` changes unless the whole run succeeds.
+
+    Args:
+        source: A file with or without labels, a public set's name, or a folder from `convert`.
+        output_dir: Where the pipeline, its config, its scores and the converted data go.
+        options: How to read the files.
+        log: Called with messages. Without it, the training log is not printed either.
+
+    The other keywords are the fields of `TrainOptions`.
+    """
+    output_dir = Path(output_dir)
+    check_output_dir(
+        output_dir, [source, train_options.dev, train_options.unlabelled, train_options.label_names]
+    )
+    with use_device(train_options.gpu_id), scratch_dir(output_dir / MODEL) as scratch:
+        settings, resumed = settle_options(source, train_options)
+        corpus = prepare_corpus(
+            source, scratch / DATA, settings, options, log, may_lack_labels=True
+        )
+        _check_labels(corpus, source, settings)
+        is_our_split = (
+            settings.dev is None and corpus.folder == scratch / DATA and source not in PUBLIC_SETS
+        )
+        nlp, metrics = train_on_corpus(
+            corpus, scratch, settings, resumed, log, may_train_on_dev=is_our_split
+        )
+        publish(
+            nlp,
+            metrics and metrics | {"topics": score_topics_on(nlp, corpus)},
+            corpus,
+            scratch,
+            output_dir,
+        )
+    return output_dir / MODEL
+
+
+def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) -> None:
+    if settings.init_from or settings.label_names:
+        return
+    if len(corpus.labels) == 1 and not corpus.multi_label:
+        raise TMNError(
+            f"{source}: there is only the label {corpus.labels[0]!r}, and a classifier needs 2. "
+            "Check --label-column, add rows with another label, or use --multi-label."
+        )
+    if settings.precision and not corpus.labels:
+        raise TMNError(f"{source} has no labels, which --precision needs. Check --label-column.")
+
+
+def settle_options(
+    source: str | Path, settings: TrainOptions
+) -> tuple[TrainOptions, Language | None]:
+    """Fill in what the config or the model to go on from decides, and load that model."""
+    config = read_config(settings.config)
+    if settings.label_names:
+        read_label_names(settings.label_names)  # So that a mistake in it shows at once.
+    if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
+        settings = replace(settings, multi_label=True)
+    if settings.init_from is None:
+        has_language = Corpus.is_corpus(source) or source in PUBLIC_SETS
+        if Path(settings.config).is_file() and not has_language:
+            settings = replace(settings, lang=settings.lang or config.get("nlp", {}).get("lang"))
+        return settings, None
+    resumed = load_on_device(settings.init_from, -1)
+    old = find_component(resumed)
+    lang, multi_label = resumed.lang, old.multi_label if old.labels else settings.multi_label
+    if settings.n_topics not in (None, get_shim(old.model).network.sizes.n_topics):
+        raise TMNError("With --init-from, the topics are the saved model's. Leave out --n-topics.")
+    settings = replace(settings, precision=settings.precision or old.calibration.precision)
+    differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
+    if differs or settings.embeddings or settings.keep_case:
+        raise TMNError(
+            "With --init-from, the embeddings, the language and the kind of labels are the saved "
+            "model's. Leave out --embeddings, --lang, --keep-case and --multi-label."
+        )
+    return replace(settings, lang=lang, multi_label=multi_label), resumed
+
+
+def prepare_corpus(
+    source: str | Path,
+    folder: Path,
+    settings: TrainOptions,
+    options: ReadOptions,
+    log: Callable[[str], None] | None,
+    *,
+    test_size: float = 0.0,
+    may_lack_labels: bool = False,
+) -> Corpus:
+    """Open a converted folder, or else `convert` the `source` into `folder`."""
+    if not Corpus.is_corpus(source):
+        return convert(
+            source,
+            folder,
+            dev=settings.dev,
+            unlabelled=settings.unlabelled,
+            lang=settings.lang,
+            multi_label=settings.multi_label,
+            options=options,
+            test_size=test_size,
+            seed=settings.seed or 0,
+            min_labels=0 if may_lack_labels else 2,
+            ignore_labels=settings.ignore_labels,
+            log=log,
+        )
+    corpus = Corpus.open(source)
+    if (
+        settings.dev
+        or settings.unlabelled
+        or settings.ignore_labels
+        or settings.lang not in (None, corpus.lang)
+        or settings.multi_label not in (None, corpus.multi_label)
+    ):
+        raise TMNError(
+            f"{source} is already converted (language {corpus.lang}, multi-label: "
+            f"{corpus.multi_label}). Give --dev, --unlabelled, --lang and --multi-label to "
+            "`spacy-tmn convert`, or give the original file."
+        )
+    return corpus
+
+
+def train_on_corpus(
+    corpus: Corpus,
+    scratch: Path,
+    settings: TrainOptions,
+    resumed: Language | None = None,
+    log: Callable[[str], None] | None = None,
+    *,
+    may_train_on_dev: bool = False,
+) -> tuple[Language, dict[str, Any] | None]:
+    """Train in the folder `scratch`. Returns the calibrated pipeline, and its held-out scores."""
+    if log and corpus.n_unlabelled > MAX_UNLABELLED:
+        log(f"Training reads {MAX_UNLABELLED:,} of the {corpus.n_unlabelled:,} unlabelled rows")
+    with share_encoders(log):
+        trainer = Trainer(corpus, scratch, settings, resumed)
+        return fit_pipeline(trainer, log, may_train_on_dev=may_train_on_dev)
+
+
+def score_topics_on(nlp: Language, corpus: Corpus) -> dict[str, Any]:
+    """The topics' quality, with the first training texts as the reference."""
+    docs = islice(read_docs(corpus.train), MAX_REFERENCE_TEXTS)
+    return score_topics(nlp, (doc.text for doc in docs))

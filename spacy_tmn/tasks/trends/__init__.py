@@ -1,0 +1,1 @@
+"""What has changed between periods, and which kinds of text are new."""

@@ -1,0 +1,84 @@
+"""Logistic regression on sentence vectors. Unlike scikit-learn's, it takes soft labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...runtime.vectors import Floats, unit
+
+_MAX_ITERATIONS = 60
+_BIAS_INPUT = 1.0
+"""Independent labels need a bias. It is the weight of one more input, which has this value."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """logits = unit(vector - centre) W + b.
+
+    Attributes:
+        floor: A text's logits are raised together until the top one reaches this.
+    """
+
+    centre: Floats
+    weights: Floats
+    bias: Floats
+    floor: float = -np.inf
+
+    def __call__(self, vectors: Floats) -> Floats:
+        return lift(unit(vectors - self.centre) @ self.weights + self.bias, self.floor)
+
+
+def lift(logits: Floats, floor: float) -> Floats:
+    """Raise each row whose top is under the `floor` to it."""
+    return logits + np.maximum(0, floor - logits.max(1, keepdims=True))
+
+
+def fit_probe(
+    vectors: Floats,
+    centre: Floats,
+    targets: Floats,
+    row_weights: Floats,
+    *,
+    c: float,
+    multi_label: bool,
+    start: Probe | None = None,
+) -> Probe:
+    """Minimise the weighted cross entropy plus |W|² / 2c.
+
+    Args:
+        vectors: (texts, width).
+        centre: Is taken off each vector.
+        targets: (texts, labels), with NaN where a label of a `multi_label` text is unknown.
+        row_weights: How many examples each text counts as.
+        c: The inverse strength of the regularisation, as in scikit-learn.
+        start: An earlier fit to go on from.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit, log_softmax
+
+    inputs = np.pad(unit(vectors - centre), [(0, 0), (0, 1)])
+    inputs[:, -1] = _BIAS_INPUT * multi_label
+    scales = (row_weights[:, None] * ~np.isnan(targets)).astype(np.float32)
+    targets = np.nan_to_num(targets).astype(np.float32)
+    first = np.zeros((inputs.shape[1], targets.shape[1]))
+    if start is not None:
+        first = np.vstack([start.weights, start.bias / _BIAS_INPUT])
+
+    def cost(flat: Floats) -> tuple[float, Any]:
+        weights = flat.reshape(first.shape).astype(np.float32)
+        logits = inputs @ weights
+        if multi_label:
+            losses, probs = np.logaddexp(0, logits) - targets * logits, expit(logits)
+        else:
+            log_probs = log_softmax(logits, 1)
+            losses, probs = -targets * log_probs, np.exp(log_probs)
+        gradient = inputs.T @ (scales * (probs - targets)) + weights / c
+        return (scales * losses).sum(dtype=float) + flat @ flat / (2 * c), gradient.astype(
+            float
+        ).ravel()
+
+    options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-5}
+    found = minimize(cost, first.ravel(), jac=True, method="L-BFGS-B", options=options).x
+    weights = found.reshape(first.shape).astype(np.float32)
+    return Probe(centre, weights[:-1], _BIAS_INPUT * weights[-1])

@@ -1,0 +1,204 @@
+"""The training texts as word ids, and the choice of words and topic words among them."""
+
+import unicodedata
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import TMNError, warn
+from ..runtime.lexicon import PhraseIndex
+from ..runtime.text import Normalizer, is_emoji, looks_like_identifier
+from ..runtime.vectors import Ints, starts_of
+
+_FEWEST_TOPIC_WORDS = 20
+
+
+MAX_WORDS = 100_000
+MAX_TOPIC_WORDS = 20_000
+_MIN_TEXTS = 3
+_MAX_NAME_PHRASES = 5000
+_TEXTS_PER_MIN_TEXT = 7000
+"""A step costs more with each topic word, so a large corpus leaves its rare ones out."""
+
+
+@dataclass(frozen=True)
+class TokenizedCorpus:
+    """The training texts, end to end.
+
+    Attributes:
+        words: The distinct words, each in its commonest spelling.
+        tokens: Each token's index in `words`.
+        lengths: Each text's number of tokens.
+        normalizer: What made the words.
+    """
+
+    words: list[str]
+    tokens: Ints
+    lengths: Ints
+    normalizer: Normalizer
+
+    @classmethod
+    def from_texts(cls, texts: Iterable[list[str]], normalizer: Normalizer) -> "TokenizedCorpus":
+        """Index texts whose words the `normalizer` has made."""
+        ids: dict[str, int] = {}
+        spelled, lengths = array("q"), array("q")
+        for text in texts:
+            spelled.extend([ids.setdefault(word, len(ids)) for word in text])
+            lengths.append(len(text))
+        counts = np.bincount(np.asarray(spelled), minlength=len(ids))
+        groups: dict[str, list[str]] = {}
+        for word in ids:
+            groups.setdefault(word if normalizer.keep_case else normalizer.fold(word), []).append(
+                word
+            )
+        merged = np.empty(len(ids), dtype=np.int64)
+        for index, spellings in enumerate(groups.values()):
+            merged[[ids[word] for word in spellings]] = index
+        words = [max(group, key=lambda word: counts[ids[word]]) for group in groups.values()]
+        return cls(words, merged[np.asarray(spelled)], np.array(lengths, np.int64), normalizer)
+
+    def count_texts(self, ids: Ints, n_ids: int) -> Ints:
+        """In how many texts each id occurs, given one id a token (-1 for none)."""
+        texts = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        pairs = np.unique((texts * n_ids + ids)[ids >= 0])
+        return np.bincount(pairs % max(n_ids, 1), minlength=n_ids)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for start, length in zip(starts_of(self.lengths), self.lengths, strict=True):
+            yield [self.words[token] for token in self.tokens[start : start + length]]
+
+
+@dataclass(frozen=True)
+class VocabularyRules:
+    """Which words a model keeps.
+
+    Attributes:
+        stop_words: Words that are never topic words.
+        min_texts: In how many texts a topic word must occur.
+        max_words: How many of the commonest words get a learned residual.
+        max_topic_words: The size of the topic model's vocabulary, at most.
+        phrases: Whether frequent pairs of topic words become one.
+    """
+
+    stop_words: Collection[str]
+    min_texts: int
+    max_words: int
+    max_topic_words: int
+    phrases: bool
+
+    @classmethod
+    def for_corpus(
+        cls,
+        corpus: TokenizedCorpus,
+        stop_words: Collection[str],
+        *,
+        min_texts: int | None = None,
+        max_words: int = MAX_WORDS,
+        max_topic_words: int = MAX_TOPIC_WORDS,
+        phrases: bool = False,
+    ) -> "VocabularyRules":
+        """The usual rules. By default, `min_texts` suits the size of the corpus."""
+        min_texts = min_texts or max(_MIN_TEXTS, len(corpus.lengths) // _TEXTS_PER_MIN_TEXT)
+        return cls(stop_words, min_texts, max_words, max_topic_words, phrases)
+
+    def is_content_word(self, word: str) -> bool:
+        """Whether the word can be a topic word, if it is frequent enough."""
+        return is_content_word(word, self.stop_words)
+
+
+def is_content_word(word: str, stop_words: Collection[str]) -> bool:
+    return word.lower() not in stop_words and (_is_word(word) or is_emoji(word))
+
+
+def choose_vocabulary(
+    corpus: TokenizedCorpus, rules: VocabularyRules, *, extending: bool = False
+) -> tuple[list[str], list[str]]:
+    """The words that get a residual, and the topic words, each with the commonest first.
+
+    If they are for `extending` a trained model's, there need not be many.
+    """
+    counts = corpus.count_texts(corpus.tokens, len(corpus.words))
+    ranked = [(corpus.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
+    candidates = [(word, count) for word, count in ranked if rules.is_content_word(word)]
+    topic_words = [word for word, count in candidates if count >= rules.min_texts]
+    if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
+        _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)
+        topic_words = [word for word, _ in candidates]
+    topic_words = topic_words[: min(rules.max_topic_words, rules.max_words)]
+    if rules.phrases:
+        topic_words += _find_phrases(corpus, topic_words, rules)
+    words = dict.fromkeys([word for word in topic_words if " " not in word])
+    # An address or a number that one text alone has is of no use, and may be personal data.
+    words.update(
+        dict.fromkeys(word for word, n in ranked if n > 1 or not looks_like_identifier(word))
+    )
+    return list(words)[: rules.max_words], topic_words
+
+
+def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
+    """Each token's place in `topic_words`, or -1, with phrases joined."""
+    ids = {word: index for index, word in enumerate(topic_words)}
+    of_word = np.array([ids.get(word, -1) for word in corpus.words], dtype=np.int64)
+    return PhraseIndex(ids).join(of_word[corpus.tokens], corpus.lengths)
+
+
+def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[str, int]:
+    """The commonest pairs of topic words that follow each other, each with its number of texts."""
+    ids, size = (
+        topic_tokens(corpus, [word for word in topic_words if " " not in word]),
+        len(topic_words),
+    )
+    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0) & (ids[:-1] != ids[1:])
+    is_pair &= ~np.isin(np.arange(1, len(ids)), corpus.lengths.cumsum())
+    pairs, numbers = np.unique(
+        np.where(is_pair, ids[:-1] * size + ids[1:], -1), return_inverse=True
+    )
+    counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
+    return {
+        f"{topic_words[pairs[place] // size]} {topic_words[pairs[place] % size]}": int(
+            counts[place]
+        )
+        for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]
+        if counts[place] >= _MIN_TEXTS
+    }
+
+
+def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
+    remedy = (
+        "Texts without labels count too (--unlabelled). Pass all your training texts if you "
+        "call nlp.initialize(), and check that the pipeline's language is that of the texts."
+    )
+    if n_texts < 2 or n_words < 2:
+        raise TMNError(
+            f"Too few examples to build a vocabulary: {n_texts} text(s), with {n_words} distinct "
+            f"words that are no stop words. {remedy}"
+        )
+    warn(
+        f"The vocabulary is built from too few examples: of the words in {n_texts} texts, "
+        f"{n_common} occur in {min_texts} or more, so rarer ones are used too and the topics "
+        f"will mean little. {remedy}"
+    )
+
+
+def _is_word(word: str) -> bool:
+    """Letters and their marks. One letter is a word only in a script without case."""
+    if len(word) == 1 and word.lower() != word.upper():
+        return False
+    return word[0].isalpha() and all(unicodedata.category(char)[0] in "LM" for char in word)
+
+
+def _find_phrases(
+    corpus: TokenizedCorpus, topic_words: list[str], rules: VocabularyRules
+) -> list[str]:
+    from gensim.models.phrases import Phrases
+
+    model = Phrases(
+        corpus, min_count=max(rules.min_texts, 5), threshold=0.5, scoring="npmi", delimiter=" "
+    )
+    known = set(topic_words)
+    scored = model.export_phrases()
+    phrases = [phrase for phrase in scored if known.issuperset(phrase.split(" "))]
+    phrases.sort(key=lambda phrase: (-scored[phrase], phrase))
+    return phrases[: rules.max_topic_words - len(topic_words)]

@@ -1,0 +1,115 @@
+"""The lexicon that training starts from, and word vectors fitted on the training texts."""
+
+from typing import Any
+
+import numpy as np
+
+from ..runtime.lexicon import N_WEIGHED_WORDS, Lexicon, characters_of, raw_vectors
+from ..runtime.vectors import Floats, Ints, LoadVectors, Vectors, WordVectors, starts_of, unit
+from .vocabulary import (
+    TokenizedCorpus,
+    VocabularyRules,
+    choose_vocabulary,
+    count_name_phrases,
+    topic_tokens,
+)
+
+_FITTED_WIDTH = 200
+_TOPIC_VECTOR_WIDTH = 256
+_PASSAGE_LENGTH = 32
+"""Longer texts count as several, or the number of word pairs would grow with the square."""
+
+
+def fit_lexicon(
+    corpus: TokenizedCorpus, rules: VocabularyRules, load: LoadVectors | None
+) -> Lexicon:
+    """Choose the vocabulary, and `load` its vectors or else fit them on the texts."""
+    words, topic_words = choose_vocabulary(corpus, rules)
+    if load is None:
+        ids = {word: index for index, word in enumerate(words)}
+        table = fit_vectors(
+            np.array([ids.get(word, -1) for word in corpus.words])[corpus.tokens],
+            topic_tokens(corpus, topic_words),
+            corpus.lengths,
+            n_words=len(words),
+            n_contexts=len(topic_words),
+            width=_FITTED_WIDTH,
+        )
+        vectors: Vectors = WordVectors.from_words(words, table)
+    else:
+        vectors = load(words)
+    vectors = vectors.in_8_bits()
+    spelled = [word for word in words if characters_of(word)]
+    characters = sorted(set("".join(spelled))) if 5 * len(spelled) > len(words) else []
+    table = raw_vectors(vectors, words, by_character=bool(characters))
+    return Lexicon(
+        words=words,
+        characters=characters,
+        topic_words=topic_words,
+        vectors=vectors,
+        normalizer=corpus.normalizer,
+        common_words=vectors.common_words(N_WEIGHED_WORDS) if load else (),
+        name_phrases=count_name_phrases(corpus, topic_words),
+        centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
+    )
+
+
+def fit_topic_vectors(corpus: TokenizedCorpus, lexicon: Lexicon, ids: Ints) -> Floats:
+    """The topic words' vectors X: the main directions of two kinds side by side.
+
+    Pretrained vectors know which words mean the same, and vectors fitted on the
+    texts know which come together here. Topics need both.
+    """
+    n_words = len(lexicon.topic_words)
+    fitted = fit_vectors(
+        ids,
+        ids,
+        corpus.lengths,
+        n_words=n_words,
+        n_contexts=n_words,
+        width=_FITTED_WIDTH,
+    )
+    firsts = lexicon.embed([word.partition(" ")[0] for word in lexicon.topic_words])
+    lasts = lexicon.embed([word.rpartition(" ")[2] for word in lexicon.topic_words])
+    both = np.hstack([unit(firsts + lasts), unit(fitted - fitted.mean(0))])
+    _, directions = np.linalg.eigh(both.T @ both)
+    return unit(both @ directions[:, -_TOPIC_VECTOR_WIDTH:])
+
+
+def log_frequencies(corpus: TokenizedCorpus, ids: Ints, n_ids: int) -> Floats:
+    counts = corpus.count_texts(ids, n_ids).clip(min=1)
+    return np.log(counts / counts.sum()).astype(np.float32)
+
+
+def fit_vectors(
+    words: Ints, contexts: Ints, lengths: Ints, *, n_words: int, n_contexts: int, width: int
+) -> Floats:
+    """An SVD of the positive PMI of words and contexts that share a text.
+
+    `words` and `contexts` give each token's id as either, or -1. Context counts are
+    raised to the power 0.75 (Levy, Goldberg and Dagan, 2015).
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    counts = incidence(words, lengths, n_words).T @ incidence(contexts, lengths, n_contexts)
+    counts = counts.tocoo()
+    word_totals = np.asarray(counts.sum(1)).ravel()
+    context_shares = np.asarray(counts.sum(0)).ravel() ** 0.75
+    context_shares /= context_shares.sum()
+    pmi = np.log(counts.data / (word_totals[counts.row] * context_shares[counts.col]))
+    counts.data = np.maximum(pmi, 0).astype(np.float32)
+    left, values, _ = randomized_svd(
+        counts.tocsr(), min(width, *counts.shape), n_iter=4, random_state=0
+    )
+    return unit(left * np.sqrt(values) * (word_totals > 0)[:, None])
+
+
+def incidence(ids: Ints, lengths: Ints, n_ids: int, passage: int = _PASSAGE_LENGTH) -> Any:
+    """A sparse (passages, ids) matrix of 0 and 1, given each token's id or -1."""
+    from scipy.sparse import csr_matrix
+
+    position = np.arange(len(ids)) - np.repeat(starts_of(lengths), lengths)
+    passages = np.cumsum(position % passage == 0) - 1
+    present = ids >= 0
+    entries = (np.ones(present.sum(), dtype=np.float32), (passages[present], ids[present]))
+    return csr_matrix(entries, shape=(passages[-1] + 1, n_ids)).sign()

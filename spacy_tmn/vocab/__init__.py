@@ -1,1 +1,0 @@
-"""Normalising, counting and choosing words, and their vectors. NumPy only."""

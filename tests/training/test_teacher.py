@@ -1,0 +1,109 @@
+import random
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from spacy_tmn.model.forward import get_shim
+from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.runtime.vectors import unit
+from spacy_tmn.training.teacher import augmentation
+from spacy_tmn.training.teacher.fitting import Evidence, fit_teacher
+from spacy_tmn.training.teacher.graph import nearest
+from spacy_tmn.training.teacher.names import label_texts
+from spacy_tmn.training.teacher.probe import fit_probe
+
+CENTRES = unit(np.random.default_rng(0).normal(size=(4, 30)))
+
+
+def blobs(sizes, noise=0.25):
+    labels = np.arange(4).repeat(sizes)
+    return unit(
+        CENTRES[labels] + noise * np.random.default_rng(1).normal(size=(len(labels), 30))
+    ), labels
+
+
+def teach(vectors, labels, known, names=CENTRES[:0], name_labels=(), multi_label=False):
+    gold = np.where(known[:, None], np.eye(4, dtype="float32")[labels], np.nan)
+    lexical = np.zeros((len(vectors) + len(names), 1), "float32")
+    prior = np.full(4, 0.25, "float32")
+    evidence = Evidence(
+        vectors, gold, names, np.array(name_labels, int), lexical, prior, multi_label
+    )
+    return fit_teacher(evidence)
+
+
+def firsts(labels, n):
+    return np.arange(len(labels)) - np.searchsorted(labels, labels) < n
+
+
+def test_the_probe_is_logistic_regression():
+    vectors, labels = blobs(20)
+    centre, targets = vectors.mean(0), np.eye(4, dtype="float32")[labels]
+    probe = fit_probe(vectors, centre, targets, np.ones(80), c=10, multi_label=False)
+    expected = LogisticRegression(C=10, fit_intercept=False).fit(unit(vectors - centre), labels)
+    np.testing.assert_allclose(probe.weights, expected.coef_.T, atol=0.03)
+
+
+def test_nearest_agrees_with_a_full_sort(monkeypatch):
+    monkeypatch.setattr("spacy_tmn.training.teacher.graph._BLOCK_CELLS", 500)
+    vectors, _ = blobs(20)
+    expected = np.argsort(vectors @ vectors.T)[:, -3:]
+    assert (np.sort(nearest(vectors, vectors, 3)[0]) == np.sort(expected)).all()
+
+
+def test_unlabelled_texts_help():
+    vectors, labels = blobs(150, noise=0.3)
+    known = firsts(labels, 1)
+    alone, _ = teach(vectors[known], labels[known], known[known])
+    _, soft = teach(vectors, labels, known)
+    assert (soft.argmax(1) == labels).mean() > (alone(vectors).argmax(1) == labels).mean() + 0.05
+
+
+def test_as_many_labels_for_each_class_do_not_make_the_classes_equal():
+    vectors, labels = blobs([420, 60, 60, 60], noise=0.2)
+    assert (teach(vectors, labels, firsts(labels, 10))[1].argmax(1) == labels).mean() > 0.9
+
+
+def test_independent_labels_are_given_at_all():
+    vectors, labels = blobs(100, noise=0.2)
+    probe, soft = teach(vectors, labels, firsts(labels, 3), multi_label=True)
+    for chosen in (soft > 0.5, probe(vectors) > 0):
+        assert (chosen == np.eye(4)[labels]).all(1).mean() > 0.85
+
+
+def test_names_alone_teach_and_misleading_ones_are_ignored():
+    vectors, labels = blobs(100, noise=0.2)
+    _, soft = teach(vectors, labels, firsts(labels, 0), CENTRES, range(4))
+    assert (soft.argmax(1) == labels).mean() > 0.9
+    known = firsts(labels, 2)
+    misled, plain = (
+        teach(vectors, labels, known, CENTRES, [1, 2, 3, 0]),
+        teach(vectors, labels, known),
+    )
+    np.testing.assert_allclose(misled[1], plain[1], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["card_arrival", "LostCard", "w2"], ["card arrival", "Lost Card", "w2"]),
+        (["3", "L17", "L18"], []),
+        (["class_1", "class_2"], []),
+        (["体育", "财经"], ["体育", "财经"]),
+    ],
+)
+def test_names_count_where_they_are_words(labels, expected):
+    assert [text for _, text in label_texts(labels, {})] == expected
+    assert label_texts(labels, {labels[1]: "about"})[-1] == (1, "about")
+
+
+def test_folds_share_made_up_texts_but_none_from_a_held_out_text(nlp, monkeypatch):
+    monkeypatch.setattr(augmentation, "_CHANGES", {"keep": 1.0})
+    lexicon, earlier = get_shim(find_component(nlp).model).lexicon, {}
+    texts = [[word] * 4 for word in ("parcel", "refund", "password")]
+    first = augmentation.vary_texts(texts, lexicon, 90, random.Random(0), earlier)
+    second = augmentation.vary_texts(texts[:2], lexicon, 60, random.Random(1), earlier)
+    assert any({"parcel", "password"} <= set(text) for text in first)
+    assert not any("password" in text for text in second)
+    assert len(set(map(id, first)) & set(map(id, second))) > 40
