@@ -150,6 +150,14 @@ class TopicMemoryCategorizer(TrainablePipe):
             raise TMNError(f"n_words must be 1 or more, not {n_words}.")
         return list_topics(self.model, self._settled_state(), n_words)
 
+    def get_ranked_words(self, n_words: int = 10) -> list[list[str]]:
+        """Each topic's words by relevance alone, which is what coherence is measured on.
+
+        `get_topics` prefers words that occur together, and so would flatter that score.
+        """
+        topics = list_topics(self.model, State(self.multi_label), n_words)
+        return [topic["words"] for topic in topics]
+
     def _settled_state(self) -> State:
         """The state, with the topics' words chosen for the weights as they are now."""
         if self._guidance.incidence is not None and self._chosen_at != self.state.steps:

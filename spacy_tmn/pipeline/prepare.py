@@ -10,10 +10,10 @@ from spacy.language import Language
 from spacy.training import Example
 from spacy.vocab import Vocab
 
+from ..data.corpus.languages import stop_words_of
 from ..errors import TMNError
 from ..model.forward import TMNModel, get_shim
 from ..model.sentence_encoder import cached_encoder
-from ..model.tokens import stop_words_of
 from ..runtime.labels import match_labels
 from ..runtime.state import State
 from ..runtime.text import Normalizer

@@ -13,10 +13,9 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import resolve_dot_names
 
-from ..model.tokens import read_words
 from ..runtime.labels import is_labelled
 from ..runtime.text import Fingerprints, Normalizer, text_hash
-from ..runtime.tokens import Tokenizer
+from ..runtime.tokens import Tokenizer, read_words
 from ..training.vocabulary import TokenizedCorpus
 from .repeats import limit_repeats
 from .targets import SYNTHETIC, LabelCounts

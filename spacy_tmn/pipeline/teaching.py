@@ -12,10 +12,10 @@ from spacy.vocab import Vocab
 
 from ..model.forward import TMNModel, get_shim
 from ..model.sentence_encoder import CachedEncoder
-from ..model.tokens import read_words
 from ..runtime.decisions import probabilities
 from ..runtime.labels import cats_to_array
 from ..runtime.state import State
+from ..runtime.tokens import read_words
 from ..runtime.vectors import Floats
 from ..training.teacher.augmentation import vary_texts
 from ..training.teacher.fitting import NAME_WEIGHT, Evidence, fit_teacher

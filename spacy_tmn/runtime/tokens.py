@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from .text import clean_text
+from .text import Normalizer, clean_text
 
 Tokenizer = Callable[[str], Any]
 """From a text to a spaCy Doc."""
@@ -51,6 +52,18 @@ def clean_doc(doc: Any, tokenizer: Tokenizer | None) -> tuple[Any, list[int]]:
         return doc, list(range(len(doc)))
     cleaned, starts = tokenize(tokenizer, text), [token.idx for token in doc]
     return cleaned, [bisect_right(starts, origins[token.idx]) - 1 for token in cleaned]
+
+
+def read_words(
+    docs: Iterable[Any], normalizer: Normalizer, tokenizer: Tokenizer | None
+) -> Iterator[list[str]]:
+    """Each Doc's words as a model reads them, without white space."""
+    normalize, needs_cleaning = cache(normalizer), cache(normalizer.needs_cleaning)
+    for doc in docs:
+        tokens = [token.text for token in doc]
+        if any(map(needs_cleaning, tokens)):
+            tokens = [token.text for token in clean_doc(doc, tokenizer)[0]]
+        yield [word for word in map(normalize, tokens) if word.strip()]
 
 
 def works_by_chunk(tokenizer: Any) -> bool:

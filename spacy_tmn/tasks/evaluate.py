@@ -17,10 +17,10 @@ from ..evaluation.coherence import describe_problem, topic_quality
 from ..evaluation.metrics import compare_predictions, measure
 from ..evaluation.predictions import Predictions
 from ..model.forward import get_shim
-from ..model.tokens import read_words
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.predictor import make_docs
+from ..runtime.tokens import read_words
 from .classify import classify_dataset, read_for
 
 MAX_REFERENCE_TEXTS = 25_000

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 from spacy.language import Language
 
+from ..data.corpus.languages import stop_words_of
 from ..model.forward import get_shim
 from ..model.sentence_encoder import cached_encoder, share_encoders
-from ..model.tokens import read_words, stop_words_of
 from ..pipeline.component import find_component
 from ..pipeline.embeddings import default_encoder, find_teacher
 from ..pipeline.predictor import make_docs
+from ..runtime.tokens import read_words
 from ..runtime.vectors import Floats, PieceVectors, unit
 from ..training.teacher.lexical import lexical_vectors
 from ..training.vocabulary import is_content_word

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...data.corpus.languages import stop_words_of
 from ...errors import TMNError, import_extra
 from ...model.sentence_encoder import SentenceEncoder
-from ...model.tokens import stop_words_of
 from ...pipeline.embeddings import default_encoder
 from ...runtime.vectors import Floats, unit
 from ..classifier import Classifier

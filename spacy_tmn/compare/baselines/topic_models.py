@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from spacy.tokens import Doc
 
+from ...data.corpus.languages import stop_words_of
 from ...errors import import_extra
-from ...model.tokens import read_words, stop_words_of
 from ...pipeline.embeddings import vector_source
 from ...runtime.text import Normalizer
+from ...runtime.tokens import read_words
 from ...runtime.vectors import unit
 from ...training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
 from ...training.word_vectors import fit_lexicon

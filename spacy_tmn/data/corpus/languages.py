@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import spacy
+from spacy.attrs import NORM, ORTH
 from spacy.lang.zh import ChineseTokenizer
-from spacy.language import Language
+from spacy.language import BaseDefaults, Language
 
 from ...errors import TMNError, warn
 
@@ -43,6 +44,17 @@ def blank_pipeline(lang: str) -> Language:
         raise TMNError(
             f"The language '{lang}' needs a word segmenter that is not installed. {error}"
         ) from error
+
+
+def stop_words_of(language: type[BaseDefaults]) -> set[str]:
+    """A language's stop words, with pieces of contractions such as the "wo" of "won't"."""
+    contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
+    return set(language.stop_words) | {
+        piece[ORTH].lower()
+        for pieces in contractions
+        for piece in pieces
+        if piece.get(NORM) in language.stop_words
+    }
 
 
 def warn_if_unsegmented(texts: Iterable[str], lang: str) -> None:
