@@ -46,7 +46,7 @@ def report_topics(words: list[list[str]], leading: Sequence[int], train: Rows, t
 def topics(name: str, seed: int) -> None:
     train, test = read_set(name)
     nlp = train_on_all([], texts_of(train), n_topics=N_TOPICS, seed=seed)
-    words = [topic["words"] for topic in nlp.get_pipe("textcat_tmn").get_topics()]
+    words = nlp.get_pipe("textcat_tmn").get_ranked_words()
     report_topics(words, spacy_tmn.load(nlp).predict(test).topics.argmax(1), train, test)
 
 

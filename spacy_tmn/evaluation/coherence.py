@@ -3,23 +3,28 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 
+from ..runtime.decisions import Array
+
 Words = Sequence[str]
 _MIN_TEXTS = 3
+_NPMI_WINDOW = 10
+_C_V_WINDOW = 110
+_EPSILON = 1e-12
 _LEAST_DIVERSITY = 0.5
 _DUPLICATE_OVERLAP = 0.7
 _SHOWN_PAIRS = 5
 
 
 def topic_quality(topics: Sequence[Words], reference: Iterable[Words]) -> dict[str, Any]:
-    """gensim's NPMI and C_V, and diversity, of the topics' top words.
+    """NPMI and C_V (Röder et al., 2015), and diversity, of the topics' top words.
 
-    gensim drops a word that the reference lacks, and so rewards topics of rare words. Here
-    such a word gets the worst score instead: an NPMI of -1 in each pair, and a C_V of 0.
+    A word that the reference lacks gets the worst score: an NPMI of -1 in each pair, and a
+    C_V of 0. Leaving it out, as gensim does, would reward topics of rare words.
 
     Args:
         topics: Each topic's words. A phrase is two words joined by a space.
@@ -28,17 +33,24 @@ def topic_quality(topics: Sequence[Words], reference: Iterable[Words]) -> dict[s
     topics = [[word.lower() for word in topic] for topic in topics]
     top_words = {word for topic in topics for word in topic}
     texts = _prepare(reference, top_words)
-    found = top_words & {word for text in texts for word in text}
-    present = [[word for word in topic if word in found] for topic in topics]
-    sizes, kept = (np.array([len(topic) for topic in lists]) for lists in (topics, present))
-    scored = kept >= 2
+    places: dict[str, list[int]] = {}
+    for place, word in enumerate(chain.from_iterable(texts)):
+        if word in top_words:
+            places.setdefault(word, []).append(place)
+    lengths = np.array([len(text) for text in texts], dtype=np.int64)
+    narrow, wide = _Windows(lengths, _NPMI_WINDOW), _Windows(lengths, _C_V_WINDOW)
     npmi, c_v = np.full(len(topics), -1.0), np.zeros(len(topics))
-    if scored.any():
-        usable = [topic for topic in present if len(topic) >= 2]
-        sizes, kept = sizes[scored], kept[scored]
-        pairs = kept * (kept - 1) / (sizes * (sizes - 1))
-        npmi[scored] = pairs * _coherence(usable, texts, "c_npmi") - (1 - pairs)
-        c_v[scored] = kept / sizes * _coherence(usable, texts, "c_v")
+    for row, topic in enumerate(topics):
+        found = [np.array(places[word]) for word in topic if word in places]
+        if len(found) < 2:
+            continue
+        pairs = narrow.npmi(found)[np.triu_indices(len(found), 1)]
+        npmi[row] = (pairs + 1).sum() / (len(topic) * (len(topic) - 1) / 2) - 1
+        # C_V compares each word's NPMI values with their sum over the topic's words.
+        contexts = wide.npmi(found)
+        whole = contexts.sum(0)
+        cosines = contexts @ whole / (np.linalg.norm(contexts, axis=1) * np.linalg.norm(whole))
+        c_v[row] = cosines.sum() / len(topic)
     return {
         "npmi": float(npmi.mean()),
         "c_v": float(c_v.mean()),
@@ -46,19 +58,54 @@ def topic_quality(topics: Sequence[Words], reference: Iterable[Words]) -> dict[s
         "npmi_per_topic": npmi.tolist(),
         "n_reference_texts": len(texts),
         "n_top_words": len(top_words),
-        "n_missing_words": len(top_words - found),
+        "n_missing_words": len(top_words) - len(places),
     }
 
 
+class _Windows:
+    """The windows that slide over each text, numbered through. A short text is one window.
+
+    Args:
+        lengths: The number of words in each text.
+        size: The number of words in a window.
+    """
+
+    def __init__(self, lengths: Array, size: int) -> None:
+        counts = np.maximum(lengths - size + 1, 1)
+        ends = counts.cumsum().repeat(lengths)
+        starts = ends - counts.repeat(lengths)
+        own = starts + np.arange(len(ends)) - (lengths.cumsum() - lengths).repeat(lengths)
+        self.total = counts.sum()
+        # For each word of the texts, the range of the windows that hold it.
+        self.starts, self.ends = np.maximum(own - size + 1, starts), np.minimum(own + 1, ends)
+
+    def npmi(self, words: Sequence[Array]) -> Array:
+        """The NPMI of each pair of words. A word is given by the places where it occurs."""
+        ranges = [(self.starts[places], self.ends[places]) for places in words]
+        # All windows between two edges hold the same words, so they are counted at once.
+        edges = np.unique(np.concatenate([side for pair in ranges for side in pair]))
+        present = np.array(
+            [
+                starts.searchsorted(edges[:-1], "right") > ends.searchsorted(edges[:-1], "right")
+                for starts, ends in ranges
+            ],
+            dtype=np.float64,
+        )
+        joint = present * np.diff(edges) @ present.T / self.total
+        alone = joint.diagonal()
+        information = np.log((joint + _EPSILON) / np.outer(alone, alone))
+        return (information / -np.log(joint + _EPSILON)).clip(-1, 1)
+
+
 def _prepare(reference: Iterable[Words], top_words: set[str]) -> list[list[str]]:
-    """Lower case, without punctuation, gensim's stop words and rare words, unless in a topic."""
-    from gensim.parsing.preprocessing import STOPWORDS
+    """The texts in lower case, with only the top words and other common content words."""
+    from spacy.lang.en.stop_words import STOP_WORDS
 
     phrases = {tuple(word.split(" ")) for word in top_words if " " in word}
     texts = [_join([sys.intern(token.lower()) for token in text], phrases) for text in reference]
     counts = Counter(word for text in texts for word in set(text))
     common = {word for word, n in counts.items() if n >= _MIN_TEXTS and word[:1].isalpha()}
-    kept = (common - STOPWORDS) | top_words
+    kept = (common - STOP_WORDS) | top_words
     return [[word for word in text if word in kept] for text in texts]
 
 
@@ -73,23 +120,6 @@ def _join(words: list[str], phrases: set[tuple[str, ...]]) -> list[str]:
         else:
             joined.append(word)
     return joined
-
-
-def _coherence(topics: list[list[str]], texts: list[list[str]], measure: str) -> np.ndarray:
-    from gensim.corpora import Dictionary
-    from gensim.models import CoherenceModel
-
-    model = CoherenceModel(
-        topics=topics,
-        texts=texts,
-        dictionary=Dictionary(topics),
-        coherence=measure,
-        topn=max(map(len, topics)),
-        processes=1,
-    )
-    # A word that is in every text makes gensim divide by the logarithm of 1.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.nan_to_num(model.get_coherence_per_topic()).clip(-1, 1)
 
 
 def diversity(topics: Sequence[Sequence[str]]) -> float:

@@ -24,7 +24,7 @@ from ..runtime.tokens import read_words
 from .classify import classify_dataset, read_for
 
 MAX_REFERENCE_TEXTS = 25_000
-"""gensim counts in pure Python, so a larger reference is sampled."""
+"""Tokenizing takes time, so topic coherence is measured on a sample of a larger reference."""
 
 
 @takes_objects("file", "reference")
@@ -76,13 +76,16 @@ def score_predictions(
 
 
 def score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
-    """The quality of the ten words of each topic that users see."""
-    topics = [topic["words"] for topic in find_component(nlp).get_topics()]
-    if problem := describe_problem(topics):
+    """The quality of each topic's ten highest-ranked words, measured on the `texts`.
+
+    The words that a topic shows were chosen for their NPMI, so scoring those would flatter.
+    """
+    tmn = find_component(nlp)
+    if problem := describe_problem([topic["words"] for topic in tmn.get_topics()]):
         warn(problem)
     normalizer = get_shim(find_component(nlp).model).lexicon.normalizer
     tokens = read_words(make_docs(nlp, texts), normalizer, nlp.tokenizer)
-    return topic_quality(topics, tokens) | {"warning": problem}
+    return topic_quality(tmn.get_ranked_words(), tokens) | {"warning": problem}
 
 
 def _read_texts(file: str | Path, options: ReadOptions) -> list[str]:

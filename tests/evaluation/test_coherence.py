@@ -1,8 +1,10 @@
 import math
+import random
 
 import pytest
 
 from spacy_tmn.evaluation.coherence import describe_problem, topic_quality
+from spacy_tmn.tasks.evaluate import score_topics
 
 TEXTS = [["Cat", "dog", "!"]] * 3 + [["cat", "the", "fish"]] + [["bank", "loan"]] * 4
 
@@ -12,6 +14,41 @@ def test_npmi_by_hand():
     cat_dog = math.log((3 / 8) / (4 / 8 * 3 / 8)) / -math.log(3 / 8)
     assert quality["npmi_per_topic"] == pytest.approx([cat_dog, 1])
     assert (quality["diversity"], quality["n_missing_words"]) == (1, 0)
+
+
+WORDS = [f"word{n}" for n in range(30)]
+
+
+def random_texts(max_words):
+    rng = random.Random(0)
+    return [rng.choices(WORDS, range(1, 31), k=rng.randint(0, max_words)) for _ in range(300)]
+
+
+def test_short_texts_score_as_in_gensim():
+    gensim = pytest.importorskip("gensim")
+    topics, texts = [WORDS[:10], WORDS[5:15], WORDS[20:]], random_texts(10)
+    quality, dictionary = topic_quality(topics, texts), gensim.corpora.Dictionary(texts)
+    for key, measure in [("npmi", "c_npmi"), ("c_v", "c_v")]:
+        model = gensim.models.CoherenceModel(
+            topics=topics, texts=texts, dictionary=dictionary, coherence=measure, processes=1
+        )
+        assert quality[key] == pytest.approx(model.get_coherence())
+
+
+def test_a_long_text_counts_as_its_windows():
+    texts = random_texts(40)
+    windows = [text[at : at + 10] for text in texts for at in range(max(1, len(text) - 9))]
+    whole, cut = (topic_quality([WORDS[20:]], part)["npmi"] for part in (texts, windows))
+    assert whole == pytest.approx(cut)
+
+
+def test_the_plain_ranking_is_scored_and_not_the_words_chosen_for_npmi(nlp, sample_rows):
+    tmn, texts = nlp.get_pipe("textcat_tmn"), [row["text"] for row in sample_rows[:1100]]
+    tokens = [[token.text for token in nlp.make_doc(text)] for text in texts]
+    shown = topic_quality([topic["words"] for topic in tmn.get_topics()], tokens)
+    ranked = topic_quality(tmn.get_ranked_words(), tokens)
+    assert score_topics(nlp, texts)["npmi"] == pytest.approx(ranked["npmi"], abs=1e-3)
+    assert ranked["npmi"] < shown["npmi"] - 0.01
 
 
 def test_a_missing_word_scores_worse_than_an_unrelated_one():

@@ -102,6 +102,7 @@ class Network:
         given = config["initialize"]["components"][name]
         initialize = {key: value for key, value in given.items() if value not in (None, False)}
         settings = {"component": filled, "training": config["training"], "initialize": initialize}
+        settings["top_words"] = "ranked"  # Results that scored the shown words are stale.
         return settings | ({"learn_rates": self.learn_rates} if self.learn_rates else {})
 
 
@@ -129,4 +130,4 @@ class TopicsThenSVM(Network):
 
 
 def _top_words(nlp: Language) -> list[list[str]]:
-    return [topic["words"] for topic in find_component(nlp).get_topics(N_TOP_WORDS)]
+    return find_component(nlp).get_ranked_words(N_TOP_WORDS)
