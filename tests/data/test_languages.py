@@ -1,10 +1,17 @@
 import importlib.util
 import pickle
+from collections import Counter
 
 import pytest
 import spacy
 
-from spacy_tmn.data.corpus.languages import blank_pipeline, tokenizer_config, warn_if_unsegmented
+from spacy_tmn.data.corpus.languages import (
+    blank_pipeline,
+    stop_words_for,
+    stop_words_of,
+    tokenizer_config,
+    warn_if_unsegmented,
+)
 from spacy_tmn.errors import TMNError, TMNWarning
 
 
@@ -40,3 +47,29 @@ def test_text_without_spaces_names_its_language(text, lang):
         warn_if_unsegmented([text], "en")
     warn_if_unsegmented([text], lang)
     warn_if_unsegmented([text, *["plain English"] * 9], "en")
+
+
+GERMAN = (
+    "ich habe die rechnung noch nicht bekommen und das paket ist auch nicht da aber es war doch "
+    "für den montag mit der post an uns auf dem weg wann kann ich von ihnen eine antwort haben"
+)
+
+
+def find_stop_words(lang, texts):
+    counts = Counter(word for text in texts for word in text.lower().split())
+    return stop_words_for(spacy.util.get_lang_class(lang).Defaults, counts)
+
+
+@pytest.mark.parametrize("lang", ["en", "de", "xx"])
+def test_mixed_texts_get_the_stop_words_of_both_languages(lang, sample_rows):
+    found = find_stop_words(lang, [row["text"] for row in sample_rows[:300]] + [GERMAN] * 100)
+    assert {"the", "my", "die", "ich", "nicht", "wurde"} <= found
+    assert found.isdisjoint({"parcel", "rechnung", "paket", "het", "les"})
+
+
+def test_english_words_that_are_stop_words_elsewhere_are_kept(sample_rows):
+    texts = [row["text"] for row in sample_rows] + ["men die in the war"] * 900
+    assert find_stop_words("en", texts) == stop_words_of(spacy.blank("en").Defaults)
+    found = find_stop_words("en", texts + [GERMAN] * 30)
+    assert "und" in found and found.isdisjoint({"die", "war"})
+    assert find_stop_words("xx", []) == set()

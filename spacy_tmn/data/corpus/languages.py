@@ -3,7 +3,10 @@
 import copyreg
 import logging
 import re
-from collections.abc import Iterable
+import runpy
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import spacy
@@ -22,6 +25,14 @@ _UNSPACED = [
     ("Chinese", ("zh", "ja"), re.compile("[\u4e00-\u9fff]{3}")),
     ("Thai", ("th",), re.compile("[\u0e01-\u0e4e]{3}")),
 ]
+_LEAST_STOP_WORDS = 12
+"""Texts contain a language only if they have this many different stop words of it."""
+_LEAST_STOP_SHARE = 0.01
+"""Those stop words must also make up this share of all words, without the commonest few."""
+_N_COINCIDENCES = 5
+"""This many stop words of a language may be common in the texts for some other reason."""
+_LONGEST_TELLING_WORD = 4
+"""Longer stop words say little, since some lists have international words such as "general"."""
 
 
 def tokenizer_config(lang: str) -> dict[str, Any]:
@@ -55,6 +66,39 @@ def stop_words_of(language: type[BaseDefaults]) -> set[str]:
         for piece in pieces
         if piece.get(NORM) in language.stop_words
     }
+
+
+def stop_words_for(lang_defaults: type[BaseDefaults], word_counts: Mapping[str, int]) -> set[str]:
+    """A language's stop words, with those of any other language that the texts plainly contain.
+
+    A word that is too common to be explained by the other language's share of the texts stays
+    a content word, such as "war" in English news among which a few texts are German.
+
+    Args:
+        lang_defaults: The `Defaults` of the pipeline's language.
+        word_counts: How often each lower-case word occurs in the texts.
+    """
+    stop_words = stop_words_of(lang_defaults)
+    counts = {word: n for word, n in word_counts.items() if word.isalpha()}
+    telling = {word for word in counts if 1 < len(word) <= _LONGEST_TELLING_WORD} - stop_words
+    least = max(1, _LEAST_STOP_SHARE * sum(counts.values()))
+
+    def evidence(words: frozenset[str]) -> int:
+        found = sorted((counts[word] for word in words & telling), reverse=True)
+        return sum(found[_N_COINCIDENCES:]) if len(found) >= _LEAST_STOP_WORDS else 0
+
+    # Related languages share words, so the plainest one is taken first and its words are set aside.
+    while (amount := evidence(best := max(_stop_word_lists(), key=evidence))) >= least:
+        stop_words |= {word for word in best if counts.get(word, 0) <= amount}
+        telling -= best
+    return stop_words
+
+
+@cache
+def _stop_word_lists() -> list[frozenset[str]]:
+    """Each of spaCy's lists. Importing one would load its language's tokenizer rules as well."""
+    paths = sorted(Path(spacy.__file__).parent.glob("lang/*/stop_words.py"))
+    return [frozenset(runpy.run_path(str(path)).get("STOP_WORDS", ())) for path in paths]
 
 
 def warn_if_unsegmented(texts: Iterable[str], lang: str) -> None:
