@@ -15,7 +15,7 @@ from .pipeline.extensions import register_extensions as _register_extensions
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
     "HashtagRecipe": "data.hashtags",
-    "Prediction": "runtime.predictor",
+    "Prediction": "runtime.decisions",
     "Predictor": "runtime.predictor",
     "TMNClassifier": "tasks.estimator",
     "export": "tasks.export.wheel",

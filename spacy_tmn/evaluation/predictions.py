@@ -7,43 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.decisions import Array, Mask, Outputs
+from ..runtime.decisions import Array, Mask, Outputs, Prediction
 from ..runtime.state import State
 
 
 @dataclass(frozen=True)
-class Predictions:
-    """Each array has one row a text.
+class Predictions(Prediction):
+    """A `Prediction` with the texts, their true labels, and whatever else scoring needs.
+
+    Its `labels` are the model's and then those that only the file has. Its `novelty` is always
+    an array, of NaN for a model without novelty.
 
     Attributes:
-        labels: The model's labels, then those that only the file has.
-        logits: Before calibration, for the model's labels only.
-        probs: As in `doc.cats`, with one column for each of `labels`.
+        logits, has_words: As in `Outputs`, so for the model's labels only.
         gold: 1 where a label is true, 0 where it is false, NaN where the file does not say.
         best: The labels that the model prefers, however unsure it is.
-        given: The labels in `doc._.predicted_labels`.
-        topics: The topic mixtures.
-        familiarity: What `novelty` is the rank of.
-        novelty: As in `doc._.novelty`, with NaN for None.
         seen: Whether the model was trained on the text, with a label.
         rows: The text's row in its file, from 1.
     """
 
+    novelty: Array
     texts: list[str]
-    labels: list[str]
     multi_label: bool
     logits: Array
-    probs: Array
+    has_words: Mask
     gold: Array
     best: Mask
-    given: Mask
-    topics: Array
-    has_words: Mask
-    has_topic_words: Mask
-    familiarity: Array
-    novelty: Array
     seen: Mask
     rows: Array
+
+    @property
+    def probs(self) -> Array:
+        return self.probabilities
+
+    @property
+    def given(self) -> Mask:
+        return self.decisions
 
     @property
     def outputs(self) -> Outputs:
@@ -60,10 +59,10 @@ class Predictions:
         return replace(self, texts=list(compress(self.texts, chosen)), **arrays)
 
     def with_labels(self, labels: list[str]) -> "Predictions":
-        """With columns for further labels, which the model never gives. `gold` stays as it is."""
+        """A copy with columns for further labels, which are never given. `gold` is unchanged."""
         edges = [(0, 0), (0, len(labels) - self.probs.shape[1])]
         probs, best, given = (np.pad(part, edges) for part in (self.probs, self.best, self.given))
-        return replace(self, labels=labels, probs=probs, best=best, given=given)
+        return replace(self, labels=labels, probabilities=probs, best=best, decisions=given)
 
     def join(self, other: "Predictions") -> "Predictions":
         """These texts and then the other's, which has the same labels."""
@@ -79,19 +78,15 @@ class Predictions:
 
 
 def decide(texts: Sequence[str], outputs: Outputs, state: State, threshold: float) -> Predictions:
-    """What a model in this `state` makes of the network's outputs. No gold label is known."""
-    probs = state.get_probabilities(outputs.logits, outputs.has_words)
-    novelty = state.get_novelty(outputs)
+    """The answers of `State.predict` for these texts, whose true labels are not yet known."""
+    found = state.predict(outputs, threshold)
+    novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
     return Predictions(
+        **(vars(outputs) | vars(found) | {"novelty": novelty}),
         texts=list(texts),
-        labels=list(state.labels),
         multi_label=state.multi_label,
-        probs=probs,
-        gold=np.full(probs.shape, np.nan, dtype=np.float32),
-        best=state.best_labels(probs, threshold),
-        given=state.decide(probs, outputs, threshold),
-        novelty=np.full(len(texts), np.nan) if novelty is None else novelty,
+        gold=np.full(found.probabilities.shape, np.nan, dtype=np.float32),
+        best=state.best_labels(found.probabilities, threshold),
         seen=state.has_seen(texts),
         rows=np.arange(1, len(texts) + 1),
-        **vars(outputs),
     )

@@ -212,7 +212,11 @@ class Featurizer:
         positions: list[int] = []
         for doc in docs:
             is_clean = unclean.isdisjoint([token.orth for token in doc])
-            new, origins = (doc, range(len(doc))) if is_clean else clean_doc(doc, self.tokenizer)
+            new, origins = (
+                (doc, range(len(doc)))
+                if is_clean
+                else clean_doc(doc, self.lexicon.normalizer, self.tokenizer)
+            )
             cleaned.append(new)
             positions += [start + origin for origin in origins]
             start += len(doc)

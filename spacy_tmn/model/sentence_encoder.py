@@ -13,7 +13,7 @@ from rich.progress import track
 
 from ..display.terminal import console
 from ..errors import TMNError
-from ..runtime.text import clean_text
+from ..runtime.text import Normalizer
 from ..runtime.vectors import Floats, unit
 from ..training.teacher.augmentation import Variants
 from .device import current_device
@@ -60,7 +60,7 @@ class SentenceEncoder:
         self.model.max_seq_length = min(self.model.max_seq_length or MAX_PIECES, MAX_PIECES)
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        cleaned = [clean_text(text[:_MAX_CHARS])[0] for text in texts] or [""]
+        cleaned = [Normalizer(parse_html=False).clean(text, _MAX_CHARS) for text in texts] or [""]
         vectors = self.model.encode(cleaned, batch_size=_BATCH_SIZE, show_progress_bar=False)
         return unit(vectors[: len(texts)].astype(np.float32))
 

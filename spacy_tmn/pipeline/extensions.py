@@ -13,7 +13,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
-from ..runtime.decisions import Outputs
+from ..runtime.decisions import Outputs, Prediction
 from ..runtime.state import State
 
 TopicNote = tuple[int, str, Sequence[str]]
@@ -22,11 +22,11 @@ _N_LEADING_TOPICS = 3
 
 NAMES = ("topics", "topic_words", "predicted_labels", "novelty")
 _OPTIONAL = ("novelty",)
-"""Programs that had an extension of this name before we did may keep it."""
+"""If other code has registered one of these names, it keeps the name, and that is no error."""
 
 
 def record_key(prefix: str) -> Any:
-    """In the form of an extension's key, so that `Span.as_doc` and `Doc.from_docs` drop it."""
+    """The record's key. It looks like an extension's, so `Span.as_doc` and `from_docs` drop it."""
     return _assigned_key(prefix, "tmn_record")
 
 
@@ -38,11 +38,16 @@ def annotate(
     notes: Sequence[TopicNote],
     prefix: str,
 ) -> None:
-    """Set `doc.cats` and the extensions from the network's outputs."""
-    labels, probs = state.labels, state.get_probabilities(outputs.logits, outputs.has_words)
-    chosen, key = state.decide(probs, outputs, threshold), record_key(prefix)
-    records = _make_records(outputs, chosen, state.get_novelty(outputs), labels, notes)
-    values = iter(probs.ravel().tolist())
+    """Set `doc.cats` and the extensions from the network's outputs.
+
+    Args:
+        state, threshold: As for `State.predict`.
+        notes: One for each topic.
+        prefix: Goes before the extensions' names.
+    """
+    found, key = state.predict(outputs, threshold), record_key(prefix)
+    labels, records = found.labels, _make_records(found, notes)
+    values = iter(found.probabilities.ravel().tolist())
     for doc, record in zip(docs, records, strict=True):
         doc.cats.update(zip(labels, values, strict=False))
         if doc.user_data:
@@ -50,27 +55,22 @@ def annotate(
         doc.user_data[key] = record
 
 
-def _make_records(
-    outputs: Outputs,
-    chosen: np.ndarray,
-    novelty: np.ndarray | None,
-    labels: Sequence[str],
-    notes: Sequence[TopicNote],
-) -> Iterator[tuple[Any, ...]]:
+def _make_records(found: Prediction, notes: Sequence[TopicNote]) -> Iterator[tuple[Any, ...]]:
     """For each Doc: its mixture as little-endian float32, its labels, leading topics and novelty.
 
     The parts are shared between Docs where they can be. Making lists for each would keep
     Python's garbage collector busier than the network.
     """
-    mixtures = np.ascontiguousarray(outputs.topics, dtype="<f4").view(f"V{4 * len(notes)}")
+    chosen, novelty, labels = found.decisions, found.novelty, found.labels
+    mixtures = np.ascontiguousarray(found.topics, dtype="<f4").view(f"V{4 * len(notes)}")
     padded = np.hstack([chosen, np.zeros((len(chosen), 1), bool)])  # There may be no labels.
     patterns = padded.view(f"V{len(labels) + 1}").ravel().tolist()
     decisions = {pattern: tuple(compress(labels, pattern)) for pattern in set(patterns)}
     # The paper's θ has ties, which another way of sorting would put in another order.
-    ranked = outputs.topics.argsort()[:, : -_N_LEADING_TOPICS - 1 : -1]
+    ranked = found.topics.argsort()[:, : -_N_LEADING_TOPICS - 1 : -1]
     leading = np.full((len(chosen), _N_LEADING_TOPICS), -1)
     leading[:, : ranked.shape[1]] = ranked
-    leading[~outputs.has_topic_words] = -1
+    leading[~found.has_topic_words] = -1
     note_of = [*notes, None].__getitem__
     return zip(
         mixtures.ravel().tolist(),

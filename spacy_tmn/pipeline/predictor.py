@@ -1,6 +1,7 @@
 """Running a pipeline on strings: predictions as arrays, and explanations."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from spacy.language import Language
@@ -34,9 +35,7 @@ def prepare_docs(
 
 def classify_texts(nlp: Language, texts: Sequence[str]) -> Predictions:
     tmn = find_component(nlp)
-    batches = minibatch(prepare_docs(nlp, texts), nlp.batch_size)
-    outputs = Outputs.join([tmn.predict(docs) for docs in batches])
-    return decide(texts, outputs, tmn.state, tmn.cfg["threshold"])
+    return decide(texts, make_predictor(nlp).run(texts), tmn.state, tmn.cfg["threshold"])
 
 
 def explain_text(nlp: Language, text: str, label: str | None = None) -> Explanation:
@@ -57,15 +56,15 @@ def make_predictor(nlp: Language, tmn: TopicMemoryCategorizer | None = None) -> 
     shim, pipes = get_shim(tmn.model), [pipe for _, pipe in nlp.pipeline]
     # Any other component before it might merge or split tokens.
     is_first = all(isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)])
-
-    def through_docs(texts: Sequence[str]) -> Outputs:
-        batches = list(minibatch(prepare_docs(nlp, texts, tmn), nlp.batch_size))
-        return Outputs.join([tmn.predict(docs) for docs in batches or [[]]])
-
-    classify: Callable[[Sequence[str]], Outputs] = DocClassifier(nlp, through_docs)
+    classify: Callable[[Sequence[str]], Outputs] = DocClassifier(nlp, partial(_through_docs, tmn))
     if is_first and shim.engine and not shim.sentence_head and works_by_chunk(nlp.tokenizer):
-        classify = ChunkClassifier(shim.engine, nlp)
+        classify = ChunkClassifier(shim.engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
     return Predictor(classify, tmn.state, tmn.cfg["threshold"], nlp.max_length)
+
+
+def _through_docs(tmn: TopicMemoryCategorizer, nlp: Language, texts: Sequence[str]) -> Outputs:
+    batches = list(minibatch(prepare_docs(nlp, texts, tmn), nlp.batch_size))
+    return Outputs.join([tmn.predict(docs) for docs in batches or [[]]])
 
 
 def explain(model: str | Path | Language, text: str, label: str | None = None) -> Explanation:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import TMNError
-from .decisions import Outputs
+from .decisions import Outputs, Prediction
 from .state import State
 
 
@@ -16,8 +16,8 @@ from .state import State
 class Attribution:
     """A label's `logit`, shared out among the tokens and the topics.
 
-    The logit is that of `doc.cats`, so after calibration. In a single-label model it
-    is less the mean over labels, since only differences count.
+    The logit is calibrated, as `doc.cats` is. In a single-label model only differences between
+    labels count, so the mean of all labels' logits is subtracted.
     """
 
     text: str
@@ -78,7 +78,7 @@ class Shares:
         bias: float,
         method: str,
     ) -> "Shares":
-        """From the `shares` and `matches` of the words that were read, which are at `positions`."""
+        """Add up the `shares` of the words that were read by their tokens' `positions`."""
         hops = np.zeros((len(matches), n_tokens, len(topics)))
         for hop, match in zip(hops, matches, strict=True):
             hop[positions] = match
@@ -97,15 +97,16 @@ def explain_scores(
     """Explain a label of a spaCy Doc, by default the best.
 
     Args:
-        outputs: The network's, for this Doc alone.
-        attribute: Shares out the product of the logits and a direction among the labels.
-        threshold: The component's.
+        state, threshold: As for `State.predict`.
+        outputs: The network's outputs for this Doc alone.
+        attribute: Given a weight for each label, shares out the weighted sum of the logits.
     """
     if not state.labels:
         raise TMNError("An explanation needs a model with labels, and this one has only topics.")
     if label is not None and label not in state.labels:
         raise TMNError(f"There is no label {label!r}. The labels are {state.labels}.")
-    probs, theta = state.get_probabilities(outputs.logits, outputs.has_words), outputs.topics[0]
+    found = state.predict(outputs, threshold)
+    probs, theta = found.probabilities, found.topics[0]
     column = int(probs.argmax()) if label is None else state.labels.index(label)
     direction = np.eye(1, len(state.labels), column, dtype=np.float32)[0]
     direction -= 0 if state.multi_label else 1 / len(state.labels)
@@ -116,7 +117,6 @@ def explain_scores(
         logit = np.log(probs / (1 - probs) if state.multi_label else probs)[0] @ direction
         nothing = np.zeros((0, len(doc), len(theta)))
         shares = Shares(np.zeros(len(doc)), np.zeros_like(theta), nothing, float(logit), "prior")
-    novelty = state.get_novelty(outputs)
     return Attribution(
         text=doc.text,
         tokens=[token.text for token in doc],
@@ -132,16 +132,17 @@ def explain_scores(
         hops=shares.hops.tolist(),
         method=shares.method,
         vote=shares.vote,
-        novelty=None if novelty is None else float(novelty[0]),
-        abstention=_reason_to_abstain(state, probs, outputs, threshold),
+        novelty=None if found.novelty is None else float(found.novelty[0]),
+        abstention=_reason_to_abstain(state, found, threshold)
+        if outputs.has_words[0]
+        else "no known word",
     )
 
 
-def _reason_to_abstain(
-    state: State, probs: NDArray[Any], outputs: Outputs, threshold: float
-) -> str | None:
-    if not outputs.has_words[0]:
-        return "no known word"
-    sure = state.calibration.decide(probs, multi_label=state.multi_label, threshold=threshold)
-    reasons = {"unsure": not sure.any(), "novel": state.is_too_novel(outputs)[0]}
+def _reason_to_abstain(state: State, found: Prediction, threshold: float) -> str | None:
+    sure = state.calibration.decide(
+        found.probabilities, multi_label=state.multi_label, threshold=threshold
+    )
+    is_novel = found.novelty is not None and state.is_too_novel(found.novelty)[0]
+    reasons = {"unsure": not sure.any(), "novel": is_novel}
     return " and ".join(reason for reason, applies in reasons.items() if applies) or None

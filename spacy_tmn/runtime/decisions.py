@@ -1,11 +1,14 @@
-"""From logits to probabilities, and from those to labels."""
+"""The network's outputs, their calibration, and the prediction that is made of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..errors import TMNError
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -42,10 +45,11 @@ class Outputs:
 def familiarity(
     logits: NDArray[Any], texts: NDArray[Any], novelties: NDArray[Any], *, multi_label: bool
 ) -> NDArray[np.float32]:
-    """The top logit's lead, less a penalty for the share of words that no training text had.
+    """How far each text's top logit leads, less a penalty for words that training never had.
 
     Args:
-        texts: The text of each token.
+        logits: (texts, labels).
+        texts: For each token, the number of its text.
         novelties: Each token's row of `WordInputs.novelties`.
     """
     if not logits.shape[1]:
@@ -96,9 +100,69 @@ class Calibration:
         return np.interp(familiarity, self.familiarity, np.linspace(1, 0, len(self.familiarity)))
 
     def decide(self, probs: NDArray[Any], *, multi_label: bool, threshold: float = 0.5) -> Mask:
-        """Which of the (texts, labels) apply. `threshold` serves if none were fitted."""
+        """Which of the (texts, labels) apply. `threshold` is used if none were fitted."""
         if multi_label:
             chosen = probs >= np.asarray(self.thresholds or threshold)
         else:
             chosen = top_label(probs)
         return chosen & (probs >= self.min_confidence)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answers for some texts, one row each.
+
+    Attributes:
+        labels: The model's labels, in the order of the columns.
+        probabilities: (texts, labels), as in `doc.cats`.
+        decisions: (texts, labels), true where a text is given a label.
+        topics: (texts, topics), as in `doc._.topics`.
+        novelty: As in `doc._.novelty`, or None for a model without it.
+        familiarity: The score that novelty is the reversed rank of.
+        has_topic_words: Without one, a text has the mean mixture and no leading topic.
+    """
+
+    labels: list[str]
+    probabilities: NDArray[np.float64]
+    decisions: Mask
+    topics: NDArray[np.float32]
+    novelty: NDArray[np.float64] | None
+    familiarity: NDArray[np.float32]
+    has_topic_words: Mask
+
+    def __len__(self) -> int:
+        return len(self.topics)
+
+    @cached_property
+    def predicted_labels(self) -> list[list[str]]:
+        """A list of labels for each text, which is empty if the model abstains."""
+        given: list[list[str]] = [[] for _ in range(len(self))]
+        rows, columns = np.nonzero(self.decisions)
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+            given[row].append(self.labels[column])
+        return given
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with the columns of `spacy-tmn predict`, less the topic's name.
+
+        If the texts were given as a pandas Series or DataFrame, it has their index.
+        """
+        try:
+            import pandas
+        except ImportError as error:
+            raise TMNError("to_frame needs pandas: pip install pandas") from error
+        leading = pandas.Series(self.topics.argmax(1), dtype="Int64").where(self.has_topic_words)
+        columns = {
+            "labels": self.predicted_labels,
+            "confidence": self.probabilities.max(1) if self.labels else None,
+            "novelty": self.novelty,
+            "topic": leading,
+            **{f"cats.{k}": p for k, p in zip(self.labels, self.probabilities.T, strict=True)},
+        }
+        frame = pandas.DataFrame({f"predicted_{name}": values for name, values in columns.items()})
+        return frame.set_axis(vars(self).get("_index", frame.index))
+
+    def remember_index(self, texts: Any) -> None:
+        """Keep the index of pandas `texts` for `to_frame`. It is not one of the public fields."""
+        if hasattr(texts, "iloc"):
+            vars(self)["_index"] = texts.index

@@ -2,7 +2,8 @@
 
 import threading
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import filterfalse, islice, pairwise
 from typing import Any
 
@@ -12,15 +13,16 @@ from .attribution import Shares
 from .decisions import Outputs
 from .lexicon import Lexicon
 from .network import FoldedNetwork
-from .tokens import LONGEST_KEY, ChunkSplitter, Tokenizer, clean_doc
+from .tokens import LONGEST_KEY, ChunkSplitter, Tokenizer, clean_doc, clean_tokens
 from .vectors import Floats, Ints
 from .word_table import WordTable
 
 _KEYS_A_WORD = 4
 """For each word of the table, this many spellings and chunks are remembered."""
-_UNCLEAN = -1
-"""In place of a row: the token's text has to be cleaned and tokenized again."""
-_END = -2
+_END = -1
+"""Stands among the rows where a text ends."""
+_UNCLEAN = -2
+"""A token whose text must be cleaned and tokenized again has this number less its row."""
 _END_MARK, _WHOLE_MARK = "\ud800", "\ud801"
 """Chunks for the end of a text, and for one to be tokenized whole. No valid text has them."""
 _MARKS = {_END_MARK: array("i", [_END]).tobytes(), _WHOLE_MARK: array("i", [_UNCLEAN]).tobytes()}
@@ -30,7 +32,8 @@ class Engine:
     """The one inference path of the default network. Threads may share it.
 
     Args:
-        tokenizer: The pipeline's.
+        network, lexicon: The trained weights, and the words that they know.
+        tokenizer: The pipeline's, for texts that are tokenized again once they are cleaned.
         table_size, multi_label: See `WordTable`.
     """
 
@@ -48,8 +51,15 @@ class Engine:
         self._orths: dict[int, int] = {}
         self._chunks = dict(_MARKS)  # Rows as bytes, which are quickly joined.
         self._lock = threading.Lock()
+        # Chunks do not show white space, which matters if it can end a phrase or has a vector.
+        self._needs_spaces = lexicon.has_phrases or lexicon.read([" ", "\n"]).is_known.any()
         if hasattr(tokenizer, "max_cache_size"):  # spaCy's 10,000 chunks are soon used up.
             tokenizer.max_cache_size = max(tokenizer.max_cache_size, table_size)  # type: ignore[union-attr]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts with an empty table."""
+        make = partial(Engine, table_size=self.table.size, multi_label=self.table.multi_label)
+        return make, (self.network, self.lexicon, self.tokenizer)
 
     def warm_up_docs(self, vocab: Any) -> None:
         """Fill in the training words, and have spaCy make their lexemes before it meets them."""
@@ -81,42 +91,37 @@ class Engine:
                 self._add_orths(docs, keys)
                 rows = _to_array(map(self._orths.__getitem__, keys), len(keys))
             lengths = _to_array(map(len, docs), len(docs))
-            rows, lengths = self._redo(
-                rows, lengths, lambda n: self._clean_tokens(docs[n], self.tokenizer)[0]
-            )
-            return self.table.classify(rows, lengths)
+
+            def read_again(places: list[int]) -> Iterable[Ints]:
+                return (self._read_doc(docs[place], self.tokenizer) for place in places)
+
+            return self.table.classify(*_redo_unclean(rows, lengths, read_again))
 
     def classify_texts(self, texts: Sequence[str], splitter: ChunkSplitter) -> Outputs:
         """The outputs that `classify_docs` would give for the Docs of these texts."""
+        marked = texts
+        if self._needs_spaces:
+            marked = [text if " ".join(text.split()) == text else _WHOLE_MARK for text in texts]
+
+        def read_again(places: list[int]) -> Iterable[Ints]:
+            if self._needs_spaces:
+                docs = (splitter.tokenize(texts[place]) for place in places)
+                return (self._read_doc(doc, splitter.tokenize) for doc in docs)
+            cleaned = [self.lexicon.normalizer.clean(texts[place]) for place in places]
+            rows, lengths = self._read_chunks(cleaned, splitter)
+            return np.split(np.maximum(rows, _UNCLEAN - rows), lengths.cumsum()[:-1])
+
         with self._lock:
             self._trim()
-            marked = texts
-            if self.lexicon.has_phrases:  # White space other than one space parts a phrase.
-                marked = [t if " ".join(t.split()) == t else _WHOLE_MARK for t in texts]
-            # One list for the batch: one for each text would keep the garbage collector busy.
-            chunks = f" {_END_MARK} ".join([*marked, ""]).split()
-            try:
-                packed = b"".join(map(self._chunks.__getitem__, chunks))
-            except KeyError:
-                long = self._add_chunks(
-                    list(filterfalse(self._chunks.__contains__, chunks)), splitter
-                )
-                packed = b"".join(map(self._chunks.__getitem__, chunks))
-                for chunk in long:
-                    del self._chunks[chunk]
-            rows = np.frombuffer(packed, np.intc).astype(np.int64)
-            lengths = np.diff(np.flatnonzero(rows == _END), prepend=-1) - 1
-            rows = rows[rows != _END]
-
-            def read_whole(place: int) -> list[str]:
-                return self._clean_tokens(splitter.tokenize(texts[place]), splitter.tokenize)[0]
-
-            return self.table.classify(*self._redo(rows, lengths, read_whole))
+            rows, lengths = self._read_chunks(marked, splitter)
+            return self.table.classify(*_redo_unclean(rows, lengths, read_again))
 
     def attribute(self, doc: Any, mixture: Floats, direction: Floats) -> Shares:
         """The exact shares of `direction` · logits, for a Doc with this θ and a known word."""
-        tokens, origins = self._clean_tokens(doc, self.tokenizer)
-        inputs = self.lexicon.read(list(map(self.lexicon.spell, tokens)))
+        normalizer, cleaned, origins = self.lexicon.normalizer, doc, list(range(len(doc)))
+        if any(normalizer.needs_cleaning(token.text) for token in doc):
+            cleaned, origins = clean_doc(doc, normalizer, self.tokenizer)
+        inputs = self.lexicon.read([self.lexicon.spell(token.text) for token in cleaned])
         known = inputs.is_known
         words, matches = self.network.read_words(
             inputs.vectors[known], inputs.word_ids[known], inputs.topic_ids[known]
@@ -125,34 +130,31 @@ class Engine:
         bias, positions = float(self.network.bias @ direction), np.array(origins)[known]
         return Shares.of_tokens(len(doc), positions, of_words, matches, of_topics, bias, "exact")
 
-    def _clean_tokens(
-        self, doc: Any, tokenizer: Tokenizer | None
-    ) -> tuple[list[str], Sequence[int]]:
-        """A Doc's tokens as the model reads them, and the place in the Doc of each."""
-        tokens = [token.text for token in doc]
-        if not any(map(self.lexicon.normalizer.needs_cleaning, tokens)):
-            return tokens, range(len(tokens))
-        cleaned, origins = clean_doc(doc, tokenizer)
-        return [token.text for token in cleaned], origins
+    def _read_doc(self, doc: Any, tokenizer: Tokenizer | None) -> Ints:
+        """The rows of a Doc's tokens, after cleaning its text if that is needed."""
+        normalizer, tokens = self.lexicon.normalizer, [token.text for token in doc]
+        if any(map(normalizer.needs_cleaning, tokens)):
+            tokens = clean_tokens(doc, normalizer, tokenizer)
+        return np.array(self.table.find_rows(list(map(self.lexicon.spell, tokens))), np.int64)
 
-    def _redo(
-        self, rows: Ints, lengths: Ints, read: Callable[[int], list[str]]
-    ) -> tuple[Ints, Ints]:
-        """Replace the rows of each text that has an unclean token by those of what is `read`."""
-        if rows.min(initial=0) != _UNCLEAN:
-            return rows, lengths
-        ends, lengths = lengths.cumsum(), lengths.copy()
-        parts, done = [], 0
-        for place in np.unique(np.searchsorted(ends, np.flatnonzero(rows < 0), "right")).tolist():
-            found = self.table.find_rows(list(map(self.lexicon.spell, read(place))))
-            parts += [rows[done : ends[place] - lengths[place]], np.array(found, np.int64)]
-            done, lengths[place] = ends[place], len(found)
-        return np.concatenate([*parts, rows[done:]]), lengths
+    def _read_chunks(self, texts: Sequence[str], splitter: ChunkSplitter) -> tuple[Ints, Ints]:
+        """The rows of all the texts' tokens, end to end, and each text's number of tokens."""
+        # One list for the batch: one for each text would keep the garbage collector busy.
+        chunks = f" {_END_MARK} ".join([*texts, ""]).split()
+        try:
+            packed = b"".join(map(self._chunks.__getitem__, chunks))
+        except KeyError:
+            long = self._add_chunks(list(filterfalse(self._chunks.__contains__, chunks)), splitter)
+            packed = b"".join(map(self._chunks.__getitem__, chunks))
+            for chunk in long:
+                del self._chunks[chunk]
+        rows = np.frombuffer(packed, np.intc).astype(np.int64)
+        return rows[rows != _END], np.diff(np.flatnonzero(rows == _END), prepend=-1) - 1
 
     def _find_rows(self, tokens: list[str]) -> list[int]:
         rows = self.table.find_rows(list(map(self.lexicon.spell, tokens)))
         unclean = map(self.lexicon.normalizer.needs_cleaning, tokens)
-        return [_UNCLEAN if flag else row for flag, row in zip(unclean, rows, strict=True)]
+        return [_UNCLEAN - row if flag else row for flag, row in zip(unclean, rows, strict=True)]
 
     def _add_orths(self, docs: Sequence[Any], keys: list[int]) -> None:
         new, vocab = [key for key in dict.fromkeys(keys) if key not in self._orths], docs[0].vocab
@@ -169,26 +171,45 @@ class Engine:
             tokens += splitter(chunk)
             ends.append(len(tokens))
         distinct = list(dict.fromkeys(tokens))
-        rows = array(
-            "i",
-            map(dict(zip(distinct, self._find_rows(distinct), strict=True)).__getitem__, tokens),
-        )
+        row_of = dict(zip(distinct, self._find_rows(distinct), strict=True))
+        rows = array("i", map(row_of.__getitem__, tokens))
         self._chunks.update(
             zip(chunks, (rows[a:b].tobytes() for a, b in pairwise([0, *ends])), strict=True)
         )
         return [chunk for chunk in chunks if len(chunk) > LONGEST_KEY]
 
     def _trim(self) -> None:
-        """Keep memory bounded. As in the table, what was met first is kept."""
+        """Bound the memory: forget the tokens that were met last, and those whose rows are gone."""
         limit = _KEYS_A_WORD * self.table.size
         if self.table.trim() or max(len(self._orths), len(self._chunks)) > limit:
             last = len(self.table.rows)
-            orths = (item for item in self._orths.items() if item[1] <= last)
-            chunks = (item for item in self._chunks.items() if max(array("i", item[1])) <= last)
-            self._orths, self._chunks = (
-                dict(islice(orths, limit // 2)),
-                dict(islice(chunks, limit // 2)),
+            is_kept = range(_UNCLEAN - last, last + 1).__contains__
+            orths = (item for item in self._orths.items() if is_kept(item[1]))
+            chunks = (
+                item for item in self._chunks.items() if all(map(is_kept, array("i", item[1])))
             )
+            self._orths = dict(islice(orths, limit // 2))
+            self._chunks = _MARKS | dict(islice(chunks, limit // 2))
+
+
+def _redo_unclean(
+    rows: Ints, lengths: Ints, read_again: Callable[[list[int]], Iterable[Ints]]
+) -> tuple[Ints, Ints]:
+    """Replace the rows of each text that has an unclean token.
+
+    Args:
+        rows, lengths: The texts' tokens end to end, and each text's number of them.
+        read_again: Gives the new rows of the texts at these places in the batch.
+    """
+    if rows.min(initial=0) >= 0:
+        return rows, lengths
+    ends, lengths = lengths.cumsum(), lengths.copy()
+    places = np.unique(np.searchsorted(ends, np.flatnonzero(rows < 0), "right")).tolist()
+    parts, done = [], 0
+    for place, found in zip(places, read_again(places), strict=True):
+        parts += [rows[done : ends[place] - lengths[place]], found]
+        done, lengths[place] = ends[place], len(found)
+    return np.concatenate([*parts, rows[done:]]), lengths
 
 
 def _to_array(values: Any, count: int) -> Ints:

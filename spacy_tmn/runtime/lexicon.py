@@ -22,6 +22,7 @@ _RARE = 10**9
 """The rank of a word that is not among the common ones."""
 LEXICON_FILE = "lexicon.json"
 _FORMAT_1_NORMALIZER = {"unicode": False}
+_FORMAT_2_NORMALIZER = {"parse_html": False}
 
 
 def characters_of(word: str) -> str:
@@ -213,12 +214,13 @@ def load_lexicon(files: Files) -> tuple[Lexicon, dict[str, int]]:
     index = read_file(files, "vector_index.json", _valid_json)
     try:
         source, scales = description.get("vectors_source"), arrays.get("scales")
+        reading = _FORMAT_2_NORMALIZER | description.get("normalizer", _FORMAT_1_NORMALIZER)
         lexicon = Lexicon(
             words=description["words"],
             characters=description["characters"],
             topic_words=description["topic_words"],
             vectors=VECTOR_KINDS[description["vectors"]](arrays["table"], index, source, scales),
-            normalizer=Normalizer(**description.get("normalizer", _FORMAT_1_NORMALIZER)),
+            normalizer=Normalizer(**reading),
             common_words=description.get("common_words", ()),
             name_phrases=description.get("name_phrases"),
             centre=arrays["centre"],

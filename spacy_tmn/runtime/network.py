@@ -17,6 +17,8 @@ _GROUP_TEXTS = 192
 """The running sums of this many texts stay in the processor's cache."""
 _FEW_TEXTS = 6
 """Fewer texts than this are quicker one by one than place by place."""
+_SEGMENT_WORDS = 4096
+"""A long text is read this many words at a time, so that memory does not grow with it."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class FoldedNetwork:
         for group in _groups(order, lengths):
             if len(group) == 1:
                 own = rows[starts[group[0]] :][: lengths[group[0]]]
-                pooled[group] = np.concatenate([out.max(0) for out in self.convolve(products, own)])
+                pooled[group] = self._pool_one(products, own)
             else:
                 pooled[group] = self._pool(products, rows, starts[group], lengths[group])
         n_labels, sizes = len(self.bias), np.maximum(lengths, 1, dtype=np.float32)[:, None]
@@ -108,6 +110,19 @@ class FoldedNetwork:
             for lag in range(window):
                 outputs[-1][lag : lag + len(rows)] += next(taken)
         return outputs
+
+    def _pool_one(self, products: Floats, rows: Ints) -> Floats:
+        """`convolve` and a max for one text."""
+        if len(rows) <= _SEGMENT_WORDS:
+            return np.concatenate([out.max(0) for out in self.convolve(products, rows)])
+        peaks = []
+        for start in range(0, len(rows), _SEGMENT_WORDS):
+            # The segments overlap, and a window that a segment's edge cuts short is left out.
+            lead, end = min(start, self.windows.max() - 1), start + _SEGMENT_WORDS
+            whole = slice(lead, lead + _SEGMENT_WORDS if end < len(rows) else None)
+            outputs = self.convolve(products, rows[start - lead : end])
+            peaks.append(np.concatenate([out[whole].max(0) for out in outputs]))
+        return np.max(peaks, 0)
 
     def _pool(self, products: Floats, rows: Ints, starts: Ints, lengths: Ints) -> Floats:
         """`convolve` and a max for many texts, the longest first, one place at a time."""
@@ -171,7 +186,9 @@ def sum_rows(table: Floats, rows: Ints, lengths: Ints) -> Floats:
     for group in _groups(order, lengths):
         first, sizes = starts[group], lengths[group]
         if len(group) == 1:
-            sums[group] = table.take(rows[first[0] :][: sizes[0]], 0).sum(0, dtype=np.float64)
+            own = rows[first[0] :][: sizes[0]]
+            parts = (own[at : at + _SEGMENT_WORDS] for at in range(0, len(own), _SEGMENT_WORDS))
+            sums[group] = sum(table.take(part, 0).sum(0, dtype=np.float64) for part in parts)
             continue
         total = table.take(rows[first], 0)
         for place, count in enumerate((sizes[:, None] > np.arange(1, sizes[0])).sum(0).tolist(), 1):
@@ -181,7 +198,7 @@ def sum_rows(table: Floats, rows: Ints, lengths: Ints) -> Floats:
 
 
 def _groups(order: Ints, lengths: Ints) -> list[Ints]:
-    """Texts from the longest, in groups. One far longer than those after it goes alone."""
+    """Cut the texts, in `order` from the longest, into groups. A far longer text goes alone."""
     n_alone = 0
     while n_alone < len(order) and (
         n_alone + _FEW_TEXTS > len(order)

@@ -6,10 +6,13 @@ from typing import Any
 from ..errors import TMNError
 
 
-def as_rows(data: Any) -> Iterator[dict[str, Any]]:
+def as_rows(data: Any, *, pairs: bool = True) -> Iterator[dict[str, Any]]:
     """Rows of strings, Spans, (text, label) pairs or dicts, a dict of columns, or a table.
 
     A table may be of pandas, Polars, Arrow or Hugging Face Datasets. Missing values become None.
+
+    Args:
+        pairs: Whether a list of two values is a text and its label. If not, they are numbered.
     """
     for number, item in enumerate(_items(data), 1):
         item = item.text if hasattr(item, "text_with_ws") else item  # A Doc or a Span.
@@ -18,6 +21,8 @@ def as_rows(data: Any) -> Iterator[dict[str, Any]]:
             yield {str(key): _present(value) for key, value in item.items()}
         elif not isinstance(item, list | tuple):
             yield {"text": _present(item)}
+        elif not pairs:
+            yield {str(column): _present(value) for column, value in enumerate(item)}
         elif len(item) in (1, 2):
             yield dict(zip(("text", "label"), map(_present, item), strict=False))
         else:

@@ -10,11 +10,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..errors import TMNError
-from .decisions import NOVEL_FROM, Calibration, Mask, Outputs, probabilities
+from .decisions import NOVEL_FROM, Calibration, Mask, Outputs, Prediction, probabilities
 from .files import REMEDY, Files, checksum, read_file, verify_checksums
 from .text import Fingerprints, fingerprints
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STATE_FILE = "component.json"
 _FINGERPRINTS_FILE = "trained_on.safetensors"
 
@@ -49,15 +49,34 @@ class State:
         """Whether each text was among the labelled training texts."""
         return np.isin(fingerprints(texts), self.trained_on)
 
-    def get_novelty(self, outputs: Outputs) -> NDArray[np.float64] | None:
-        """From 0 to 1 for each text, if calibration has measured it. With no known word, 1."""
-        novelty = self.calibration.novelty(outputs.familiarity)
-        return None if novelty is None else np.where(outputs.has_words, novelty, 1.0)
+    def predict(self, outputs: Outputs, threshold: float) -> Prediction:
+        """From the network's outputs to the answers. Every way of predicting ends here.
 
-    def is_too_novel(self, outputs: Outputs) -> Mask:
+        A text gets no label if the model is unsure, finds it too novel or knows none of its words.
+
+        Args:
+            threshold: The probability from which a label applies in a multi-label model, unless
+                calibration has fitted one for each label.
+        """
+        probs = self.get_probabilities(outputs.logits, outputs.has_words)
+        given = self.calibration.decide(probs, multi_label=self.multi_label, threshold=threshold)
+        given[~outputs.has_words] = False
+        if (novelty := self.calibration.novelty(outputs.familiarity)) is not None:
+            novelty[~outputs.has_words] = 1.0
+            given[self.is_too_novel(novelty)] = False
+        return Prediction(
+            list(self.labels),
+            probs,
+            given,
+            outputs.topics,
+            novelty,
+            outputs.familiarity,
+            outputs.has_topic_words,
+        )
+
+    def is_too_novel(self, novelty: NDArray[Any]) -> Mask:
         """Only a model with a precision target abstains on novel texts."""
-        novelty = None if self.calibration.precision is None else self.get_novelty(outputs)
-        return np.zeros_like(outputs.has_words) if novelty is None else novelty > NOVEL_FROM
+        return (novelty > NOVEL_FROM) & (self.calibration.precision is not None)
 
     def get_probabilities(self, logits: NDArray[Any], has_words: Mask) -> NDArray[np.float64]:
         """The calibrated (texts, labels) probabilities. A text with no known word has the prior."""
@@ -69,11 +88,6 @@ class State:
         """The labels that the model prefers, however unsure it is."""
         sure = replace(self.calibration, min_confidence=0.0)
         return sure.decide(probs, multi_label=self.multi_label, threshold=threshold)
-
-    def decide(self, probs: NDArray[Any], outputs: Outputs, threshold: float) -> Mask:
-        """The labels to give: none where the model abstains, or knows no word of the text."""
-        chosen = self.calibration.decide(probs, multi_label=self.multi_label, threshold=threshold)
-        return chosen & (outputs.has_words & ~self.is_too_novel(outputs))[:, None]
 
     def to_files(self, others: Files) -> dict[str, bytes]:
         """The `others` and the state's own files, one of which has the checksums of the rest."""

@@ -3,18 +3,24 @@
 import hashlib
 import html
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from .markup import Edit, find_markup
+
 _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
-_TAG = r"""<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9:-]*(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"""
-_TO_CLEAN = regex.compile(rf"(?<tag>{_TAG})|&#?\w{{2,8}};|(?!\p{{ASCII}}(?:\p{{ASCII}}|$))\X")
-"""An HTML tag, an HTML entity, or a grapheme that is not plain ASCII."""
+_GRAPHEME = regex.compile(r"(?!\p{ASCII}(?:\p{ASCII}|$))\X")
+"""A character with its marks, unless it is plain ASCII."""
+_FORMAT_2_TAG = r"""<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9:-]*(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"""
+_FORMAT_2_PARTS = regex.compile(rf"(?<tag>{_FORMAT_2_TAG})|&#?\w{{2,8}};|{_GRAPHEME.pattern}")
+_ENTITY = regex.compile(r"&#?\w{1,31};")
+_MAX_ESCAPES = 3
+"""Exports often escape a page's tags, some more than once. This many layers are undone."""
 _WORD_PART = regex.compile(r"[\w\p{Default_Ignorable_Code_Point}]")
 _SURROGATE = regex.compile("[\ud800-\udfff]")
 _DOTLESS_LANGUAGES = ("tr", "az")
@@ -35,14 +41,17 @@ class Normalizer:
         keep_case: Whether "US" and "us" are two words.
         unicode: Whether to apply Unicode's normal form NFKC, and to pass over invisible
             characters and HTML. Models of format 1 only put words in lower case.
+        parse_html: Whether HTML is read as a reader of the page would see it. Models of
+            format 2 only drop whatever looks like a tag.
     """
 
     lang: str = "xx"
     keep_case: bool = False
     unicode: bool = True
+    parse_html: bool = True
 
     def __call__(self, token: str) -> str:
-        """The token as a word, still fit to be shown."""
+        """The word that a token stands for, in a form that can be shown to users."""
         if self.unicode:
             token = _normal_form(token)
             if self.lang in _DOTLESS_LANGUAGES and not self.keep_case:
@@ -50,7 +59,7 @@ class Normalizer:
         return token if self.keep_case else token.lower()
 
     def fold(self, word: str) -> str:
-        """What a word has in common with itself in capitals, as "straße" with "strasse"."""
+        """A key that is the same for a word and its capitals, such as "straße" and "STRASSE"."""
         if not self.unicode:
             return word
         if word.isascii():
@@ -58,7 +67,7 @@ class Normalizer:
         return _LOST_IN_CAPITALS.sub("", unicodedata.normalize("NFD", word.casefold()))
 
     def needs_cleaning(self, token: str) -> bool:
-        """Whether the text around a token may be tokenized differently after `clean_text`."""
+        """Whether the text around a token may be tokenized differently after `clean`."""
         if not self.unicode:
             return False
         if "<" in token or "&" in token:
@@ -69,20 +78,58 @@ class Normalizer:
             return True
         return _normal_form(token) != token and bool(_WORD_PART.search(token))
 
+    def clean(self, text: str, max_chars: int | None = None) -> str:
+        """The text without HTML, in normal form, and with a space on each side of an emoji.
 
-def clean_text(text: str) -> tuple[str, list[int]]:
-    """The text without HTML, in normal form, and with a space on each side of an emoji.
+        Args:
+            max_chars: Return only about this much of the text's beginning.
+        """
+        if self.parse_html:  # A page may have thousands of characters before its first word.
+            text = _read_page(text, None)
+        return self._normalize(text[:max_chars], None)
 
-    Also returns where in `text` each character of the result comes from.
-    """
-    parts, origins, done = [], [], 0
-    for match in _TO_CLEAN.finditer(text):
-        new = " " if match["tag"] else _normal_form(html.unescape(match[0]))
-        new = _EMOJI.sub(r" \g<0> ", new)
-        parts += [text[done : match.start()], new]
-        origins += [*range(done, match.start()), *[match.start()] * len(new)]
-        done = match.end()
-    return "".join([*parts, text[done:]]), [*origins, *range(done, len(text))]
+    def clean_with_origins(self, text: str) -> tuple[str, list[int]]:
+        """The result of `clean`, and the place in `text` that each of its characters is from."""
+        origins = list(range(len(text)))
+        if self.parse_html:
+            text = _read_page(text, origins)
+        return self._normalize(text, origins), origins
+
+    def _normalize(self, text: str, origins: list[int] | None) -> str:
+        if self.parse_html and text.isascii():
+            return text
+        pattern = _GRAPHEME if self.parse_html else _FORMAT_2_PARTS
+        return _apply(_normal_forms(pattern.finditer(text)), text, origins)
+
+
+def _read_page(text: str, origins: list[int] | None) -> str:
+    """The text without markup, and with entities decoded. See `_apply` for `origins`."""
+    for _ in range(_MAX_ESCAPES):
+        shown = _apply(find_markup(text), text, origins)
+        decoded = ((*match.span(), html.unescape(match[0])) for match in _ENTITY.finditer(shown))
+        if (text := _apply(decoded, shown, origins)) == shown:
+            break
+    return text
+
+
+def _normal_forms(matches: Iterable[regex.Match[str]]) -> Iterator[Edit]:
+    for match in matches:
+        new = " " if match.lastgroup == "tag" else _normal_form(html.unescape(match[0]))
+        if (new := _EMOJI.sub(r" \g<0> ", new)) != match[0]:
+            yield match.start(), match.end(), new
+
+
+def _apply(edits: Iterable[Edit], text: str, origins: list[int] | None) -> str:
+    """The edited text. `origins` has a value for each character, and is edited alike in place."""
+    parts, moved, done = [], [], 0
+    for start, end, new in edits:
+        parts += [text[done:start], new]
+        if origins is not None:
+            moved += origins[done:start] + origins[start : start + 1] * len(new)
+        done = end
+    if origins is not None:
+        origins[:done] = moved
+    return "".join([*parts, text[done:]])
 
 
 def is_emoji(word: str) -> bool:
@@ -99,7 +146,7 @@ def _normal_form(text: str) -> str:
 
 
 def without_surrogates(text: str) -> str:
-    """JSON can hold half of an emoji, which spaCy cannot store."""
+    """Replace lone surrogates, such as half of an emoji from JSON, which spaCy cannot store."""
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -114,5 +161,5 @@ def text_hash(text: str) -> int:
 
 
 def fingerprints(texts: Iterable[str]) -> Fingerprints:
-    """32 bits for each text. Of 100,000 saved ones, a new text matches one in 40,000 times."""
+    """A 32-bit hash of each text. One new text in 40,000 matches one of 100,000 by chance."""
     return np.fromiter(map(text_hash, texts), np.int64).astype(np.uint32)

@@ -1,4 +1,7 @@
-"""Tokenizing in bounded time, with Docs or without them."""
+"""Tokenizing in bounded time, with Docs or without them.
+
+A chunk is a part of a text between white space, such as "(don't)", before it is cut into tokens.
+"""
 
 import re
 from bisect import bisect_right
@@ -7,7 +10,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from .text import Normalizer, clean_text
+from .text import Normalizer
 
 Tokenizer = Callable[[str], Any]
 """From a text to a spaCy Doc."""
@@ -15,8 +18,11 @@ Tokenizer = Callable[[str], Any]
 LONG_RUN = 200
 _RUN = re.compile(rf"(?:[^\w\s]|_){{{LONG_RUN},}}")
 _PIECE_CHARS = 50
+_LEAST_LIMIT = 500
+"""No segmenter refuses a text of fewer characters than this for its length."""
+_GAP = re.compile(r"[\s。！？]")
 MAX_STRINGS = 50_000
-"""spaCy keeps every token that it meets. This many may pile up."""
+"""spaCy keeps every token that it meets. After this many new ones, we stop it from growing."""
 
 LONGEST_KEY = 40
 """A longer chunk is not remembered."""
@@ -27,31 +33,55 @@ _STAND_IN = re.compile(r"\b(?:qzq|Qzq|QZQ)\b")
 _MAX_SHAPES = 10_000
 _PATTERNS = ("prefix_search", "suffix_search", "infix_finditer")
 _SHAPE_LANGUAGES = ("en", "de", "xx")
-"""Whose default rules treat all words alike that have the same case and are no special case."""
+"""In these languages, the default rules depend on a word's case but not on its letters."""
 
 
 def tokenize(tokenizer: Tokenizer, text: str) -> Any:
-    """The Doc of a text, for which a long run of symbols is taken in pieces.
+    """The Doc of a text, which is tokenized in pieces where the whole would be slow or fail.
 
-    spaCy strips such symbols one by one, in a time that grows with the square of the run.
+    spaCy strips a long run of symbols one by one, in a time that grows with its square.
     """
-    if len(text) < LONG_RUN or not _RUN.search(text):
+    if len(text) < LONG_RUN:
         return tokenizer(text)
     runs = (range(*run.span(), _PIECE_CHARS)[1:] for run in _RUN.finditer(text))
-    cuts = [0, *(cut for run in runs for cut in run), len(text)]
-    pieces = [tokenizer(text[start:end]) for start, end in pairwise(cuts)]
-    tokens = [token for piece in pieces for token in piece]
-    words, spaces = [t.text for t in tokens], [bool(t.whitespace_) for t in tokens]
+    cuts = pairwise([0, *(cut for run in runs for cut in run), len(text)])
+    pieces = [doc for start, end in cuts for doc in _within_limit(tokenizer, text[start:end])]
+    if len(pieces) == 1:
+        return pieces[0]
+    words = [token.text for piece in pieces for token in piece]
+    spaces = [bool(token.whitespace_) for piece in pieces for token in piece]
     return type(pieces[0])(pieces[0].vocab, words=words, spaces=spaces)
 
 
-def clean_doc(doc: Any, tokenizer: Tokenizer | None) -> tuple[Any, list[int]]:
+def _within_limit(tokenizer: Tokenizer, text: str) -> list[Any]:
+    """One Doc, or several if the text is too long for a segmenter such as Japanese's Sudachi."""
+    try:
+        return [tokenizer(text)]
+    except Exception:  # Each segmenter has its own limit and error. A short text's is raised.
+        if len(text) < _LEAST_LIMIT:
+            raise
+    middle = len(text) // 2
+    gap = _GAP.search(text, middle, middle + middle // 2)
+    cut = gap.end() if gap else middle
+    return _within_limit(tokenizer, text[:cut]) + _within_limit(tokenizer, text[cut:])
+
+
+def clean_doc(
+    doc: Any, normalizer: Normalizer, tokenizer: Tokenizer | None
+) -> tuple[Any, list[int]]:
     """The Doc of the cleaned text, and for each of its tokens the one in `doc` that it is from."""
-    text, origins = clean_text(original := doc.text)
+    text, origins = normalizer.clean_with_origins(original := doc.text)
     if text == original or tokenizer is None:
         return doc, list(range(len(doc)))
     cleaned, starts = tokenize(tokenizer, text), [token.idx for token in doc]
     return cleaned, [bisect_right(starts, origins[token.idx]) - 1 for token in cleaned]
+
+
+def clean_tokens(doc: Any, normalizer: Normalizer, tokenizer: Tokenizer | None) -> list[str]:
+    """The texts of the tokens that `clean_doc` gives, without the cost of their origins."""
+    if tokenizer is not None and (text := normalizer.clean(original := doc.text)) != original:
+        doc = tokenize(tokenizer, text)
+    return [token.text for token in doc]
 
 
 def read_words(
@@ -62,7 +92,7 @@ def read_words(
     for doc in docs:
         tokens = [token.text for token in doc]
         if any(map(needs_cleaning, tokens)):
-            tokens = [token.text for token in clean_doc(doc, tokenizer)[0]]
+            tokens = clean_tokens(doc, normalizer, tokenizer)
         yield [word for word in map(normalize, tokens) if word.strip()]
 
 

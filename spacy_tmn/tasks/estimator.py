@@ -15,9 +15,10 @@ from ..pipeline.component import find_component
 from ..pipeline.loading import load_on_device
 from ..pipeline.predictor import make_predictor
 from ..pipeline.saving import save_pipeline
+from ..runtime.decisions import Prediction
 from ..runtime.labels import label_key, match_labels
 from ..runtime.objects import as_rows
-from ..runtime.predictor import Prediction, as_texts
+from ..runtime.predictor import as_texts
 from .train.run import train
 
 
@@ -68,10 +69,11 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Train on texts.
 
         Args:
+            X: The texts. Several columns are joined, unless one of them is named "text".
             y: A label for each text, where None is unlabelled, or a (texts, labels) matrix of
                 0 and 1 for several labels a text. Without it, only topics are learned.
         """
-        texts = as_texts(X)
+        texts = _read_texts(X)
         cells, classes, multi_label = _read_targets([None] * len(texts) if y is None else y)
         if len(cells) != len(texts):
             raise TMNError(f"There are {len(texts):,} texts, but {len(cells):,} labels.")
@@ -118,9 +120,10 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _run(self, texts: Any) -> Prediction:
         check_is_fitted(self)
         self._predictor = self._predictor or make_predictor(self.nlp_)
-        return self._predictor.predict(texts)
+        return self._predictor.predict(_read_texts(texts))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the predictor, which would double the size and is made again when needed."""
         return {**super().__getstate__(), "_predictor": None}
 
     def __sklearn_tags__(self) -> Any:
@@ -128,6 +131,22 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _read_texts(X: Any) -> list[str]:
+    """One text for each row of `X`. Unlike in a table for `train`, no column holds labels."""
+    if isinstance(X, str):
+        return as_texts(X)  # This refuses it.
+    texts = []
+    for row in as_rows(X, pairs=False):
+        cells = [row["text"]] if "text" in row else list(row.values())
+        if not all(isinstance(cell, str | None) for cell in cells):
+            raise TMNError(
+                f"Row {len(texts) + 1} of X has a value that is no string: {cells!r:.80}. "
+                "Pass only the columns of text."
+            )
+        texts.append(" ".join(filter(None, cells)))
+    return texts
 
 
 def _read_targets(y: Any) -> tuple[list[Any], list[Any], bool]:
@@ -139,10 +158,8 @@ def _read_targets(y: Any) -> tuple[list[Any], list[Any], bool]:
             raise TMNError("For several labels a text, y must be a matrix of 0 and 1.")
         cells = [{str(n): float(value) for n, value in enumerate(row)} for row in matrix]
         return cells, list(range(matrix.shape[1])), True
-    values = [
-        next(iter(row.values()))
-        for row in as_rows([[cell] for cell in np.ravel(np.asarray(y, dtype=object))])
-    ]
+    rows = as_rows([[cell] for cell in np.ravel(np.asarray(y, dtype=object))])
+    values = [row["text"] for row in rows]
     if any(isinstance(value, list | set | tuple) for value in values):
         raise TMNError("For several labels a text, y must be a matrix of 0 and 1.")
     classes = sorted(set(values) - {None}, key=lambda value: (isinstance(value, str), value))

@@ -8,6 +8,8 @@ import sys
 
 import numpy as np
 import pytest
+from packaging.metadata import Metadata
+from wheel.wheelfile import WheelFile
 
 import spacy_tmn
 from spacy_tmn import TMNError
@@ -22,17 +24,40 @@ sys.modules.update(dict.fromkeys(["torch", "spacy_tmn", "scipy", "sklearn"]))
 catalogue.AVAILABLE_ENTRY_POINTS = {}  # Other plugins, such as spacy-transformers, need torch.
 """
 USE = """
-import json, sys, spacy, en_one, en_many
+import json, pickle, sys, spacy, en_one, en_many
 texts, found = json.loads(sys.argv[1]), []
 for module in (en_one, en_many):
-    nlp = spacy.load(module.__name__)
+    nlp, predictor = pickle.loads(pickle.dumps((spacy.load(module.__name__), module.predictor())))
     docs = list(nlp.pipe(texts))
     found.append({
         "scores": [[*doc.cats.values(), *doc._.topics, doc._.novelty] for doc in docs],
         "others": [[d._.predicted_labels, [t["name"] for t in d._.topic_words]] for d in docs],
-        "probabilities": module.predictor().predict(texts).probabilities.tolist(),
+        "probabilities": predictor.predict(texts).probabilities.tolist(),
         "shares": nlp.pipeline[0][1].explain(docs[0]).token_shares,
     })
+print(json.dumps(found))
+"""
+AS_SPACY_PACKAGE = """
+import json, sys, spacy, en_many
+settings = {"threshold": 0.0, "extension_prefix": "my_", "model": {"table_size": 99}}
+nlp = spacy.load("en_many", config={"components": {"textcat_tmn_multilabel": settings}})
+found = {
+    "info": spacy.info("en_many")["version"],
+    "installed": "en_many" in spacy.util.get_installed_models(),
+    "settings": [nlp.pipeline[0][1].threshold, nlp.pipeline[0][1].engine.table.size],
+    "n_topics": len(nlp("late parcel")._.my_topic_words),
+    "excluded": spacy.load("en_many", exclude="textcat_tmn_multilabel").pipe_names,
+    "errors": {},
+}
+for path in (en_many._PACKAGE / "model").iterdir():
+    data = path.read_bytes()
+    path.write_bytes(data[:-9])
+    try:
+        en_many.predictor()
+    except ValueError as error:
+        found["errors"][path.name] = str(error)
+    finally:
+        path.write_bytes(data)
 print(json.dumps(found))
 """
 CALL = """
@@ -95,6 +120,33 @@ def test_the_service_of_the_docs_answers_several_threads(run, nlp, sample_rows):
     texts = [row["text"] for row in sample_rows[:40]]
     found = run(ALONE + service.replace("en_tickets", "en_one") + CALL, texts)
     assert found == [doc._.predicted_labels for doc in nlp.pipe(texts)]
+
+
+@pytest.mark.slow
+def test_spacy_takes_it_for_a_package_and_damage_is_named(run):
+    found = run(AS_SPACY_PACKAGE, [])
+    errors = found.pop("errors")
+    assert found == {
+        "info": "2.0",
+        "installed": True,
+        "settings": [0, 99],
+        "n_topics": 3,
+        "excluded": [],
+    }
+    assert len(errors) == 10
+    assert all(name in error and "wheel again" in error for name, error in errors.items())
+
+
+def test_the_wheel_follows_the_specification(nlp, tmp_path):
+    path = spacy_tmn.export(nlp, tmp_path, name="My_Tickets", version="v01.2-RC1")
+    assert path.name == "en_my_tickets-1.2rc1-py3-none-any.whl"
+    with WheelFile(path) as wheel:
+        assert wheel.testzip() is None  # This checks each file against RECORD.
+        assert all(info.external_attr >> 16 & 0o444 == 0o444 for info in wheel.infolist())
+        email = wheel.read("en_my_tickets-1.2rc1.dist-info/METADATA")
+    assert str(Metadata.from_email(email, validate=True).version) == "1.2rc1"
+    with pytest.raises(TMNError, match="--version"):
+        spacy_tmn.export(nlp, tmp_path, name="a", version="latest")
 
 
 def test_what_cannot_be_exported_is_refused(nlp, sample_rows, tmp_path):

@@ -84,6 +84,21 @@ def test_labels_keep_their_type_through_pickle_and_save(estimator, data, tmp_pat
 
 
 @pytest.mark.slow
+def test_columns_are_joined_and_numpy_numbers_are_parameters(estimator, data):
+    texts, labels = data
+    columns = np.array([["Hello", text] for text in texts])
+    overrides = {"training.dropout": np.float32(0.25)}
+    estimator.set_params(n_topics=np.int64(4), random_state=np.int32(1), overrides=overrides)
+    assert estimator.fit(columns, labels).score(columns, labels) > 0.9
+    expected = estimator.transform([f"Hello {text}" for text in texts])
+    frame = pytest.importorskip("pandas").DataFrame(columns, columns=["subject", "body"])
+    for table in (columns.tolist(), frame):
+        np.testing.assert_allclose(estimator.transform(table), expected, atol=1e-6)
+    with pytest.raises(TMNError, match="only the columns of text"):
+        estimator.predict(frame.assign(price=1))
+
+
+@pytest.mark.slow
 def test_a_matrix_of_labels(estimator, data):
     texts, labels = data
     matrix = np.array(

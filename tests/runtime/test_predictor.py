@@ -1,3 +1,5 @@
+import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,6 +20,7 @@ PARTS = [
     *("refund", "Parcel", "charged", "super", "bowl", "cannot", "don't", "e.g.", "zzxq", "well"),
     *(" ", " ", " ", "  ", "\n", "\xa0", ",", ".", "(", ")", '"', "-", ":)", "!", "'s", "5km"),
     *("<p>", "<a href='x y'>", "&amp;", "&", "😡", "ﬁ", "é", "\u200d", "a@b.com", "http://x.y/z"),
+    *("<style>", "</style>", "<b>", "&lt;", "<!--", "-->", "<", ">"),
 ]
 TEXTS = st.lists(
     st.lists(st.sampled_from(PARTS) | st.text(max_size=3), max_size=12).map("".join), max_size=12
@@ -94,6 +97,7 @@ def test_other_tokenizers_and_networks_are_used_whole(sample_rows):
     ):
         for texts in (["球队赢了足球比赛", "my parcel is late", ""], []):
             assert_agrees(spacy_tmn.load(nlp), nlp, texts)
+            assert_agrees(pickle.loads(pickle.dumps(spacy_tmn.load(nlp))), nlp, texts)
 
 
 def test_explanations_equal_those_of_the_network(pairs, nlp):
@@ -118,6 +122,39 @@ def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, mon
     assert len(shim.engine.table.rows) <= 40 and len(shim.engine._chunks) <= 160
     assert set(shim.lexicon.words[:30]) <= set(shim.engine.table.rows)
     assert len(small.vocab.strings) == n_strings
+
+
+def test_a_pickled_copy_answers_alike(pairs, sample_rows):
+    for predictor, nlp in pairs:
+        copy = pickle.loads(pickle.dumps(predictor))
+        assert_agrees(copy, nlp, [row["text"] for row in sample_rows[:20]] + ["<p>refund</p>"])
+
+
+def test_a_long_text_is_read_in_segments(nlp, sample_rows, monkeypatch):
+    predictor, texts = spacy_tmn.load(nlp), [row["text"] for row in sample_rows]
+    whole = [predictor.run([text]).logits for text in texts[:30]]
+    with monkeypatch.context() as patch:
+        patch.setattr("spacy_tmn.runtime.network._SEGMENT_WORDS", 2)
+        np.testing.assert_allclose(
+            [predictor.run([t]).logits for t in texts[:30]], whole, atol=1e-5
+        )
+    huge = (" ".join(texts) * 20)[:1_000_000]
+    tracemalloc.start()
+    predictor.predict([huge] * 3 + texts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
+
+
+def test_a_frame_of_results_keeps_the_index(nlp, sample_rows):
+    frame = pytest.importorskip("pandas").DataFrame(sample_rows[:60])
+    predictor, shuffled = spacy_tmn.load(nlp), frame.sample(30, replace=True, random_state=0)
+    expected = predictor.predict(frame.text.tolist()).to_frame().loc[shuffled.index]
+    for texts in (shuffled, shuffled.text):
+        found = predictor.predict(texts).to_frame()
+        assert found.index.equals(shuffled.index)
+        assert found.predicted_labels.tolist() == expected.predicted_labels.tolist()
+        assert found.predicted_topic.equals(expected.predicted_topic)
 
 
 def test_odd_input(nlp):

@@ -11,6 +11,7 @@ from tests.conftest import SAMPLE
 from tests.helpers import fit, outputs, part
 
 TEXTS = ["I was charged twice", "the parcel is late", "I cannot log in to my account", "qwzx", ""]
+TEXTS += ["<!DOCTYPE html><style> charged </style> the &lt;b&gt; parcel"]
 
 
 def main():

@@ -2,15 +2,15 @@
 
 import json
 import re
-import zipfile
-from base64 import urlsafe_b64encode
-from hashlib import sha256
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 from spacy.language import Language
+from thinc.api import Config
 
 from ...data.atomic import atomic_file
 from ...data.corpus.languages import ANY_LANGUAGE
@@ -21,15 +21,20 @@ from ...pipeline.component import TopicMemoryCategorizer, find_component
 from ...pipeline.loading import load_on_device
 from ...runtime.lexicon import save_lexicon
 from ...runtime.vectors import PieceVectors
-from .standalone import NETWORK_FILE, SETTINGS_FILE, TOKENIZER_FILE
-
-_COPIED_MODULES = (
-    "errors.py",
-    "tasks/export/standalone.py",
-    "pipeline/extensions.py",
+from .standalone import (
+    CONFIG_FILE,
+    META_FILE,
+    MODEL_FOLDER,
+    NETWORK_FILE,
+    TOKENIZER_FILE,
+    TOPICS_FILE,
 )
-"""With all of `runtime/`, these go into the wheel."""
-_REQUIREMENTS = ("spacy>=3.8.7,<3.9", "numpy>=1.26", "regex>=2024.4.16", "safetensors>=0.4.3")
+
+_COPIED_MODULES = ("errors.py", "tasks/export/standalone.py", "pipeline/extensions.py")
+"""These modules go into the wheel, with all of `runtime/`."""
+_SPACY_VERSIONS = ">=3.8.7,<3.9"
+_REQUIREMENTS = (f"spacy{_SPACY_VERSIONS}", "numpy>=1.26", "regex>=2024.4.16", "safetensors>=0.4.3")
+_WHEEL = "Wheel-Version: 1.0\nGenerator: spacy-tmn\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _SEGMENTERS = {"zh": "jieba>=0.42.1", "ja": "spacy[ja]", "th": "spacy[th]", "vi": "pyvi"}
 _META_KEYS = ("description", "author", "license", "notes", "performance")
 _INIT = '''"""A text classifier exported by spacy_tmn. It needs neither PyTorch nor spacy_tmn."""
@@ -40,23 +45,23 @@ from spacy.language import Language
 
 from ._tmn.tasks.export import standalone
 
-_FOLDER = Path(__file__).parent / "model"
-_FACTORY = f"{__name__}_textcat_tmn"
+_PACKAGE = Path(__file__).parent
 
 
-@Language.factory(_FACTORY, assigns=["doc.cats"])
-def _make_component(nlp, name):
-    return standalone.ExportedCategorizer(nlp, _FOLDER)
+@Language.factory(f"{__name__}_textcat_tmn", assigns=["doc.cats"])
+def _make_component(nlp, name, threshold: float, extension_prefix: str, model: dict):
+    size = model["table_size"]
+    return standalone.ExportedCategorizer(nlp, _PACKAGE, threshold, extension_prefix, size)
 
 
 def load(**overrides):
-    """A spaCy pipeline that sets `doc.cats` and the extensions."""
-    return standalone.load_pipeline(_FOLDER, _FACTORY, **overrides)
+    """A spaCy pipeline that sets `doc.cats` and the extensions. It takes what `spacy.load` does."""
+    return standalone.load_pipeline(_PACKAGE, **overrides)
 
 
 def predictor():
-    """The faster way, with `labels` and `predict(texts)`."""
-    return standalone.load_predictor(_FOLDER)
+    """The faster way to classify, with `labels` and `predict(texts)`."""
+    return standalone.load_predictor(_PACKAGE)
 '''
 
 
@@ -68,52 +73,61 @@ def export(
     Installed, `import LANG_NAME` offers `load()`, a spaCy pipeline, and `predictor()`.
 
     Args:
-        name: Letters, digits and underscores. The package is called by the language and this.
-        version: The wheel's, such as 1.2.0.
+        name: Letters, digits and underscores. The package's name is the language's code and this.
+        version: The wheel's version, such as 1.2.0.
     """
     if not re.fullmatch(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*", name):
         raise TMNError(f"--name takes letters, digits and single underscores, not '{name}'.")
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)?", version):
-        raise TMNError(f"--version takes numbers with dots, such as 1.2.0, not '{version}'.")
+    try:
+        version = str(Version(version))
+    except InvalidVersion:
+        raise TMNError(f"--version takes a version such as 1.2.0, not '{version}'.") from None
+    from wheel.wheelfile import WheelFile
+
     nlp = load_on_device(model, -1)
-    package = f"{nlp.lang}_{name}"
-    wheel = Path(output_dir) / f"{package}-{version}-py3-none-any.whl"
-    with atomic_file(wheel) as path:
-        write_wheel(nlp, find_component(nlp), package, version, path)
-    return wheel
-
-
-def write_wheel(
-    nlp: Language, tmn: TopicMemoryCategorizer, package: str, version: str, path: Path
-) -> None:
-    """Write the wheel of the `package`, such as "en_tickets", to `path`."""
-    files = {
-        f"{package}/model/{name}": data
-        for name, data in _model_files(nlp, tmn, package, version).items()
+    tmn, package = find_component(nlp), f"{nlp.lang}_{name}"
+    meta = {key: nlp.meta[key] for key in _META_KEYS if key in nlp.meta} | {
+        "lang": nlp.lang,
+        "name": name,
+        "version": version,
+        "spacy_version": _SPACY_VERSIONS,
+        "pipeline": [tmn.name],
+        "labels": {tmn.name: tmn.labels},
     }
-    files |= {f"{package}/_tmn/{name}": data for name, data in _code_files().items()}
-    files[f"{package}/__init__.py"] = _INIT.encode()
+    files = {f"{MODEL_FOLDER}/{k}": v for k, v in _model_files(nlp, tmn, package, meta).items()}
+    files |= {f"_tmn/{file}": data for file, data in _code_files().items()}
+    # `spacy.info` and `spacy validate` look for this copy of meta.json.
+    files |= {"__init__.py": _INIT.encode(), META_FILE: files[f"{MODEL_FOLDER}/{META_FILE}"]}
+    stem = f"{canonicalize_name(package).replace('-', '_')}-{version}"
+    output = Path(output_dir) / f"{stem}-py3-none-any.whl"
+    with atomic_file(output) as path, WheelFile(path, "w") as wheel:
+        for file, data in files.items():
+            wheel.writestr(f"{package}/{file}", data)
+        for file, text in _describe_package(nlp, tmn, package, version).items():
+            wheel.writestr(f"{wheel.dist_info_path}/{file}", text)
+    return output
+
+
+def _describe_package(
+    nlp: Language, tmn: TopicMemoryCategorizer, package: str, version: str
+) -> dict[str, str]:
+    """The files of the wheel's .dist-info folder, apart from RECORD."""
     requirements = [*_REQUIREMENTS, *filter(None, [_SEGMENTERS.get(str(nlp.lang))])]
     if isinstance(get_shim(tmn.model).lexicon.vectors, PieceVectors):
         requirements.append("tokenizers>=0.20")
     headers = [f"Name: {package}", f"Version: {version}", "Requires-Python: >=3.11"]
     headers += [f"Requires-Dist: {requirement}" for requirement in requirements]
-    info = f"{package}-{version}.dist-info"
-    metadata = "\n".join(["Metadata-Version: 2.1", *headers, "", nlp.meta.get("notes", ""), ""])
-    files[f"{info}/METADATA"] = metadata.encode()
-    files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    record = [
-        f"{name},sha256={urlsafe_b64encode(sha256(data).digest()).decode().rstrip('=')},{len(data)}"
-        for name, data in files.items()
-    ]
-    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""]).encode()
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, data in files.items():
-            wheel.writestr(name, data)
+    return {
+        "METADATA": "\n".join(
+            ["Metadata-Version: 2.1", *headers, "", nlp.meta.get("notes", ""), ""]
+        ),
+        "WHEEL": _WHEEL,
+        "entry_points.txt": f"[spacy_models]\n{package} = {package}\n",
+    }
 
 
 def _model_files(
-    nlp: Language, tmn: TopicMemoryCategorizer, package: str, version: str
+    nlp: Language, tmn: TopicMemoryCategorizer, package: str, meta: dict[str, Any]
 ) -> dict[str, bytes]:
     shim = get_shim(tmn.model)
     if shim.sentence_head or not can_fold(shim.network):
@@ -128,31 +142,30 @@ def _model_files(
             f"An export holds one TMN component and one of spaCy's tokenizers. This pipeline has "
             f"{nlp.pipe_names} and {block['@tokenizers']}. Use `python -m spacy package` for it."
         )
-    meta = {key: nlp.meta[key] for key in _META_KEYS if key in nlp.meta}
-    settings = {
-        "lang": nlp.lang,
-        "nlp": {"tokenizer": block, "batch_size": nlp.batch_size},
-        "meta": meta | {"name": package.partition("_")[2], "version": version},
-        "name": tmn.name,
-        "threshold": tmn.cfg["threshold"],
+    component = {
+        "factory": f"{package}_textcat_tmn",
+        "threshold": float(tmn.cfg["threshold"]),
         "extension_prefix": tmn.extension_prefix,
-        "table_size": shim.options.table_size,
-        "topics": tmn.get_topics(),
+        "model": {"table_size": shim.options.table_size},
     }
+    language = {"lang": nlp.lang, "pipeline": [tmn.name], "batch_size": nlp.batch_size}
+    config = Config({"nlp": language | {"tokenizer": block}, "components": {tmn.name: component}})
     arrays = {name: _narrow(array) for name, array in fold(shim.network).to_arrays().items()}
     tokenizer: Any = nlp.tokenizer
     return tmn.state.to_files(
         save_lexicon(shim.lexicon, vars(shim.network.sizes))
         | {
             NETWORK_FILE: safetensors.numpy.save(arrays),
-            SETTINGS_FILE: json.dumps(settings).encode(),
+            CONFIG_FILE: config.to_bytes(),
+            META_FILE: json.dumps(meta, indent=2).encode(),
+            TOPICS_FILE: json.dumps(tmn.get_topics()).encode(),
             TOKENIZER_FILE: tokenizer.to_bytes(exclude=["vocab"]),
         }
     )
 
 
 def _narrow(array: Any) -> Any:
-    """In 16 bits, if that loses nothing."""
+    """The array in 16 bits, if that loses nothing."""
     is_exact = array.dtype == "float32" and (array.astype("float16") == array).all()
     return array.astype("float16") if is_exact else array
 

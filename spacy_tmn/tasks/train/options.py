@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...errors import TMNError
 from ...evaluation.calibration import check_precision
 
@@ -65,9 +67,19 @@ class TrainOptions:
     gpu_id: int = -1
 
     def __post_init__(self) -> None:
+        vars(self).update(_without_numpy(vars(self)))
         check_precision(self.precision)
         if self.folds is not None and self.folds < 2:
             raise TMNError(f"--folds must be 2 or more, not {self.folds}.")
+
+
+def _without_numpy(value: Any) -> Any:
+    """NumPy's numbers, as a grid search passes them, as Python's, which a config can hold."""
+    if isinstance(value, Mapping):
+        return {key: _without_numpy(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_numpy, value))
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def takes_train_options(
