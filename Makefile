@@ -4,6 +4,8 @@ SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Ray has no release for Python 3.15, and its tests skip without it.
+RAY_EXTRA := import sys; print(",ray" * (sys.version_info < (3, 15)))
 
 # fastText takes minutes to compile, so the other packages are installed meanwhile.
 MAKEFLAGS += --jobs=2
@@ -45,7 +47,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/extras.stamp: .venv/base.stamp
-	$(INSTALL) --editable ".[dev,transformers,ray,peers]"
+	$(INSTALL) --editable ".[dev,transformers,peers$$($(BIN)/python -c '$(RAY_EXTRA)')]"
 	touch $@
 
 .venv/wheels: | $(BIN)/python
