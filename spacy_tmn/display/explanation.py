@@ -1,4 +1,4 @@
-"""An explanation in the terminal, and what its HTML form shares with that."""
+"""An explanation for the terminal, and the wording that its HTML form uses too."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,7 @@ def decision(why: Attribution) -> str:
 
 
 def strengths(shares: Sequence[float]) -> list[float]:
-    """Shares from -1 to 1. Small ones stay pale even if the text has no large one."""
+    """The shares scaled to between -1 and 1, for colouring. Small shares are not scaled up."""
     scale = max([1.0, *map(abs, shares)])
     return [share / scale for share in shares]
 

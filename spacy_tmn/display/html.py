@@ -1,4 +1,4 @@
-"""An explanation as HTML, for a notebook and for the report. It needs no script."""
+"""The templates of the HTML pages, and an explanation as HTML that needs no script."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -46,7 +46,7 @@ def environment() -> "Environment":
 
 
 def _heat_map(why: Attribution) -> dict[str, Any]:
-    """The topics and tokens to show, and the mean of P for them."""
+    """The topics and tokens to show, and how well they match, averaged over the hops."""
     topics, places = strongest(why.theta, _N_TOPICS), sorted(strongest(why.token_shares, _MAX_ROWS))
     matches = np.zeros((len(places), 0))
     if why.hops:

@@ -1,17 +1,26 @@
-"""The scores of `spacy-tmn evaluate`, in words and tables."""
+"""Scores and confusions in words and tables, for the terminal and for the report."""
 
 from typing import Any
 
+import numpy as np
 from rich.console import Group
 from rich.table import Table
 
-from .terminal import make_table, plain
+from ..evaluation.predictions import Predictions
+from ..evaluation.scores import confusion_cells
+from .terminal import make_table, plain, shorten
 
 _MAX_LABELS = 20
 _MAX_CONFUSIONS = 5
 _MAX_CHANGES = 10
 _SIGNIFICANT = 0.05
 _MANY_MISSING = 0.05
+_TEXT_CHARS = 200
+_N_PAIRS = 15
+_TEXTS_A_PAIR = 50
+_MAX_MAP_LABELS = 80
+_MAX_MATRIX_LABELS = 20
+"""A larger confusion matrix cannot be read."""
 
 Line = tuple[str, str, str]
 """A score's name, its value, and what it means."""
@@ -23,7 +32,7 @@ def interval(scores: dict[str, Any], key: str) -> str:
 
 
 def with_interval(scores: dict[str, Any], key: str) -> str:
-    """Such as "93.1% (90.2% to 95.2%)"."""
+    """The score under `key` with its interval, such as "93.1% (90.2% to 95.2%)"."""
     return "none" if scores[key] is None else f"{scores[key]:.1%} ({interval(scores, key)})"
 
 
@@ -42,7 +51,7 @@ def describe_scores(metrics: dict[str, Any]) -> str:
 
 
 def describe_seen(metrics: dict[str, Any]) -> str:
-    """What to make of a file with texts that the model was trained on."""
+    """The warning for a file that has texts which the model was trained on."""
     n_seen, everything = metrics["n_seen"], metrics["all_texts"]
     if n_seen == everything["n_texts"]:
         return (
@@ -164,3 +173,44 @@ def comparison_table(found: dict[str, Any], name: str, other: str) -> Group:
         scores = (f"{row[key]:.1%}" for key in ("f1", "other_f1"))
         table.add_row(plain(row["label"]), *scores, f"{row['support']:,}")
     return Group(*lines, "", table) if table.rows else Group(*lines)
+
+
+def shown_columns(predictions: Predictions) -> list[int]:
+    """The columns of the labels in use, or of the commonest if there are many, sorted by name."""
+    counts = (predictions.gold == 1).sum(0) + predictions.best.sum(0)
+    commonest = np.argsort(-counts, kind="stable")[: min(_MAX_MAP_LABELS, np.count_nonzero(counts))]
+    return sorted(commonest.tolist(), key=lambda column: predictions.labels[column].casefold())
+
+
+def describe_confusions(predictions: Predictions) -> dict[str, Any]:
+    """The most confused pairs with their texts, and the whole matrix if it is small."""
+    names, none = [*predictions.labels, None], len(predictions.labels)
+    cells = confusion_cells(predictions.gold, predictions.best)
+    wrong = sorted(
+        (cell for cell in cells if cell[0] != cell[1]), key=lambda c: (-len(cells[c]), c)
+    )
+    pairs = [
+        {
+            "true": names[true],
+            "predicted": names[chosen],
+            "count": len(cells[true, chosen]),
+            "texts": _quote(predictions, cells[true, chosen], true if chosen == none else chosen),
+        }
+        for true, chosen in wrong[:_N_PAIRS]
+    ]
+    shown = shown_columns(predictions) + [none] * predictions.multi_label
+    shown = shown if len(shown) <= _MAX_MATRIX_LABELS else []
+    return {
+        "pairs": pairs,
+        "n_pairs": len(wrong),
+        "labels": [names[column] or "(none)" for column in shown],
+        "counts": [[len(cells.get((true, chosen), ())) for chosen in shown] for true in shown],
+    }
+
+
+def _quote(predictions: Predictions, rows: list[int], column: int) -> list[tuple[int, str, float]]:
+    """The file's row, the text and the probability of the `rows` that score best in `column`."""
+    probs = predictions.probs[:, column]
+    surest = sorted(rows, key=lambda row: -probs[row])[:_TEXTS_A_PAIR]
+    texts, numbers = predictions.texts, predictions.rows
+    return [(int(numbers[n]), shorten(texts[n], _TEXT_CHARS), float(probs[n])) for n in surest]

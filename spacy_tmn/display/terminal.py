@@ -1,4 +1,4 @@
-"""Users' text on a terminal: never markup, never a control sequence."""
+"""Printing users' text so that a terminal never takes it for markup or a command."""
 
 import re
 from collections.abc import Collection
@@ -22,12 +22,12 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that reads no markup, emoji codes or highlights into strings."""
+    """A console that prints strings as they are, without markup, emoji codes or highlights."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def make_table(*headers: str, numbers: Collection[str] = ()) -> Table:
-    """A table in the commands' common style, with the columns in `numbers` set right."""
+    """A table in the commands' common style, with the columns in `numbers` right-aligned."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         if header in numbers:
@@ -38,5 +38,5 @@ def make_table(*headers: str, numbers: Collection[str] = ()) -> Table:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Cut at any character, since not every script has spaces to cut at."""
+    """The text in at most `limit` characters. It may be cut inside a word."""
     return text if len(text) <= limit else text[: limit - 1] + "…"

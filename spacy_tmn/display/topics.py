@@ -1,16 +1,20 @@
-"""Topics as a table for the terminal, or for a spreadsheet."""
+"""Topics as a table for the terminal or a spreadsheet, and as a map for the report."""
 
 from typing import Any
 
+import numpy as np
 from rich.table import Table
 
+from ..evaluation.predictions import Predictions
+from ..evaluation.topics import label_shares
+from .metrics import shown_columns
 from .terminal import make_table, plain, shorten
 
 _TEXT_CHARS = 120
 
 
 def topics_table(topics: list[dict[str, Any]]) -> Table:
-    """The largest topic comes first."""
+    """The topics of `describe_topics` for the terminal, with the largest first."""
     has_labels = any(topic["labels"] for topic in topics)
     table = make_table(
         "Topic", "Share", "Name and words", *["Labels"] * has_labels, numbers=("Share",)
@@ -40,6 +44,17 @@ def topic_rows(topics: list[dict[str, Any]]) -> list[dict[str, Any]]:
         }
         for topic in topics
     ]
+
+
+def topic_map(topics: list[dict[str, Any]], predictions: Predictions) -> dict[str, Any]:
+    """Each topic's shares by label, with the topics of one label together."""
+    columns = shown_columns(predictions)
+    shares = label_shares(topics, predictions)[:, columns]
+    order = np.lexsort((-shares.max(1), shares.argmax(1))).tolist() if columns else []
+    return {
+        "labels": [predictions.labels[column] for column in columns],
+        "rows": [(topics[place], shares[place].tolist()) for place in order],
+    }
 
 
 def _labels(topic: dict[str, Any]) -> str:

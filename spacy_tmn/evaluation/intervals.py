@@ -27,8 +27,8 @@ def share_interval(right: float, n: float) -> list[float]:
 def bootstrap(counts: Array, score: Callable[[Array], Array]) -> list[float]:
     """The 95% interval of a score of summed `counts`, which have one row a text.
 
-    Resampling finds no doubt in a perfect score, so the interval is at least as wide as
-    that of a share of the texts.
+    Resampling gives a perfect score an interval of no width, so the result is widened to at
+    least the `share_interval` of the same value.
     """
     from scipy.sparse import csr_array
 
@@ -42,7 +42,7 @@ def bootstrap(counts: Array, score: Callable[[Array], Array]) -> list[float]:
 def paired_test(right: Mask, reference: Mask) -> dict[str, float]:
     """McNemar's exact test, given which texts each of two systems got right.
 
-    It asks whether other texts could reverse the order, not whether another seed could.
+    It tells whether the other system could win on other texts, but not with another seed.
     """
     from scipy.stats import binomtest
 

@@ -20,9 +20,10 @@ from .scores import (
 
 
 def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any]:
-    """Accuracy and F1 judge the best labels; coverage and precision judge those given.
+    """Score the predictions for the texts that the model was not trained on, if there are any.
 
-    The scores are of the texts that the model was not trained on, if there are any.
+    Accuracy and F1 are those of each text's best labels, even where the model abstains.
+    Coverage and precision are those of the labels that it gives.
     """
     everything = predictions.select(predictions.labelled)
     predictions = predictions.select(predictions.scored)
@@ -64,7 +65,7 @@ def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any
 
 
 def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any]:
-    """Two models on one file's texts that neither was trained on, or on all if there are none."""
+    """Compare two models on the texts that neither was trained on, or on all if none is left."""
     both = ours.labelled & ~ours.seen & ~theirs.seen
     pair = [found.select(both if both.any() else ours.labelled) for found in (ours, theirs)]
     right, other = (exact_matches(found.gold, found.best) for found in pair)

@@ -15,7 +15,7 @@ _N_BINS = 15
 
 
 def one_hot(columns: Array, n_labels: int) -> Mask:
-    """Label numbers, in the form that the scores take."""
+    """A (texts, labels) mask, from the number of each text's label."""
     return np.arange(n_labels) == np.asarray(columns)[:, None]
 
 
@@ -107,7 +107,7 @@ def confusion_cells(gold: Array, chosen: Mask) -> dict[tuple[int, int], list[int
 def calibration_error(probs: Array, gold: Array, chosen: Mask) -> float | None:
     """The expected calibration error of the chosen labels, in 15 bins of equal width.
 
-    Labels that were not chosen are left out: their many easy zeros would hide the error.
+    Labels that were not chosen are left out, since most are plainly false and would hide the error.
     """
     judged = chosen & ~np.isnan(gold)
     if not judged.any():

@@ -1,4 +1,4 @@
-"""What the topics amount to in a set of texts."""
+"""Describing topics by a set of texts: their shares, labels and typical texts."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, islice
@@ -10,18 +10,21 @@ from .predictions import Array, Predictions
 
 _MAX_LABELS = 3
 _PARAPHRASE = 0.5
-"""Texts say the same if one has this share of the other's runs of four letters."""
+"""Two texts count as paraphrases if they share this part of their four-letter sequences."""
 _MAX_CANDIDATES = 200
 _LEAST_LABEL_SHARE = 0.15
 
 
 def merge_topics(topics: Sequence[dict[str, Any]], named: Collection[int]) -> list[dict[str, Any]]:
-    """Those of the `named` topics that share a name as one, which has all their ids in "topics"."""
+    """Merge the topics that a user gave the same name. Each result lists its ids under "topics".
+
+    Args:
+        named: The ids of the topics that a user has named.
+    """
     groups: dict[str | int, list[dict[str, Any]]] = {}
     for topic in topics:
-        groups.setdefault(topic["name"] if topic["topic"] in named else topic["topic"], []).append(
-            topic
-        )
+        key = topic["name"] if topic["topic"] in named else topic["topic"]
+        groups.setdefault(key, []).append(topic)
     merged = []
     for group in groups.values():
         words = dict.fromkeys(chain(*zip(*(topic["words"] for topic in group), strict=True)))
@@ -98,6 +101,6 @@ def varied(rows: Iterable[int], texts: Sequence[str], n: int) -> list[int]:
 
 
 def _weights(topics: Sequence[dict[str, Any]], predictions: Predictions) -> Array:
-    """A text without topic words has the mean mixture, which says nothing about it."""
+    """The merged topics' weights. A text without topic words counts for none of them."""
     mixtures = predictions.topics * predictions.has_topic_words[:, None].astype(np.float64)
     return merged_weights(topics, mixtures)

@@ -37,10 +37,14 @@ class Attribution:
     hops: list[list[list[float]]] = field(repr=False)
     """The matrix P of each hop: one row a token, one column a topic."""
     method: str
-    """"exact": the bias and the shares add up to the logit. "exact, in context": they do,
-    but a transformer has mixed other words into each token. "gradient x input": an
-    estimate, which need not add up. "prior": no token has a vector. "occlusion": they add
-    up, with `vote`, but a sentence encoder's part is shared out by leaving words out."""
+    """How the shares were found, and so whether they add up to the logit.
+
+    - "exact": they do, with the bias.
+    - "exact, in context": they do, but a transformer has mixed other words into each token.
+    - "occlusion": they do, with `vote`. An encoder's part is found by leaving words out.
+    - "gradient x input": they are estimates, which need not add up.
+    - "prior": no token has a vector, so the logit is all bias.
+    """
     vote: float = 0.0
     """The part that comes from the vote of the nearest training texts, in `--config encoder`."""
     novelty: float | None = None

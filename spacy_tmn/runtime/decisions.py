@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 
 _RUNNER_UP_SHARE = 0.25
 _UNSEEN_PENALTY = 2.8
-"""A text of words that training never had looks this much less familiar, in logits."""
+"""A text loses this much familiarity if none of its words occurred in training."""
 NOVEL_FROM = 0.95
 """A model with a precision target abstains on texts whose novelty is above this."""
 
@@ -119,7 +119,7 @@ class Prediction:
         topics: (texts, topics), as in `doc._.topics`.
         novelty: As in `doc._.novelty`, or None for a model without it.
         familiarity: The score that novelty is the reversed rank of.
-        has_topic_words: Without one, a text has the mean mixture and no leading topic.
+        has_topic_words: False for a text with no topic word, which gets the mean mixture.
     """
 
     labels: list[str]

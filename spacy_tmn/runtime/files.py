@@ -25,7 +25,7 @@ def read_file(files: Files, name: str, parse: Callable[[bytes], Any]) -> Any:
 
 
 def checksum(data: bytes) -> int:
-    """CRC-32, which catches accidents and hardly slows loading."""
+    """The CRC-32, which detects accidental damage and is quick enough for loading."""
     return zlib.crc32(data)
 
 

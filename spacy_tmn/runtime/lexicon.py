@@ -14,7 +14,7 @@ from .text import Normalizer
 from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
 
 _MAX_CHARACTERS = 4
-"""Of a word's characters, this many have their residuals added."""
+"""In scripts such as Chinese, a word also gets the residuals of this many of its characters."""
 N_WEIGHED_WORDS = 2000
 _HALF_WEIGHT_RANK = 90
 _LEAST_WEIGHT = 0.15
@@ -26,7 +26,7 @@ _FORMAT_2_NORMALIZER = {"parse_html": False}
 
 
 def characters_of(word: str) -> str:
-    """The word, if it is in a script such as Chinese, whose characters mean something alone."""
+    """The word if its characters have meanings of their own, as in Chinese, or else nothing."""
     return word if word[:1] >= "\u2e80" and word[0].isalpha() else ""
 
 
@@ -60,19 +60,22 @@ class WordInputs:
 
     @property
     def is_known(self) -> Any:
-        """Any other word is passed over."""
+        """Whether each word has a vector, a residual or a topic. The network skips the others."""
         return self.vectors.any(1) | self.word_ids.any(1) | (self.topic_ids >= 0)
 
 
 class Lexicon:
     """Maps normalised words to the network's inputs.
 
-    `words` have a learned residual, in rows 1 and up, and so have `characters`, which
-    is empty for most languages. `topic_words` are the topic model's vocabulary; a phrase
-    is two topic words joined by a space. Any word that `vectors` knows has a frozen
-    vector, centred on `centre` and of unit length. `common_words`, the commonest first, have
-    `weights` below 1. `name_phrases` are the pairs of topic words that a topic can be named by,
-    with their numbers of texts. Format 1 has none.
+    Args:
+        words: The words that have a learned residual, in rows 1 and up.
+        characters: The characters that have one. It is empty for most languages.
+        topic_words: The topic model's vocabulary. A phrase is two of them joined by a space.
+        vectors, centre: A word's frozen vector has `centre` subtracted, and is scaled to length 1.
+        normalizer: How texts are cleaned and tokens become words.
+        common_words: The words whose weight is below 1, from the commonest.
+        name_phrases: The pairs of topic words that can name a topic, each with its number of
+            texts. Format 1 has none.
     """
 
     def __init__(
@@ -124,7 +127,7 @@ class Lexicon:
         return unit((vectors - self.centre) * vectors.any(1, keepdims=True))
 
     def weights(self, words: Sequence[str]) -> Floats:
-        """a / (a + frequency), of Arora et al. (2017), with frequencies from Zipf's law."""
+        """Each word's weight a / (a + frequency), as in Arora et al. (2017), by Zipf's law."""
         if not self._ranks:
             return np.ones(len(words), np.float32)
         ranks = np.array(

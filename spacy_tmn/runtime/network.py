@@ -1,6 +1,6 @@
 """The default network for inference, in NumPy.
 
-Up to the pooling, all that it computes for a word depends on that word alone. So each word has
+Before the pooling, what it computes for a word depends on that word alone. So each word has
 a row in a table, and a text costs a gather, a sum and a max. Shapes: N words, B texts, E the
 width of a word, F filters a window, K topics, V topic words, L labels.
 """
@@ -16,7 +16,7 @@ from .vectors import Floats, Ints, starts_of
 _GROUP_TEXTS = 192
 """The running sums of this many texts stay in the processor's cache."""
 _FEW_TEXTS = 6
-"""Fewer texts than this are quicker one by one than place by place."""
+"""With fewer texts than this, it is quicker to read them one by one than side by side."""
 _SEGMENT_WORDS = 4096
 """A long text is read this many words at a time, so that memory does not grow with it."""
 
@@ -30,7 +30,7 @@ class FoldedNetwork:
         residuals, characters: (words + 1, E) and (characters + 1, E), or no rows at all.
         affinities: (V + 1, K), each topic word's bias in a hop. The last row is for other words.
         sources, targets: (hops, E, K) and (hops, K, E), the memory's scaled matrices.
-        filters: (blocks, E, F), for each window a block for each of its words, the last first.
+        filters: (blocks, E, F). A window has one block for each of its words, from the last.
         windows: The number of blocks of each window.
         from_pooled, from_sum, from_matches, from_mixture: The last layer's weights, as
             (windows × F, L), (E, L), (K, L) and (K, L).

@@ -90,7 +90,7 @@ class State:
         return sure.decide(probs, multi_label=self.multi_label, threshold=threshold)
 
     def to_files(self, others: Files) -> dict[str, bytes]:
-        """The `others` and the state's own files, one of which has the checksums of the rest."""
+        """The `others` with the state's own files added. component.json gets all checksums."""
         saved = asdict(self)
         files = {
             **others,

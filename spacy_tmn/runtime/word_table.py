@@ -13,7 +13,7 @@ from .vectors import Floats, Ints
 _FILL_WORDS = 2000
 """How many rows are worked out at a time."""
 _SPARE_SHARE = 0.25
-"""The share of the table that training words leave to others."""
+"""This share of the table is kept free for words that training did not have."""
 
 
 class WordTable:
@@ -29,12 +29,8 @@ class WordTable:
     def __init__(
         self, network: FoldedNetwork, lexicon: Lexicon, size: int, *, multi_label: bool
     ) -> None:
-        self.network, self.lexicon, self.size, self.multi_label = (
-            network,
-            lexicon,
-            size,
-            multi_label,
-        )
+        self.network, self.lexicon = network, lexicon
+        self.size, self.multi_label = size, multi_label
         self.rows: dict[str, int] = {}
         self._n_kept = 0
         self._allocate(size)
@@ -56,9 +52,10 @@ class WordTable:
         return list(map(self.rows.__getitem__, words))
 
     def trim(self) -> bool:
-        """If the table is over its size, drop the later half of the other words, and say so.
+        """Make room if the table is over its size, and return whether it was.
 
-        A common word is soon met, so the earlier half holds most of those.
+        The training words stay, and so does the half of the others that was met first, since
+        common words tend to be met early.
         """
         if len(self.rows) <= self.size:
             return False
@@ -91,7 +88,7 @@ class WordTable:
         self.rows.update(zip(words, (np.r_[rows] * inputs.is_known).tolist(), strict=True))
 
     def _allocate(self, size: int) -> None:
-        """Zeros take no memory until they are written to."""
+        """Make arrays for `size` words. Their rows take no memory until they are written to."""
         n_blocks, _, n_filters = self.network.filters.shape
         products = np.zeros((n_blocks, size + 1, n_filters), np.float32)
         direct = np.zeros((size + 1, 2 * len(self.network.bias)), np.float32)

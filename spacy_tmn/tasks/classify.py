@@ -22,9 +22,11 @@ from ..runtime.labels import gold_array, is_labelled
 def classify_file(
     nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None = True
 ) -> Predictions:
-    """Classify a file's texts. A label of the file that the model lacks is always missed.
+    """Classify a file's texts. A label of the file that the model lacks counts as missed.
 
-    With `require_labels=None`, the file's labels are checked if it has any.
+    Args:
+        require_labels: Whether the file must have labels that fit the model. With None, its
+            labels are checked if it has any.
     """
     data = read_for(nlp, file, options, require_labels=require_labels)
     if require_labels is None:
@@ -37,17 +39,15 @@ def classify_file(
         ):
             name, labels = data.summary.name, abridge(data.labels)
             warn(f"{name}: {labels} are not the model's labels, so it is read as unlabelled.")
-            data, require_labels = (
-                replace(data, rows=[Row(row.text, {}) for row in data.rows], labels=[]),
-                False,
-            )
+            data = replace(data, rows=[Row(row.text, {}) for row in data.rows], labels=[])
+            require_labels = False
     return classify_dataset(nlp, data, require_labels=require_labels)
 
 
 def read_for(
     nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None
 ) -> Dataset:
-    """Read a file as a model's training data was read, with an account of any rows left out."""
+    """Read a file as the model's training data was read, and warn of any rows left out."""
     tmn = find_component(nlp)
     if require_labels:
         tmn.require_labels("Scoring")
@@ -105,7 +105,7 @@ def _gold(data: Dataset, labels: list[str], *, multi_label: bool) -> Array:
     known = set(labels)
     rows = [{label: p for label, p in row.cats.items() if label in known} for row in data.rows]
     gold = gold_array(rows, labels, multi_label=multi_label)
-    # A file in which every row settles every label would have named any other that was true.
+    # If every row says true or false for all of the file's labels, the model's others are false.
     if all(len(row.cats) in (0, len(data.labels)) for row in data.rows):
         labelled = [is_labelled(row.cats, multi_label=multi_label) for row in data.rows]
         gold[labelled] = np.nan_to_num(gold[labelled])

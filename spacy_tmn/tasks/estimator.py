@@ -84,7 +84,7 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             self.nlp_ = load_on_device(train(rows, folder, multi_label=multi_label, **options), -1)
         labels = find_component(self.nlp_).labels
         names = match_labels(map(str, classes), labels)
-        kept = [value for value in classes if names[str(value)] in labels]  # Others had no text.
+        kept = [value for value in classes if names[str(value)] in labels]  # Blank rows are gone.
         self.classes_ = np.array(kept, dtype=None if len(set(map(type, kept))) == 1 else object)
         self._columns = [labels.index(names[str(value)]) for value in kept]
         self._predictor: Any = None

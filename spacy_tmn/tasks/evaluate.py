@@ -43,7 +43,7 @@ def evaluate(
         output: A JSON file to write the scores to.
         reference: The texts to measure topic coherence on, by default those of `file`.
         against: A second pipeline to compare with, under the key "against".
-        options: How to read `file`. Of these, `reference` takes the text columns.
+        options: How to read `file`. Only its text columns apply to `reference` too.
     """
     check_output(output, file, reference)
     nlp = load_pipeline(model)

@@ -44,6 +44,8 @@ def describe_topics(
             there are no typical texts, since a pipeline keeps none.
         output: A .csv or .json file to write the topics to.
         label_names_output: A .csv file for `--label-names`, with the named topics as labels.
+        n_words, n_texts: How many words and typical texts to give for each topic.
+        options: How to read `texts`.
     """
     if output is not None and Path(output).suffix.lower() not in (".csv", ".json"):
         raise TMNError(f"Cannot tell what to write to {output}. End its name in .csv or .json.")

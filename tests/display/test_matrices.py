@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spacy_tmn.display.matrices import describe_confusions, shown_columns
+from spacy_tmn.display.metrics import describe_confusions, shown_columns
 from spacy_tmn.evaluation.predictions import decide
 from spacy_tmn.evaluation.scores import one_hot
 from spacy_tmn.runtime.decisions import Outputs

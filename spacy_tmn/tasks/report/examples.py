@@ -19,7 +19,7 @@ from ..trends.groups import describe_group, find_clusters
 from ..vectors import content_words
 
 SURE_FROM = 0.8
-"""From this probability on, an error is as likely to be the file's as the model's."""
+"""If the model is this sure of an error, the file's label may well be the wrong one."""
 _N_ERRORS = 50
 _N_WEAK_LABELS = 8
 _N_EXAMPLES = 24
@@ -34,7 +34,8 @@ class Mistake:
 
     Attributes:
         label: The label that was wrongly chosen, or else the one that was missed.
-        probability: That label's.
+        probability: The probability of that label.
+        seen: Whether the model was trained on the text.
     """
 
     row: int
@@ -46,21 +47,12 @@ class Mistake:
     seen: bool
 
 
-def wrong_cells(predictions: Predictions) -> Mask:
-    return ~np.isnan(predictions.gold) & (predictions.best != (predictions.gold == 1))
-
-
 def find_mistakes(predictions: Predictions) -> list[Mistake]:
-    """The texts with the most probable labels that the file denies, then those with a miss."""
-    labels, best, probs = (
-        np.array(predictions.labels, dtype=object),
-        predictions.best,
-        predictions.probs,
-    )
-    wrong = wrong_cells(predictions)
-    sureness = np.where(wrong, np.where(best, probs, -probs), -2.0)[
-        :, : predictions.logits.shape[1]
-    ]
+    """All errors: first the wrong labels from the surest, then the texts that only miss one."""
+    labels, gold = np.array(predictions.labels, dtype=object), predictions.gold
+    best, probs, n_known = predictions.best, predictions.probs, predictions.logits.shape[1]
+    wrong = ~np.isnan(gold) & (best != (gold == 1))
+    sureness = np.where(wrong, np.where(best, probs, -probs), -2.0)[:, :n_known]
     ranked = [i for i in np.argsort(-sureness.max(1), kind="stable") if wrong[i].any()]
     return [
         Mistake(

@@ -15,8 +15,14 @@ from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.writers import safe_cell
 from ...display.html import environment
-from ...display.matrices import describe_confusions, topic_map
-from ...display.metrics import describe_seen, interval, label_lines, topic_lines
+from ...display.metrics import (
+    describe_confusions,
+    describe_seen,
+    interval,
+    label_lines,
+    topic_lines,
+)
+from ...display.topics import topic_map
 from ...evaluation.calibration import fit_min_confidence
 from ...evaluation.predictions import Predictions
 from ...evaluation.scores import abstention_scores, coverage_curve
@@ -58,6 +64,8 @@ def write_report(
     Args:
         reference: The texts to measure topic coherence on, by default those of `file`.
         texts: Texts to explain, besides those that the report picks.
+        title: The page's heading.
+        options: How to read `file`.
     """
     check_output(output, file, reference)
     nlp = load_pipeline(model)
@@ -88,7 +96,7 @@ def render_page(
     """The whole page.
 
     Args:
-        metrics: Those of `evaluate`. For a file or a model without labels, only "topics".
+        metrics: What `evaluate` returns. Without labels, it has only the key "topics".
         texts: Texts to explain, besides those that the report picks.
         source: The file's name.
     """
@@ -147,7 +155,7 @@ def _describe_routing(nlp: Language, predictions: Predictions) -> dict[str, Any]
 
 
 def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
-    """What `calibrate` would choose for a precision on these texts, novelty apart."""
+    """The cut-off that `calibrate` would choose for a precision, if it ignored novelty."""
     cut, shown = fit_min_confidence(scored.probs, scored.gold, scored.best, precision)
     reached = abstention_scores(scored.gold, scored.best & (scored.probs >= cut))
     return reached | {"target": precision, "cut": cut, "is_shown": shown >= precision}
