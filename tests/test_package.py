@@ -15,7 +15,7 @@ from spacy_tmn.cli import app
 
 READING = (
     "--text-column --label-column --label-separator --format --encoding --sheet --header "
-    "--hashtags --drop-hashtag --merge-hashtag --quotes --missing-label"
+    "--hashtags --drop-hashtag --merge-hashtag --quotes --missing-label --header-rows"
 )
 COMMANDS = {
     "fetch": "--data-dir",
@@ -27,13 +27,15 @@ COMMANDS = {
     "--set --seed --gpu-id",
     "calibrate": "--output --precision",
     "audit": "--output --lang --multi-label --teacher --seed",
-    "suggest": "--output --n --model --labelled --label-names --lang --teacher --seed",
+    "suggest": "--output --n --model --labelled --label-names --lang --teacher --seed "
+    "--ignore-labels",
     "trends": "--baseline --date-column --date-order --period --teacher --output",
     "export": "--name --version",
     "evaluate": "--output --reference --against",
-    "topics": "--texts --output --n-words --n-texts --name --save --write-label-names",
+    "topics": "--texts --output --n-words --n-texts --name --save --write-label-names "
+    "--ignore-labels",
     "explain": "--label --json",
-    "report": "--output --reference --explain --title",
+    "report": "--output --reference --explain --title --ignore-labels",
     "predict": "--output --output-format --n-process --batch-size --gpu-id --ray --ray-address",
     "compare": "--systems --list --dev-only --lang --multi-label --embeddings --steps --seed "
     "--gpu-id",

@@ -1,15 +1,21 @@
 """The typer application, and how it reports errors and warnings."""
 
+import errno
 import io
+import os
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import typer
 
 from ..display.terminal import console, printable
 from ..errors import TMNError, TMNWarning
+
+_CLOSED_PIPE = {errno.EPIPE, errno.EINVAL} if sys.platform == "win32" else {errno.EPIPE}
 
 app = typer.Typer(
     name="spacy-tmn",
@@ -30,6 +36,17 @@ def say(message: str, *, style: str = "") -> None:
     console(stderr=True).print(printable(message), style=style, soft_wrap=True)
 
 
+@contextmanager
+def until_pipe_closes() -> Iterator[None]:
+    """End the block quietly if the reader of standard output stops, as `| head` does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _CLOSED_PIPE or error.filename:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+
+
 def main() -> None:
     """Run a command. A user's mistake ends in one message and exit status 1."""
     show_other = warnings.showwarning
@@ -42,13 +59,12 @@ def main() -> None:
 
     warnings.showwarning = show
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # As stderr does, for what it cannot encode.
+        sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does.
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        app(prog_name="spacy-tmn")
+        with until_pipe_closes():
+            app(prog_name="spacy-tmn")
     except (TMNError, OSError) as error:
         say(f"Error: {error}", style="red")
         sys.exit(1)

@@ -1,6 +1,5 @@
 """The commands that put a model to use: predict and export."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from ..data.writers import OutputFormat
 from ..display.terminal import console
 from ..tasks.export.wheel import export
 from ..tasks.predict.run import BATCH_SIZE, predict
-from .app import app, say
+from .app import app, say, until_pipe_closes
 from .options import GpuId, option, reads_table
 
 _LOG_SECONDS = 10
@@ -51,7 +50,7 @@ def predict_command(
     options: ReadOptions,
 ) -> None:
     """Add labels, scores and the leading topic to each row of a file."""
-    try:
+    with until_pipe_closes():
         with _show_progress(rows_on_screen=output is None and sys.stdout.isatty()) as progress:
             n_rows = predict(
                 model,
@@ -67,16 +66,12 @@ def predict_command(
                 log=say,
                 progress=progress,
             )
-    except BrokenPipeError:
-        # The reader has what it wants, as under `| head`. Python would flush again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return
-    say(f"Wrote {n_rows:,} row(s) to {output or 'standard output'}")
+        say(f"Wrote {n_rows:,} row(s) to {output or 'standard output'}")
 
 
 @contextmanager
 def _show_progress(*, rows_on_screen: bool) -> Iterator[Callable[[int], None]]:
-    """A counter on a terminal, and a line now and then in a log. A stream has no known end."""
+    """Show the number of rows so far: live on a terminal, and every few seconds in a log."""
     screen = console(stderr=True)
     # No refresh thread, which could hold a lock at the moment when the workers are forked.
     live = Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=False)

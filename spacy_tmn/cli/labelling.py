@@ -10,14 +10,14 @@ from ..display.terminal import console, make_table, plain, shorten
 from ..tasks.audit import audit
 from ..tasks.suggest import suggest
 from .app import app, say
-from .options import Lang, MultiLabel, Seed, Teacher, option, reads_table
+from .options import Lang, MultiLabel, Seed, Teacher, option, reads_optional_labels, reads_table
 
 _N_SHOWN = 10
 _TEXT_CHARS = 120
 
 
 @app.command("suggest")
-@reads_table
+@reads_optional_labels
 def suggest_command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Texts, with or without labels.")],
     output: Annotated[

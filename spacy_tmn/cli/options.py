@@ -48,13 +48,16 @@ LabelColumn = Annotated[
     str | None, option("--label-column", "NAME", "Column of the labels, by name or number.")
 ]
 LabelSeparator = Annotated[
-    str | None, option("--label-separator", "TEXT", "What parts several labels in one cell.")
+    str | None, option("--label-separator", "TEXT", "What separates several labels in one cell.")
 ]
 InputFormat = Annotated[Format | None, option("--format", None, "Format of the input.")]
 Encoding = Annotated[str | None, option("--encoding", "NAME", "Encoding of the input.")]
 Sheet = Annotated[str | None, option("--sheet", "NAME", "Sheet of a workbook.")]
 Header = Annotated[
     bool | None, option("--header/--no-header", None, "Whether the table names its columns.")
+]
+HeaderRows = Annotated[
+    int | None, option("--header-rows", "N", "Rows of the header; the first has the names.", min=0)
 ]
 Quotes = Annotated[
     bool | None, option("--quotes/--no-quotes", None, "Whether quotes in CSV enclose cells.")
@@ -82,11 +85,13 @@ def read_options(
     encoding: Encoding = None,
     sheet: Sheet = None,
     header: Header = None,
+    header_rows: HeaderRows = None,
     quotes: Quotes = None,
     missing_label: MissingLabel = None,
     hashtags: Hashtags = None,
     drop_hashtag: DropHashtag = None,
     merge_hashtag: MergeHashtag = None,
+    ignore_labels: IgnoreLabels = False,
 ) -> ReadOptions:
     """The flags of every command that reads a table, and what they add up to."""
     recipe = None
@@ -108,6 +113,8 @@ def read_options(
         quotes=quotes,
         missing_labels=tuple(missing_label or ()),
         hashtags=recipe,
+        header_rows=header_rows,
+        ignore_labels=ignore_labels,
     )
 
 
@@ -135,9 +142,12 @@ def with_flags(
     return decorate
 
 
+_READ_FLAGS = inspect.signature(read_options).parameters.values()
 reads_table = with_flags(
-    "options", inspect.signature(read_options).parameters.values(), read_options
+    "options", (flag for flag in _READ_FLAGS if flag.name != "ignore_labels"), read_options
 )
+reads_optional_labels = with_flags("options", _READ_FLAGS, read_options)
+"""`reads_table` with --ignore-labels, for a command that also works on a file without labels."""
 
 
 def _parse_merge(pair: str) -> tuple[str, str]:

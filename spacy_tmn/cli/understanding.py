@@ -17,7 +17,7 @@ from ..tasks.evaluate import evaluate
 from ..tasks.report.page import write_report
 from ..tasks.topics import describe_topics, name_topics
 from .app import app, say
-from .options import reads_table
+from .options import reads_optional_labels, reads_table
 
 
 @app.command("evaluate")
@@ -49,7 +49,7 @@ def evaluate_command(
 
 
 @app.command("topics")
-@reads_table
+@reads_optional_labels
 def topics_command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
     texts: Annotated[
@@ -118,7 +118,7 @@ def explain_command(
 
 
 @app.command("report")
-@reads_table
+@reads_optional_labels
 def report_command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="Texts, labelled or not.")],

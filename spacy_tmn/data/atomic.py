@@ -1,5 +1,6 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and never replace an input or a person's labels."""
 
+import errno
 import glob
 import json
 import os
@@ -7,6 +8,7 @@ import shutil
 import stat
 import sys
 import uuid
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,17 +17,27 @@ from typing import IO
 from filelock import FileLock
 
 from ..errors import TMNError
+from .options import ReadOptions
+from .readers.cells import peek
+from .readers.columns import name_key
+from .readers.formats import open_raw
 
 _ID_LENGTH = 8
 _LOCK = ".in-use.lock"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".parquet")
 
 
-def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
-    """Refuse to write over an input under any name, a shell's `<` and `>>` included.
+def check_output(
+    output: str | Path | None, *inputs: str | Path | None, keeps_labels: bool = False
+) -> None:
+    """Refuse to write over an input, a read-only file, or a table that holds a person's labels.
+
+    An input is recognised under any name, and behind a shell's `<` and `>>`.
 
     Args:
         output: The file or folder to be replaced, "-" for standard output, or None.
         inputs: Files or folders, "-" for standard input, or None.
+        keeps_labels: Whether the caller itself makes sure that no label in the output is lost.
     """
     if output is None:
         return
@@ -37,10 +49,39 @@ def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
         if is_inside or (written and written == _identify(path, sys.stdin)):
             name = "to standard output" if str(output) == "-" else output
             raise TMNError(f"Writing {name} would replace the input {path}. Name another output.")
+    if str(output) != "-" and (path := Path(output)).is_file():
+        _check_writable(path)
+        if not keeps_labels and path.suffix.lower() in _TABLE_SUFFIXES and _may_hold_labels(path):
+            raise TMNError(
+                f"{output} may hold labels that a person has filled in, which would be lost. "
+                "Name another output, or delete that file first."
+            )
+
+
+def _check_writable(path: Path) -> None:
+    if not (os.access(path, os.W_OK) and path.stat().st_mode & stat.S_IWUSR):
+        raise TMNError(f"{path} is read-only. Make it writable, or name another output.")
+
+
+def _may_hold_labels(path: Path) -> bool:
+    """Whether a table has texts and labels, or is predictions to which a column was added."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            open_raw(path, ReadOptions(header_rows=1)) as (_, raw, _),
+        ):
+            rows = [fields for _, fields in peek(raw.rows)[0]]
+    except TMNError:
+        with path.open("rb") as file:  # A workbook may only be locked with a password.
+            return path.suffix.lower() == ".xlsx" or b"label" in file.readline().lower()
+    names = [name_key(column) for row in rows for column in row]
+    if any(name.endswith("predicted_labels") for name in names):
+        return not all("predicted_" in name_key(list(row)[-1]) for row in rows if row)
+    return "text" in names and not {"label", "labels"}.isdisjoint(names)
 
 
 def _identify(path: str | Path, stream: IO[str]) -> tuple[int, int] | None:
-    """What tells one regular file from all others. "-" stands for the `stream`."""
+    """A regular file's device and inode, or None. The path "-" stands for the `stream`."""
     try:
         status = os.fstat(stream.fileno()) if str(path) == "-" else Path(path).stat()
     except OSError:
@@ -50,7 +91,7 @@ def _identify(path: str | Path, stream: IO[str]) -> tuple[int, int] | None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `path` if the block succeeds."""
+    """Yield a path to write to, which replaces `path` if the block succeeds, with the same mode."""
     if path.is_dir():
         raise TMNError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     if path.exists() and not path.is_file():
@@ -58,8 +99,24 @@ def atomic_file(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()
     with scratch_dir(path) as scratch:
-        yield scratch / path.name
-        (scratch / path.name).replace(path)
+        new = scratch / path.name
+        try:
+            yield new
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EFBIG):
+                raise
+            raise TMNError(f"Cannot write {path}: {error.strerror}. Free some space.") from None
+        if path.exists():
+            _check_writable(path)
+            shutil.copymode(path, new)
+        try:
+            new.replace(path)
+        except PermissionError:  # Windows does not replace a file that is open.
+            kept = new.replace(path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:_ID_LENGTH]}"))
+            raise TMNError(
+                f"Cannot replace {path}, which may be open in another program. "
+                f"The result is in {kept} instead."
+            ) from None
 
 
 @contextmanager
@@ -94,6 +151,8 @@ def replace_path(new: Path, path: Path) -> None:
     old = new.with_name(f"{new.name}.replaced")
     try:
         if path.exists():
+            if path.is_dir() == new.is_dir():
+                shutil.copymode(path, new)
             path.rename(old)
         new.rename(path)
     except BaseException:
@@ -106,11 +165,13 @@ def replace_path(new: Path, path: Path) -> None:
 def scratch_dir(beside: Path) -> Iterator[Path]:
     """Yield a hidden folder on the file system of `beside`, and remove it afterwards.
 
-    It is locked while in use, so a later run can tell and remove one that a killed run left.
+    The folder is locked while in use. One without a lock was left by a killed run, and is removed.
     """
     pattern = f".{glob.escape(beside.name)}.{'[0-9a-f]' * _ID_LENGTH}.tmp"
     for lock in beside.parent.glob(f"{pattern}/{_LOCK}"):
-        with suppress(OSError), FileLock(lock, timeout=0):  # Timeout is an OSError.
+        with suppress(OSError):  # A lock that is still held raises Timeout, an OSError.
+            with FileLock(lock, timeout=0):
+                pass  # Windows cannot remove the folder while its lock is open.
             shutil.rmtree(lock.parent)
     scratch = beside.parent / f".{beside.name}.{uuid.uuid4().hex[:_ID_LENGTH]}.tmp"
     try:

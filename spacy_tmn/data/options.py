@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..errors import TMNError
 from .hashtags import HashtagRecipe
 
 Format = Literal[
@@ -17,7 +18,7 @@ class ReadOptions:
     Attributes:
         text_columns: Names, or numbers from 1. Several are joined with a space.
         label_column: A name, or a number from 1. Columns of 0 and 1 are joined by commas.
-        label_separator: What parts the labels in one cell. Without it, no cell is split.
+        label_separator: What separates several labels in one cell. Without it, no cell is split.
         format: The file's format.
         encoding: A codec name, such as "cp1252". A byte order mark overrides it.
         sheet: The name of a workbook's sheet.
@@ -25,6 +26,8 @@ class ReadOptions:
         hashtags: Take the labels from hashtags in the text, and not from a column.
         quotes: Whether quotes in a CSV file enclose cells, or are part of the text.
         missing_labels: Labels that stand for no label, such as "NaN" or "-1".
+        header_rows: How many rows the header takes. The first of them has the columns' names.
+        ignore_labels: Read every row as unlabelled, whatever columns the file has.
     """
 
     text_columns: tuple[str, ...] = ()
@@ -37,6 +40,14 @@ class ReadOptions:
     hashtags: HashtagRecipe | None = None
     quotes: bool | None = None
     missing_labels: tuple[str, ...] = ()
+    header_rows: int | None = None
+    ignore_labels: bool = False
+
+    def __post_init__(self) -> None:
+        if self.header_rows is not None:
+            if self.header_rows < 0 or self.header not in (None, self.header_rows > 0):
+                raise TMNError("--header-rows takes 0 or more. Leave out --header and --no-header.")
+            object.__setattr__(self, "header", self.header_rows > 0)
 
 
 DEFAULT_OPTIONS = ReadOptions()

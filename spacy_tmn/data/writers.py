@@ -6,6 +6,8 @@ import datetime
 import io
 import json
 import math
+import tempfile
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +15,9 @@ from typing import IO, Any, Literal
 
 from ..display.terminal import printable
 from ..errors import TMNError
-from .corpus.rows import Dataset
+from .atomic import atomic_file
+from .readers.cells import BOM, escape_formula
+from .readers.excel import EXCEL_ROWS
 
 OutputFormat = Literal["jsonl", "csv", "excel", "parquet"]
 Row = Mapping[str, Any]
@@ -27,13 +31,12 @@ _FORMATS: dict[str, OutputFormat] = {
     ".parquet": "parquet",
 }
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
-_EXCEL_ROWS = 1 << 20
+_EXCEL_COLUMNS = 1 << 14
 _EXCEL_CHARS = 32_767
 _EXCEL_DIGITS = 10**15
 _TEXT_COLUMN_WIDTH = 80
 _COLUMN_WIDTH = 22
 _PARQUET_ROWS = 10_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def choose_format(output: Path | None, asked: OutputFormat | None = None) -> OutputFormat:
@@ -47,7 +50,7 @@ def choose_format(output: Path | None, asked: OutputFormat | None = None) -> Out
 
 
 def make_way(fields: Row, taken: Collection[str]) -> dict[str, Any]:
-    """Rename the input's columns that clash, so that ours mean the same in every row."""
+    """A row's `fields`, with "input_" before each name that one of our columns has `taken`."""
     renamed: dict[str, Any] = {}
     for key, value in fields.items():
         name = key
@@ -82,32 +85,36 @@ def _plain(value: Any) -> Any:
 
 
 def write_table(
-    rows: Sequence[Row], path: Path, kind: OutputFormat, choices: Mapping[str, Sequence[str]] = {}
+    rows: Sequence[Row], output: Path, kind: OutputFormat, choices: Mapping[str, Sequence[str]] = {}
 ) -> None:
     """Write rows for a person to read. `choices` gives Excel columns a drop-down list."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    with path.open("wb") as file:
+    cells = [_plain([row.get(column) for column in columns]) for row in rows]
+    with atomic_file(output) as path, path.open("wb") as file:
         if kind == "jsonl":
             file.writelines(f"{to_json(row)}\n".encode("utf-8", "backslashreplace") for row in rows)
-            return
-        cells = [_plain([row.get(column) for column in columns]) for row in rows]
-        if kind == "csv":
-            file.write("\ufeff".encode())  # Without it, Excel misreads all but ASCII.
-            write_csv(columns, cells, file)
+        elif kind == "csv":
+            write_csv([columns, *cells], file, for_excel=True)
         elif kind == "excel":
             write_excel(columns, cells, file, choices)
         else:
             write_parquet(columns, lambda: iter(cells), file)
 
 
-def write_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]], file: IO[bytes]) -> None:
-    on_terminal = file.isatty()
-    for values in chain([columns], rows):
-        cells = list(map(_flat, values))
-        if on_terminal:
-            cells = [printable(cell) if isinstance(cell, str) else cell for cell in cells]
+def write_csv(
+    rows: Iterable[Sequence[Any]], file: IO[bytes], *, for_excel: bool = False, delimiter: str = ","
+) -> None:
+    """Write `rows`, the header among them, as UTF-8 in which no cell is a live formula.
+
+    Args:
+        for_excel: Start with a byte order mark, without which Excel misreads all but ASCII.
+    """
+    show = printable if file.isatty() else str
+    file.write(BOM.encode() * for_excel)
+    for values in rows:
+        cells = (escape_formula(show(c)) if isinstance(c, str) else c for c in map(_flat, values))
         line = io.StringIO()
-        csv.writer(line).writerow(map(safe_cell, cells))
+        csv.writer(line, delimiter=delimiter).writerow(cells)
         file.write(line.getvalue().encode("utf-8", "backslashreplace"))
 
 
@@ -117,52 +124,68 @@ def write_excel(
     file: IO[bytes],
     choices: Mapping[str, Sequence[str]] = {},
 ) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.utils import get_column_letter
-    from openpyxl.worksheet.datavalidation import DataValidation
+    """Write a workbook. `choices` has the values of a drop-down list for some of the `columns`."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    def as_cell(value: Any) -> Any:
-        value = _flat(value)
-        if not isinstance(value, str) and not (type(value) is int and abs(value) >= _EXCEL_DIGITS):
-            return value
-        text = printable(str(value).replace("\r\n", "\n"))
-        if len(text) > _EXCEL_CHARS:
-            raise TMNError(f"An Excel cell holds {_EXCEL_CHARS:,} characters. Write CSV or JSONL.")
-        cell = WriteOnlyCell(sheet, text)
-        cell.data_type = "s"  # Or a text that starts with "=" would be a formula.
-        return cell
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # Packed in memory, since a zip file on a full disk fails again whenever it is closed.
+        book = Workbook(packed := io.BytesIO(), {"constant_memory": True, "tmpdir": scratch})
+        sheet = book.add_worksheet("texts")
+        sheet.add_write_handler(str, type(sheet).write_string)  # Never a formula or a link.
+        sheet.freeze_panes(1, 0)
+        for place, column in enumerate(columns):
+            sheet.set_column(
+                place, place, _TEXT_COLUMN_WIDTH if column == "text" else _COLUMN_WIDTH
+            )
+            if options := choices.get(column):
+                listed = book.add_worksheet(f"choices{place}")
+                listed.hide()
+                for number, option in enumerate(options):
+                    listed.write_string(number, 0, option)
+                source = f"={listed.name}!$A$1:$A${len(options)}"
+                # Without an error message, a value that is not in the list can still be typed.
+                rule = {"validate": "list", "source": source, "show_error": False}
+                sheet.data_validation(1, place, EXCEL_ROWS - 1, place, rule)
+        for number, values in enumerate(chain([columns], rows)):
+            sheet.write_row(number, 0, excel_cells(columns, values, number))
+        try:
+            book.close()
+        except FileCreateError as error:
+            traceback.clear_frames(error.args[0].__traceback__)  # Closes the unfinished zip file.
+            raise error.args[0] from None
+    file.write(packed.getbuffer())
 
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("texts")
-    sheet.freeze_panes = "A2"
-    letters = {column: get_column_letter(n) for n, column in enumerate(columns, 1)}
-    for column, letter in letters.items():
-        sheet.column_dimensions[letter].width = (
-            _TEXT_COLUMN_WIDTH if column == "text" else _COLUMN_WIDTH
-        )
-    for column, options in ((column, options) for column, options in choices.items() if options):
-        listed = book.create_sheet(f"choices{len(book.sheetnames)}")
-        listed.sheet_state = "hidden"
-        for option in options:
-            listed.append([as_cell(option)])
-        # Without an error message, a value that is not in the list can still be typed.
-        rule = DataValidation("list", f"{listed.title}!$A$1:$A${len(options)}", allow_blank=True)
-        rule.add(f"{letters[column]}2:{letters[column]}{_EXCEL_ROWS}")
-        sheet.data_validations.append(rule)
-    try:
-        for number, values in enumerate(chain([columns], rows), 1):
-            if number > _EXCEL_ROWS:
-                raise TMNError(f"An Excel sheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet.")
-            sheet.append(list(map(as_cell, values)))
-    finally:
-        book.save(file)  # Which also removes openpyxl's temporary files.
+
+def excel_cells(columns: Sequence[str], values: Sequence[Any], number: int) -> list[Any]:
+    """The `values` of the row with this `number` below the header, as Excel can hold them."""
+    if number >= EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
+        limits = f"{EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
+        raise TMNError(f"An Excel sheet holds {limits}. Write CSV or Parquet.")
+    cells = []
+    for column, value in zip(columns, values, strict=True):
+        if isinstance(value, int | float) and abs(value) < _EXCEL_DIGITS:
+            cells.append(value)
+            continue
+        text = _as_text(value)
+        if text and len(text.encode("utf-16-le")) > 2 * _EXCEL_CHARS:
+            row = values[0] if columns[0] == "row" else number
+            raise TMNError(
+                f"Row {row} has {len(text):,} characters in '{column:.40}', and an Excel cell "
+                f"holds {_EXCEL_CHARS:,}. End the output's name in .csv or .jsonl instead."
+            )
+        cells.append(text or None)
+    return cells
 
 
 def write_parquet(
     columns: Sequence[str], read_rows: Callable[[], Iterator[Sequence[Any]]], file: IO[bytes]
 ) -> None:
-    """The rows are read twice: first for each column's type. One of mixed types becomes text."""
+    """Write Parquet. A column whose values share no type that Parquet has is written as text.
+
+    Args:
+        read_rows: Gives the rows. It is called twice, since the types must be known first.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -181,6 +204,9 @@ def write_parquet(
                 )
             except (pa.ArrowException, OverflowError, UnicodeError):
                 fields[place] = pa.schema([(column, pa.string())])
+    for place, column in enumerate(columns):
+        if "struct<>" in str(fields[place].types[0]):  # Parquet has no type for {}.
+            fields[place] = pa.schema([(column, pa.string())])
     schema = pa.schema([one.field(0) for one in fields])
     with pq.ParquetWriter(file, schema) as writer:
         for batch in batches():
@@ -192,33 +218,9 @@ def write_parquet(
 
 
 def _flat(value: Any) -> Any:
+    value = value if isinstance(value, str | None) else _plain(value)
     return to_json(value) if isinstance(value, dict | list) else value
 
 
 def _as_text(value: Any) -> str | None:
     return None if value is None else str(_flat(value)).encode("utf-8", "backslashreplace").decode()
-
-
-def safe_cell(value: Any) -> Any:
-    """Put an apostrophe before a string that a spreadsheet would run as a formula.
-
-    Numbers are left alone, also when they come as strings such as "-1.5".
-    """
-    if not isinstance(value, str):
-        return value
-    risky = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
-    is_number = value[:1] in "+-" and value[1:].replace(".", "", 1).isdecimal()
-    return f"'{value}" if risky and not is_number else value
-
-
-def sheet_row(data: Dataset, index: int, ours: dict[str, Any]) -> dict[str, Any]:
-    """`row`, `text` and `ours`, and then the input's columns other than those that they repeat."""
-    record = data.records[index]
-    first = {"row": record.number, "text": record.text, **ours}
-    repeated = {"label": record.label, "text": record.text}
-    others = {
-        key: value
-        for key, value in record.fields.items()
-        if key not in repeated or str(value or "").strip() != str(repeated[key] or "").strip()
-    }
-    return first | make_way(others, first)

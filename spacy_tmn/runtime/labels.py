@@ -9,23 +9,29 @@ import numpy as np
 from .decisions import Array, top_label
 
 _ZERO_FRACTION = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 Cats = Mapping[str, float]
 TRUE_FROM = 0.5
 """In multi-label data, a label with this value or more is true."""
 
 
 def label_key(label: str) -> str:
-    """What two spellings of one label have in common. A data frame writes 1 as 1.0."""
-    key = unicodedata.normalize("NFC", label.strip().casefold().replace("\xa0", " "))
-    return _ZERO_FRACTION.sub(r"\1", key)
+    """What all spellings of one label have in common.
+
+    Letter case, spacing, invisible characters and full-width letters do not count.
+    Nor does the ".0" that a data frame puts after a whole number.
+    """
+    key = unicodedata.normalize("NFC", _INVISIBLE.sub("", label).casefold())
+    return _ZERO_FRACTION.sub(r"\1", " ".join(key.translate(_FULL_WIDTH).split()))
 
 
 def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """Map each label to its spelling in `known`, or to itself if it is not there."""
-    known = list(known)
-    spellings = {label_key(label): label for label in known}
+    """Map each label to its spelling in `known`, or else to its first spelling in `labels`."""
+    exact = dict.fromkeys(known)
+    spellings = {label_key(label): label for label in exact}
     return {
-        label: label if label in known else spellings.get(label_key(label), label)
+        label: label if label in exact else spellings.setdefault(label_key(label), label)
         for label in labels
     }
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.atomic import atomic_file, check_output
-from ..data.corpus.rows import read_rows
+from ..data.atomic import check_output
+from ..data.corpus.rows import read_rows, refuse_ids
 from ..data.corpus.splits import assign_folds
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.writers import choose_format, sheet_row, write_table
+from ..data.sheet import find_edit, sheet_row
+from ..data.writers import choose_format, write_table
 from ..errors import TMNError
 from ..runtime.decisions import probabilities, top_label
 from ..runtime.labels import TRUE_FROM, gold_array
@@ -22,6 +23,8 @@ from .vectors import text_vectors
 
 _N_FOLDS = 10
 _C = 10.0
+"""The inverse of the logistic regression's penalty."""
+_MAX_RARE_LABELS = 100
 _DOUBTED_WEIGHT = 0.1
 """In the second round, the weight of a row whose label the first round found very unlikely."""
 
@@ -41,16 +44,19 @@ def audit(
     """Every labelled row with `suggested_label` and `suspicion`, the most suspect first.
 
     Args:
-        output: A .csv, .jsonl, .xlsx or .parquet file to write the rows to.
+        file: The labelled texts.
+        output: A .csv, .jsonl, .xlsx or .parquet file. One that has been corrected is refused.
         lang: The texts' language, which chooses the encoder.
         multi_label: By default, whether any row has several labels.
         teacher: A sentence encoder, "auto", or "none" to go by words with no download.
         seed: For the folds.
+        options: How to read `file`.
         log: Called with messages.
     """
     kind = choose_format(Path(output or ""))
-    check_output(output, file)
+    check_output(output, file, keeps_labels=True)
     data = read_rows(file, options, several_hashtags=bool(multi_label))
+    refuse_ids(data.labels, data.summary, _MAX_RARE_LABELS)
     if multi_label is False and data.multi_label:
         raise TMNError(f"{data.summary.name}: some rows have several labels. Use --multi-label.")
     multi_label = bool(multi_label or data.multi_label)
@@ -63,34 +69,39 @@ def audit(
     if log:
         log(str(data.summary))
 
+    def cell(chosen: Any) -> str | list[str]:
+        names = [data.labels[column] for column in np.flatnonzero(chosen)]
+        is_listed = multi_label and kind in ("jsonl", "parquet")
+        return names if is_listed else (options.label_separator or "|").join(names)
+
+    blank = {"suggested_label": "", "suspicion": 0.0}
+    rows = [
+        sheet_row(data, i, {"label": cell(g == 1), **blank})
+        for i, g in zip(indices, gold, strict=True)
+    ]
+    if output is not None and (edit := find_edit(Path(output), rows, options)):
+        raise TMNError(
+            f"{output} has {edit}, which would be lost. Name another output, or delete it."
+        )
+
     vectors = lexical_vectors(texts)
     if teacher.lower() != "none":
         vectors = np.hstack([text_vectors(texts, teacher, lang, log), LEXICAL_WEIGHT * vectors])
     probs = out_of_fold(vectors, gold, folds, multi_label=multi_label)
     scores = suspicion(probs, gold, multi_label=multi_label)
     suggested = probs >= TRUE_FROM if multi_label else top_label(probs)
-
-    def cell(chosen: Any) -> str | list[str]:
-        names = [data.labels[column] for column in np.flatnonzero(chosen)]
-        is_listed = multi_label and kind in ("jsonl", "parquet")
-        return names if is_listed else (options.label_separator or "|").join(names)
-
-    rows = []
-    for place in np.argsort(-scores, kind="stable"):
-        ours = {"label": cell(gold[place] == 1), "suggested_label": cell(suggested[place])}
-        rows.append(
-            sheet_row(data, indices[place], ours | {"suspicion": round(float(scores[place]), 4)})
-        )
+    for row, chosen, score in zip(rows, suggested, scores.tolist(), strict=True):
+        row.update(suggested_label=cell(chosen), suspicion=round(score, 4))
+    rows = [rows[place] for place in np.argsort(-scores, kind="stable")]
     if output is not None:
-        with atomic_file(Path(output)) as path:
-            write_table(rows, path, kind, {} if multi_label else {"label": data.labels})
+        write_table(rows, Path(output), kind, {} if multi_label else {"label": data.labels})
     return rows
 
 
 def out_of_fold(vectors: Floats, gold: Floats, folds: Ints, *, multi_label: bool) -> Floats:
     """Each text's (texts, labels) probabilities, by a probe fitted on the other folds.
 
-    Wrong labels mislead the probe too, so a second round trusts the suspects less.
+    Wrong labels mislead the probe too, so a second round gives the suspects less weight.
     """
     probs, weights = np.full(gold.shape, 0.5, np.float32), np.ones(len(gold), np.float32)
     centre = vectors.mean(0)

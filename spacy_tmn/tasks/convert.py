@@ -66,7 +66,7 @@ def convert(
         log: Called with the account of what was read and written.
     """
     say = log or (lambda message: None)
-    output_dir = Path(output_dir)
+    output_dir, ignore_labels = Path(output_dir), ignore_labels or options.ignore_labels
     dev_size = dev_size if dev is None else 0.0
     _check_request([source, dev, unlabelled], output_dir, dev_size, test_size)
     name = _data_set_name(source)
@@ -84,7 +84,7 @@ def convert(
             entries = ((Record(text, {}, n), labels) for n, (text, labels) in examples)
             main = reader.add(entries, summary, [])
         else:
-            main = reader.read(path, options, labelled=not ignore_labels)
+            main = reader.read(path, options, labelled=not ignore_labels, may_lack_labels=True)
         held_out = reader.read(dev, options) if dev else None
         extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
 
@@ -101,7 +101,7 @@ def convert(
         )
         if not store.labels and not ignore_labels:
             say(_describe_unlabelled(main))
-        warn_of_odd_labels(store.labels, options, main.summary.name)
+        warn_of_odd_labels(store.labels, options, main.summary)
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
         if public:
@@ -129,7 +129,7 @@ def convert(
         f"Split into {corpus.n_labelled:,} train, {corpus.n_dev:,} dev and {corpus.n_test:,} "
         f"test rows, with {corpus.n_unlabelled:,} unlabelled for training (language: {corpus.lang})"
     )
-    return corpus
+    return replace(corpus, label_source=main.summary.label_source)
 
 
 def _check_request(
@@ -148,7 +148,7 @@ def _check_request(
 
 
 def _describe_unlabelled(part: Part) -> str:
-    """A label column that was not recognised must not pass for none."""
+    """Say that a file has no labels, and warn if another column might have held them."""
     name = part.summary.name
     if len(part.columns) > 1:
         warn(
@@ -165,7 +165,7 @@ def _is_description(path: Path) -> bool:
 
 
 def _data_set_name(source: str | Path) -> str | None:
-    """The data set that `source` names. A file of that name comes first; a folder does not."""
+    """The data set that `source` names. A user's own file of that name takes precedence."""
     name, path = str(source), Path(source)
     if name in (SAMPLE, *PUBLIC_SETS):
         return None if path.is_file() or any(path.glob("*.spacy")) else name
@@ -175,7 +175,7 @@ def _data_set_name(source: str | Path) -> str | None:
 
 
 def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions) -> Part:
-    """The options describe the main file, so they are dropped if they do not fit this one."""
+    """Read the --unlabelled file with the main file's options, or without if they do not fit."""
     options = replace(options, label_column=None, format=None)
     if str(source) != "-" and Path(source).is_file():
         try:
@@ -246,7 +246,7 @@ def _write(
             n_tokens=n_tokens[TRAIN],
         ).save()
         output_dir.mkdir(exist_ok=True)
-        # The description goes first and comes last, so old and new never pass for one corpus.
+        # corpus.json is removed first and written last, so a half-replaced corpus never opens.
         (output_dir / DESCRIPTION).unlink(missing_ok=True)
         for name in ENTRIES:
             replace_path(scratch / name, output_dir / name)

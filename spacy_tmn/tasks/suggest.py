@@ -3,24 +3,27 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from spacy.language import Language
 
-from ..data.atomic import atomic_file, check_output
+from ..data.atomic import check_output
 from ..data.corpus.label_names import read_label_names
 from ..data.corpus.rows import Dataset, read_rows
 from ..data.corpus.store import Row
 from ..data.objects import Data, as_file, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.writers import choose_format, sheet_row, write_table
+from ..data.sheet import add_rows, read_sheet, sheet_row
+from ..data.writers import choose_format, write_table
 from ..errors import TMNError, warn
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.predictor import classify_texts
 from ..pipeline.teaching import count_affordable
+from ..runtime.labels import match_labels
 from ..runtime.text import text_hash
 from ..runtime.vectors import Floats, Ints
 from ..training.teacher.graph import nearest
@@ -32,7 +35,7 @@ _MAX_LABELLED = 5000
 UNSURE_FOR_EACH = 10
 """With a model, the choice is among this many unsure texts for each one that is wanted."""
 _NEAR_DUPLICATE = 0.92
-"""The cosine from which two texts say the same."""
+"""Two texts whose vectors have at least this cosine count as near-duplicates."""
 
 
 @takes_objects("file", "label_names")
@@ -47,45 +50,55 @@ def suggest(
     lang: str | None = None,
     teacher: str = "auto",
     seed: int = 0,
+    ignore_labels: bool = False,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
 ) -> list[dict[str, Any]]:
     """`n` unlabelled rows, each with `row`, `text`, an empty `label` and the input's columns.
 
     Args:
-        output: A .xlsx, .csv, .jsonl or .parquet file to write the rows to.
+        file: The texts, with or without labels.
+        output: A .xlsx, .csv, .jsonl or .parquet file. If it exists, all of it is kept, its
+            labels count as known, and the new rows are appended.
         model: A pipeline. Rows that it is unsure of are preferred, and its guess is added.
-        labelled: Earlier sheets, whose labelled texts are skipped as the model's own are.
+        labelled: Other sheets. Their labelled texts are not suggested again.
         label_names: A file of labels for the drop-down list, besides those already in use.
         lang: The texts' language, by default the model's or English.
         teacher: A sentence encoder, "auto", or "none" to go by words with no download.
         seed: For all random choices.
+        ignore_labels: Read every row of `file` as unlabelled.
+        options: How to read `file`.
         log: Called with messages.
     """
     kind = choose_format(Path(output or ""))
-    check_output(output, file, label_names, *(p for p in labelled if isinstance(p, str | Path)))
+    check_output(output, file, label_names, keeps_labels=True)
     if n < 1:
         raise TMNError(f"--n must be 1 or more, not {n}.")
+    sheet = read_sheet(output, options)
     nlp = None if model is None else load_pipeline(model)
+    options = replace(options, ignore_labels=ignore_labels or options.ignore_labels)
     data = read_rows(file, options, require_labels=False)
     if log:
         log(str(data.summary))
-    known = [row for row in data.rows if row.cats]
     with ExitStack() as stack:
-        sheets = [read_rows(as_file(sheet, "sheet", stack)) for sheet in labelled]
-    known += [row for sheet in sheets for row in sheet.rows if row.cats]
+        others = [read_rows(as_file(other, "sheet", stack)) for other in labelled]
+    known = [row for table in (data, *others) for row in table.rows if row.cats]
+    known += sheet.rows if sheet else []  # Its empty rows too: they are waiting for a label.
     candidates, done = _sort_out(data, known, nlp)
     if not candidates:
-        raise TMNError(f"{data.summary.name}: there is no unlabelled text to suggest.")
+        source = data.summary.label_source if data.summary.n_labelled else ""
+        raise TMNError(
+            f"{data.summary.name}: there is no unlabelled text left to suggest. {source}".strip()
+        )
 
     rng, guesses = random.Random(seed), {}
-    labels = {label for row in known for label in row.labels}
-    labels.update(read_label_names(label_names) if label_names else ())
+    labels = [label for row in known for label in row.labels]
+    labels += read_label_names(label_names) if label_names else ()
     if nlp is not None and find_component(nlp).labels:
         found = classify_texts(nlp, [data.rows[index].text for index in candidates])
-        labels.update(found.labels)
+        labels = [*found.labels, *labels]
         order = np.argsort(margins(found.probs, multi_label=found.multi_label), kind="stable")
-        # A text with no known word is more often noise than news.
+        # Texts with no known word come last, since most of them are noise.
         unsure = sorted(order, key=lambda row: not found.has_words[row])[: UNSURE_FOR_EACH * n]
         for row in unsure:
             names = [found.labels[column] for column in np.flatnonzero(found.best[row])]
@@ -104,13 +117,21 @@ def suggest(
     if len(rows) < n:
         warn(f"Only {len(rows):,} rows are unlabelled and unlike each other and the labelled ones.")
     if output is not None and rows:
-        with atomic_file(Path(output)) as path:
-            write_table(rows, path, kind, {"label": sorted(labels)})
+        if sheet is None:
+            choices = sorted(set(match_labels(labels, ()).values()))
+            write_table(rows, Path(output), kind, {"label": choices})
+        else:
+            add_rows(rows, Path(output), kind)
+            if log:
+                log(f"Kept the {len(sheet.rows):,} rows that {output} had")
     return rows
 
 
 def _sort_out(data: Dataset, known: list[Row], nlp: Language | None) -> tuple[list[int], list[str]]:
-    """The first row of each text that is labelled nowhere, and the texts that are."""
+    """The candidates, as the index of each new text's first row, and the texts that are done.
+
+    A text is done if it is among the `known` rows, or the pipeline `nlp` was trained on it.
+    """
     texts, done = [row.text for row in data.rows], [row.text for row in known]
     if nlp is not None:
         done += [
@@ -132,7 +153,7 @@ def margins(probs: Floats, *, multi_label: bool) -> Floats:
 def choose_rows(vectors: Floats, labelled: Floats, n: int, seed: int) -> Ints:
     """Up to `n` of the `vectors`, none near another or near one of the `labelled` vectors.
 
-    Those that stand for the most texts come first, so half a sheet is still worth having.
+    The centres of the largest clusters come first, in case only part of the sheet is filled in.
     """
     rows = np.arange(len(vectors))
     if len(labelled) and len(rows):

@@ -1,6 +1,5 @@
 """Reading, exporting and naming a pipeline's topics."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from spacy.language import Language
 
-from ..data.atomic import atomic_file, check_output
+from ..data.atomic import check_output, write_json
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.writers import OutputFormat, write_table
@@ -82,8 +81,7 @@ def describe_topics(
             if topic["topic"] in named
         ]
         kind: OutputFormat = "excel" if Path(label_names_output).suffix == ".xlsx" else "csv"
-        with atomic_file(Path(label_names_output)) as path:
-            write_table(rows, path, kind)
+        write_table(rows, Path(label_names_output), kind)
     return topics
 
 
@@ -106,8 +104,7 @@ def name_topics(
 
 
 def _export(topics: list[dict[str, Any]], output: Path) -> None:
-    with atomic_file(output) as path:
-        if output.suffix.lower() == ".csv":
-            write_table(topic_rows(topics), path, "csv")
-        else:
-            path.write_text(json.dumps(topics, indent=2, ensure_ascii=False) + "\n", "utf-8")
+    if output.suffix.lower() == ".csv":
+        write_table(topic_rows(topics), output, "csv")
+    else:
+        write_json(topics, output)

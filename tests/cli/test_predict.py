@@ -229,7 +229,7 @@ def test_parquet_and_excel_are_written(nlp):
     assert first | rows[0] == first | {"mixed": 1}
     assert (first["predicted_labels"], second["predicted_labels"]) == (["delivery"], [])
     text, number, _, labels, *_ = openpyxl.load_workbook("out.xlsx").active[2]
-    assert (text.value, text.data_type) == ("=lost parcel courier\\x1b", "s")
+    assert (text.value, text.data_type) == ("=lost parcel courier_x001B_", "s")
     assert (number.value, labels.value) == (str(10**17), "delivery")
 
 

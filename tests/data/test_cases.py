@@ -7,16 +7,18 @@ import sys
 import zipfile
 from pathlib import Path
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
 import xlwt
 
-from spacy_tmn import ReadOptions, TMNError, TMNWarning
+from spacy_tmn import ReadOptions, TMNError, TMNWarning, convert
+from spacy_tmn.data.corpus.label_names import read_label_names
 from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.readers import excel
 from spacy_tmn.data.readers.table import open_table
-from tests.data.test_formats import ROWS, jsonl, workbook
+from tests.data.test_formats import ROWS, delimited, jsonl, workbook
 
 CASES = Path(__file__).parent / "cases"
 
@@ -106,10 +108,8 @@ def test_a_quoted_cell_with_a_tab_is_one_cell(read):
     ]
 
 
-@pytest.mark.parametrize("delimiter", ["\t", ","])
-def test_two_stray_quotes_are_asked_about(delimiter, write, read):
-    content = (CASES / "stray_quote_then_unlabelled.tsv").read_text()
-    path = write("a.csv", content.replace("\t", delimiter))
+def test_two_stray_quotes_in_tsv_are_asked_about(read):
+    path = CASES / "stray_quote_then_unlabelled.tsv"
     with pytest.raises(TMNError, match=r"line 2: .* line 5 .*--no-quotes"):
         read(path)
     assert (len(read(path, quotes=False)), len(read(path, quotes=True))) == (5, 2)
@@ -142,12 +142,15 @@ def test_other_code_pages(name, word):
         assert word in " ".join(texts(CASES / f"enc_{name}.csv"))
 
 
-@pytest.mark.parametrize(("encoding", "last"), [("cp1252", "café"), ("gb18030", "中国队赢得比赛")])
-@pytest.mark.filterwarnings("ignore")
-def test_a_stream_may_leave_ascii_late(encoding, last, monkeypatch):
-    data = ("plain words\n" * 30_000 + f"{last}\n" * 3).encode(encoding)
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-    assert texts("-")[-1] == last
+def test_a_stream_may_leave_ascii_late(monkeypatch):
+    def read(codec, **options):
+        data = ("plain words\n" * 30_000 + "café\n").encode(codec)
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return texts("-", **options)[-1]
+
+    assert read("utf-8") == read("cp1252", encoding="cp1252") == "café"
+    with pytest.raises(TMNError, match=r"line 30001: .*--encoding"):
+        read("cp1252")
 
 
 def test_other_workbooks(tmp_path, read):
@@ -189,10 +192,21 @@ def with_cell_at(address):
     return new.getvalue()
 
 
-@pytest.mark.parametrize("address", ["A2000000000", "XFD1000000"])
-def test_a_sheet_that_spans_too_much_is_refused(address, write):
+def test_a_sheet_beyond_excels_rows_is_refused(write):
     with pytest.raises(TMNError, match="spans over"):
-        texts(write("a.xlsx", with_cell_at(address)))
+        texts(write("a.xlsx", with_cell_at("A2000000000")))
+
+
+@pytest.mark.parametrize(("address", "value"), [("AF1048576", None), ("AB1000000", "stray")])
+def test_a_far_cell_brings_no_million_rows(address, value, tmp_path, read):
+    book = openpyxl.Workbook()
+    for row in [("text", "label"), *ROWS]:
+        book.active.append(row)
+    book.active[address] = value
+    book.active[address].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx") == ROWS
+    assert len(texts(tmp_path / "a.xlsx")) == len(ROWS) + bool(value)
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(write, monkeypatch):
@@ -204,9 +218,161 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(write, monkeypatch):
 def test_huge_texts_are_refused_before_many_are_read(write):
     row = gzip.compress(json.dumps({"text": "x" * 6_000_000}).encode() + b"\n", 1)
     with pytest.raises(TMNError, match=r"line 1: .*limit is 1,000,000"):
-        texts(write("a.jsonl.gz", row * 2 + b"never read"))
+        texts(write("a.jsonl.gz", row * 4 + b"never read"))
 
 
 def test_a_line_of_commas_is_refused(write):
     with pytest.raises(TMNError, match=r"line 2: .*over 500,000 cells"):
         texts(write("a.csv", "text,label\n" + "," * 600_000))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("iso8859-2", "Przesyłka nie dotarła, proszę o zwrot pieniędzy, ściągnięto je dwa razy"),
+        ("cp850", "Die Lieferung für München kam zu spät, ich möchte größere Schuhe"),
+    ],
+)
+def test_code_pages_that_spreadsheets_seldom_save(encoding, text, write):
+    with pytest.warns(TMNWarning, match="--encoding"):
+        assert texts(write("a.csv", delimited([(text, "a")]).encode(encoding))) == [text]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Steps\nsee above, thanks\nThanks, Ann",
+        "Table:\n| title | description | category |\n| a | b | c |",
+        "###### Version\n###### System\n###### Log",
+        "a long log\n" * 700 + "end, at last",
+    ],
+    ids=["commas", "table", "headings", "long"],
+)
+def test_valid_csv_with_cells_of_several_lines(body, delimiter, write):
+    rows = [("Crash", body), ("Thanks", "see above"), ("Slow", body)]
+    path = write("a.csv", delimited(rows, ("title", "body"), delimiter=delimiter))
+    assert texts(path) == [" ".join(row) for row in rows]
+
+
+def test_a_quoted_row_of_the_wrong_width_is_asked_about(write):
+    with pytest.raises(TMNError, match="--no-quotes"):
+        texts(write("a.csv", 'text,label,id\n"never,a,1\nagain,b,15"\n'))
+
+
+def test_a_header_of_several_rows(write, read):
+    top = [("Start Date", "What went wrong?", "Category"), ('{"ImportId": "x"}',) * 3]
+    rows = [(f"2026-03-0{n}", *row) for n, row in enumerate(ROWS, 1)]
+    columns = {"text_columns": ("Q1",), "label_column": "Q2"}
+    path = write("a.csv", delimited(top + rows, ("StartDate", "Q1", "Q2")))
+    with pytest.raises(TMNError, match="--header-rows 3"):
+        texts(path)
+    assert read(path, header_rows=3) == read(path, header_rows=3, **columns) == ROWS
+    path = write("a.xlsx", workbook(A=[("StartDate", "Q1", "Q2"), top[0], *rows]))
+    with pytest.warns(TMNWarning, match="--header-rows 2"):
+        read(path, **columns)
+    assert read(path, header_rows=2) == ROWS
+
+
+@pytest.mark.parametrize("second", ["row,text,label,model_guess", "Row, Text ,LABEL,id"])
+def test_a_pasted_header_is_skipped(second, write, read):
+    content = "row,text,label,id\n1,lost card,a,7\n{}\n2,late parcel,b,a\n"
+    assert read(write("a.csv", content.format(second))) == [
+        ("lost card", "a"),
+        ("late parcel", "b"),
+    ]
+    with pytest.raises(TMNError, match=r"line 3: .*another order"):
+        read(write("a.csv", content.format("row,label,text,id")))
+
+
+@pytest.mark.parametrize("name", [None, "Labels", "labels"])
+def test_columns_of_one_name_all_hold_labels(name, write, read):
+    path = write("a.csv", "text,Labels,Labels,Labels\none,a,b,c\ntwo,,b,\nthree,,,\n")
+    assert read(path, label_column=name) == [("one", "a", "b", "c"), ("two", "b"), ("three",)]
+
+
+def test_choices_among_plain_labels(write, read):
+    rows = [("one", "a"), ("two", '{"choices": ["a", "b"]}')]
+    assert read(write("a.csv", delimited(rows))) == [("one", "a"), ("two", "a", "b")]
+
+
+@pytest.mark.parametrize(
+    "cell", [{"id": 7, "name": "bug"}, [{"url": "x", "name": "bug", "a": None}]]
+)
+def test_labels_that_are_objects_name_their_remedy(cell, write, read):
+    files = {
+        "a.jsonl": jsonl([{"text": "it fails", "labels": cell}]),
+        "a.csv": delimited([("it fails", json.dumps(cell))], ("text", "labels")),
+    }
+    for path in (write(*file) for file in files.items()):
+        with pytest.raises(TMNError, match=r"--label-column labels\.name"):
+            read(path)
+        assert read(path, label_column="labels.name") == [("it fails", "bug")]
+
+
+def test_parquet_class_labels_get_their_names(tmp_path, read):
+    from datasets import ClassLabel, Dataset, Sequence
+
+    classes = ClassLabel(names=["late", "lost"])
+    table = Dataset.from_dict({"text": ["x", "y"], "label": [1, -1], "tags": [[0, 1], [0]]})
+    table = table.cast_column("label", classes).cast_column("tags", Sequence(classes))
+    table.to_parquet(path := tmp_path / "a.parquet")
+    assert read(path, label_column="label") == [("x", "lost"), ("y",)]
+    assert read(path, label_column="tags") == [("x", "late", "lost"), ("y", "late")]
+
+
+@pytest.mark.parametrize("name", ["a.yaml", "a.yml.gz", "a.txt"])
+def test_yaml_is_refused(name, write):
+    path = write(name, "version: 3\nrows:\n- text: lost card\n  label: a\n")
+    with pytest.raises(TMNError, match=r"YAML.*csv, tsv, excel"):
+        texts(path)
+    assert len(texts(path, format="lines")) == 4
+
+
+@pytest.mark.parametrize(
+    "pair", [("biling", "billing"), ("website app", "website_app"), ("refnud", "refund")]
+)
+def test_labels_that_are_nearly_the_same_get_a_warning(pair, write, read):
+    with pytest.warns(TMNWarning, match=r"'{}' \(1 rows\) and '{}'".format(*pair)):
+        read(write("a.csv", delimited(zip(("one", "two"), pair, strict=True))))
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_that_differ_on_purpose_get_none(write):
+    labels = ["level_1", "level_2", "grade a", "grade b", "cat", "car", "c", "c++", "1.5", "15"]
+    same = ["Grade  A", "\u200bcat", "ｃａｒ"]
+    path = write("a.csv", delimited(("some text", label) for label in labels + same))
+    assert read_rows(path).labels == sorted(labels)
+
+
+@pytest.mark.parametrize("column", ["repo", "Category"])
+def test_a_column_that_is_taken_for_labels_is_named_with_the_way_out(column, write, tmp_path):
+    path = write("a.csv", delimited([(text, "web") for text, _ in ROWS], ("text", column)))
+    with pytest.raises(TMNError, match=f"only the label.*'{column}'.*--ignore-labels"):
+        convert(path, tmp_path / "out", lang="xx")
+    summary = read_rows(path, require_labels=False, guess_labels=True).summary
+    assert f"'{column}' (if wrong" in str(summary) and "--ignore-labels" in str(summary)
+    assert read_rows(path, ReadOptions(ignore_labels=True), require_labels=False).labels == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "name,description\nbilling,about money\nlate,\n"),
+        ("a.csv", "Our labels\n\nid;Description;Labels\n1;about money;billing\n2;;late\n"),
+        ("a.csv", "billing,about money\nlate\n"),
+        ("a.txt", "Team,Description\nbilling,about money\nlate,\n"),
+        ("a.txt", "billing\tabout money\nlate\n"),
+        ("a.txt", "label\tdescription\nbilling\tabout money\nlate\t\n"),
+        ("a.xlsx", workbook(A=[["billing", "about money"], ["late"]])),
+        ("a.json", '[{"name": "billing", "description": "about money"}, {"name": "late"}]'),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_label_names_with_descriptions(name, content, write):
+    assert read_label_names(write(name, content)) == {"billing": "about money", "late": ""}
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_label_names_in_one_column(name, write):
+    assert list(read_label_names(write(name, "labels\nbilling\nname\n"))) == ["billing", "name"]

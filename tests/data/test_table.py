@@ -49,7 +49,7 @@ def test_standard_input_is_not_read_to_its_end(monkeypatch):
 def test_a_subject_and_a_body_are_joined(write):
     with open_table(write("a.csv", "Subject,Body,Tag\nHi,No card,x\n"), labelled=True) as table:
         assert [(record.text, record.label) for record in table] == [("Hi No card", "x")]
-        assert {"text: 'Subject' + 'Body'", "labels: 'Tag'"} <= set(table.notes)
+        assert (table.text_columns, table.label_columns) == (["Subject", "Body"], ["Tag"])
 
 
 def test_unclear_columns_are_listed_and_can_be_named(write, read):

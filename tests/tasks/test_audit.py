@@ -59,3 +59,27 @@ def test_the_sheet_has_the_other_columns_and_no_formula(
         assert {cell.data_type for cell in sheet["B"]} == {"s"}
     assert cells[0] == ["row", "text", "label", "suggested_label", "suspicion", "input_row"]
     assert "'" * (suffix == "csv") + FORMULA in [row[1] for row in cells]
+
+
+@pytest.mark.parametrize("edit", ["C2", "G2", "sheet", "comment"])
+def test_an_audit_is_replaced_until_it_is_corrected(edit, sample_rows, tmp_path):
+    path = tmp_path / "out.xlsx"
+    for _ in range(2):
+        spacy_tmn.audit(sample_rows[:30], path, teacher="none")
+    book = openpyxl.load_workbook(path)
+    if edit == "sheet":
+        book.create_sheet("Notes")
+    elif edit == "comment":
+        book.active["C2"].comment = openpyxl.comments.Comment("ask Ann", "me")
+    else:
+        book.active[edit] = "mended"
+    book.save(path)
+    with pytest.raises(spacy_tmn.TMNError, match="would be lost"):
+        spacy_tmn.audit(sample_rows[:30], path, teacher="none")
+
+
+@pytest.mark.parametrize("n_rows", [500, 9000])
+def test_ids_as_labels_are_refused(n_rows):
+    rows = [{"text": f"text {n}", "key": f"T-{n}"} for n in range(n_rows)]
+    with pytest.raises(spacy_tmn.TMNError, match=r"labels for .*'key'.*--label-column"):
+        spacy_tmn.audit(rows, options=spacy_tmn.ReadOptions(label_column="key"))

@@ -1,10 +1,15 @@
+import csv
+
 import numpy as np
 import openpyxl
 import pytest
 import spacy
+import xlsxwriter
 
 import spacy_tmn
-from spacy_tmn import TMNWarning
+from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.writers import choose_format, write_table
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.vectors import unit
 from spacy_tmn.tasks.suggest import choose_rows
@@ -61,3 +66,110 @@ def test_a_model_brings_unsure_rows_that_it_has_not_seen(nlp, sample_rows):
     ]
     assert not find_component(nlp).state.has_seen(chosen).any()
     assert sure[0] < sure[1] - 0.15
+
+
+@pytest.fixture
+def texts(sample_rows):
+    return [
+        {"text": f"@shop {row['text']}", "id": n} for n, row in enumerate(sample_rows[1100:1200])
+    ]
+
+
+def cells_of(path):
+    return [record.fields for record in read_rows(path, require_labels=False).records]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl", "parquet"])
+def test_a_sheet_grows_and_keeps_what_was_filled_in(suffix, texts, nlp, tmp_path):
+    path = tmp_path / f"sheet.{suffix}"
+    first = spacy_tmn.suggest(texts, path, n=6, teacher="none")
+    filled = [row | {"label": "-ve" * (n < 4), "note": f"={n}"} for n, row in enumerate(first)]
+    write_table(filled, path, choose_format(path))
+    before = cells_of(path)
+    second = spacy_tmn.suggest(texts, path, n=5, model=nlp, labelled=[path])
+    after = cells_of(path)
+    assert all(old.items() <= new.items() for old, new in zip(before, after[:6], strict=True))
+    assert len({row["text"] for row in after}) == len(after) == 11
+    assert [(row["text"], row["model_guess"], int(row["id"])) for row in after[6:]] == [
+        (row["text"], row["model_guess"], row["id"]) for row in second
+    ]
+
+
+def test_a_workbook_keeps_its_formulas_notes_and_other_sheets(texts, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "sheet.xlsx") as book:
+        book.add_worksheet("Guide").write("A1", "Read me")
+        sheet = book.add_worksheet("Mine")
+        sheet.write("A1", "March")
+        sheet.write_row("A3", ["Label", "Text"])
+        sheet.write_row("B4", [texts[0]["text"], None, "in the margin"])
+        sheet.write_formula("A4", '=LOWER("BILLING")', value="billing")
+        sheet.write_comment("A4", "ask Ann")
+        sheet.write_blank("B6", None, book.add_format({"bg_color": "yellow"}))
+    rows = spacy_tmn.suggest(texts, path, n=3, teacher="none")
+    found = read_rows(path).rows
+    assert found[0].labels == ["billing"]
+    assert [row.text for row in found[1:]] == [row["text"] for row in rows]
+    guide, sheet = openpyxl.load_workbook(path).worksheets
+    assert (guide["A1"].value, sheet["A1"].value) == ("Read me", "March")
+    assert (sheet["A4"].comment.text, sheet["D4"].value) == ("ask Ann", "in the margin")
+    assert [cell.value for cell in sheet[3]] == ["Label", "Text", None, None, "row", "id"]
+
+
+def test_a_csv_sheet_keeps_its_title_and_delimiter(texts, tmp_path):
+    path = tmp_path / "sheet.csv"
+    path.write_text('March\nrow;text;label\n1;"one; two";café\n;;see below\n', "utf-16")
+    spacy_tmn.suggest(texts, path, n=2, teacher="none")
+    rows = list(csv.reader(path.read_text("utf-8-sig").splitlines(), delimiter=";"))
+    assert rows[:3] == [["March"], ["row", "text", "label", "id"], ["1", "one; two", "café"]]
+    assert (rows[3][2], len(rows)) == ("see below", 6)
+
+
+@pytest.mark.parametrize(
+    ("content", "mode", "message"),
+    [
+        ("text,label\nlost card,a\n", 0o444, "read-only"),
+        ('text,label\n"lost card,a\nlate,b\n', 0o644, "left as it is"),
+        ("text,team\nlost card,a\n", 0o644, "left as it is"),
+        ("PK\x03\x04 damaged", 0o644, "left as it is"),
+    ],
+)
+def test_a_sheet_that_cannot_grow_is_untouched(content, mode, message, texts, tmp_path):
+    (path := tmp_path / "sheet.csv").write_text(content)
+    path.chmod(mode)
+    with pytest.raises(TMNError, match=message):
+        spacy_tmn.suggest(texts, path, teacher="none")
+    assert path.read_text() == content
+
+
+def test_no_other_command_writes_over_a_sheet(texts, nlp, sample_rows, tmp_path):
+    path = tmp_path / "sheet.csv"
+    write_table([{"row": 1, "text": "lost card", "label": "a"}], path, "csv")
+    before, rows = path.read_bytes(), sample_rows[:50]
+    for command in (
+        lambda: spacy_tmn.predict(nlp, texts, path),
+        lambda: spacy_tmn.audit(rows, path, teacher="none"),
+        lambda: spacy_tmn.describe_topics(nlp, output=path),
+        lambda: spacy_tmn.evaluate(nlp, rows, output=path),
+        lambda: spacy_tmn.write_report(nlp, rows, path),
+    ):
+        with pytest.raises(TMNError, match="would be lost"):
+            command()
+    assert path.read_bytes() == before
+
+
+def test_predictions_are_replaced_until_a_column_is_added(nlp, sample_rows, tmp_path):
+    path = tmp_path / "out.csv"
+    for _ in range(2):
+        spacy_tmn.predict(nlp, sample_rows[:5], path)
+    write_table([row | {"checked": "a"} for row in cells_of(path)], path, "csv")
+    with pytest.raises(TMNError, match="would be lost"):
+        spacy_tmn.predict(nlp, sample_rows[:5], path)
+
+
+def test_a_column_that_holds_no_labels_can_be_ignored(texts, tmp_path):
+    file = write_jsonl(tmp_path / "in.jsonl", [row | {"Category": "web"} for row in texts])
+    with pytest.raises(TMNError, match=r"'Category'.*--ignore-labels"):
+        spacy_tmn.suggest(file, teacher="none")
+    path = tmp_path / "sheet.csv"
+    run_command("suggest", file, "--n", 3, "--teacher", "none", "--ignore-labels", "-o", path)
+    assert [(row["label"], row["Category"]) for row in cells_of(path)] == [("", "web")] * 3

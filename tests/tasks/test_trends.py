@@ -1,4 +1,3 @@
-import datetime
 import json
 import random
 
@@ -7,7 +6,6 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.data.dates import read_date
 from spacy_tmn.runtime.vectors import unit
 from spacy_tmn.tasks.trends.groups import find_emerging
 from tests.conftest import write_jsonl
@@ -23,24 +21,6 @@ def recalls(n):
 @pytest.fixture(scope="module")
 def texts(sample_rows):
     return [row["text"] for row in sample_rows[1100:]]
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        *("2024-03-25", "2024-03-25T23:59:59.123+02:00", "2024/3/25 8:05", "20240325", "45376"),
-        *("25.03.2024", "25/3/24 17:30", "3/25/2024 5:30 PM", "25-Mar-24", "2024年3月25日"),
-        *("March 25th, 2024", "Mon, 25 Mar 2024 10:00:00 GMT", "25-MAR-2024 15:01:01.79"),
-        *("1711368000", "1711368000000"),
-    ],
-)
-def test_dates_as_people_write_them(cell):
-    assert set(read_date(cell)) - {None} == {datetime.date(2024, 3, 25)}
-
-
-@pytest.mark.parametrize("cell", ["soon", "25 March", "31/02/2024", "12", "10:30"])
-def test_no_date_is_made_up(cell):
-    assert read_date(cell) == (None, None)
 
 
 def test_the_order_of_day_and_month_is_shown_or_asked_for(nlp):
@@ -62,6 +42,13 @@ def test_the_order_of_day_and_month_is_shown_or_asked_for(nlp):
         periods("25/03/2024", "03/25/2024")
     with pytest.raises(TMNError, match="'soon' in line 2 is no date"):
         periods("25/03/2024", "soon")
+    with pytest.raises(TMNError, match="column 'when' is empty"):
+        periods("", "")
+    months = [f"2026-0{month}-1{day}" for month in range(1, 7) for day in range(8)]
+    for strays in (["1970-01-01"] * 9, ["2062-03-01"], ["0001-01-01", "2025-01-10"]):
+        with pytest.warns(TMNWarning, match=f"{len(strays)} row.*'{strays[0]}' in line 49"):
+            assert len(periods(*months, *strays)) == 6
+    assert len(periods(*months[:8], *["2024-01-01"] * 8)) == 2
 
 
 def test_chance_alone_gives_no_group():

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 DESCRIPTION = "corpus.json"
 SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
 ENTRIES = (*SPLITS, DESCRIPTION)
-# A DocBin is written and read whole. This many tokens and cats keep one small.
+# A DocBin is written and read whole, so each holds at most this many tokens and cats.
 SHARD_SIZE = 1_000_000
 _DOC_OVERHEAD = 10
 
@@ -31,6 +31,7 @@ class Corpus:
         n_labelled: Training docs with `cats`.
         n_unlabelled: Training docs without.
         n_tokens: Tokens in all training docs.
+        label_source: A sentence for messages on which column the labels are from. It is not saved.
     """
 
     folder: Path
@@ -42,6 +43,7 @@ class Corpus:
     n_dev: int
     n_test: int
     n_tokens: int
+    label_source: str = field(default="", compare=False)
 
     @property
     def train(self) -> Path:
@@ -83,7 +85,7 @@ class Corpus:
 
     def save(self) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(self)}
-        del fields["folder"]
+        del fields["folder"], fields["label_source"]
         text = json.dumps(fields, indent=2, ensure_ascii=False)
         (self.folder / DESCRIPTION).write_text(text + "\n", "utf-8")
 

@@ -1,18 +1,21 @@
 """The file of `--label-names`: one label a line, or a table with `label` and `description`."""
 
+import os
 import re
-from contextlib import ExitStack
 from pathlib import Path
 
 from ...errors import TMNError
 from ...runtime.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text, get_cell
-from ..readers.source import Source
-from ..readers.table import open_table
+from ..readers.columns import name_key
+from ..readers.formats import open_raw
+from ..readers.grid import MAX_TITLE_ROWS
 
-_HEADER = ReadOptions(text_columns=("label",), header=True)
-_TABLE_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")
+_LABEL_COLUMNS = ("label", "labels", "label_name", "label name", "name", "names", "category")
+_LABEL_COLUMNS += ("categories", "class", "classes", "intent", "topic", "tag", "text")
+_DESCRIPTION_COLUMNS = ("description", "descriptions", "definition", "meaning")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")
 
 
 def read_label_names(path: str | Path) -> dict[str, str]:
@@ -29,27 +32,38 @@ def read_label_names(path: str | Path) -> dict[str, str]:
 
 
 def _read_pairs(path: str | Path) -> list[tuple[str, str]]:
-    with ExitStack() as stack:
-        source = Source(path, stack)
-        if source.suffix not in _TABLE_SUFFIXES:
-            lines = [line.strip() for line in source.lines(source.text(None))]
-            if not any("label" in _cells_of(line) for line in lines):
-                if source.suffix not in (".csv", ".tsv"):
-                    return [(line, "") for line in lines]
-                return _read_table(path, ReadOptions(text_columns=("1",), header=False), "column_2")
-    return _read_table(path, _HEADER, "description")
+    """Each row's label and description. Without a header, they are its first two cells."""
+    rows, label, description = _read_cells(path), 0, 1
+    for at, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        names = list(map(name_key, row))
+        labels = [names.index(name) for name in _LABEL_COLUMNS if name in names]
+        described = [names.index(name) for name in _DESCRIPTION_COLUMNS if name in names]
+        is_first = not any(sum(map(bool, above)) >= sum(map(bool, row)) for above in rows[:at])
+        if is_first and (labels or (described and described[0] > 0)):
+            rows, label = rows[at + 1 :], [*labels, 0][0]
+            others = [n for n in range(label + 1, len(names)) if names[n] not in ("id", "share")]
+            description = [*described, *others, len(names)][0]
+            break
+    return [(row[label], "".join(row[description : description + 1])) for row in rows]
 
 
-def _cells_of(line: str) -> list[str]:
-    return [cell.strip(' "').casefold() for cell in re.split(r"[,;\t|]", line)]
+def _read_cells(path: str | Path) -> list[list[str]]:
+    """All rows, the header too. A text file is a table only if it has tabs or a header."""
 
+    def read(options: ReadOptions) -> list[list[str]]:
+        with open_raw(path, options) as (_, raw, _):
+            rows = [fields for _, fields in raw.rows]
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        cells = [[cell_text(get_cell(row, c)).strip() for c in columns] for row in rows]
+        return [row for row in [columns] * (raw.columns is None) + cells if any(row)]
 
-def _read_table(path: str | Path, options: ReadOptions, described: str) -> list[tuple[str, str]]:
-    try:
-        with open_table(path, options, labelled=False) as table:
-            return [(row.text, cell_text(get_cell(row.fields, described)).strip()) for row in table]
-    except TMNError as error:
-        cause = str(error).partition(" Give --")[0]
-        raise TMNError(
-            f"{cause} A table of names has the columns 'label' and 'description'."
-        ) from None
+    if Path(os.fspath(path).lower().removesuffix(".gz")).suffix not in _TABLE_SUFFIXES:
+        lines = read(ReadOptions(format="lines"))
+        first = (
+            [name_key(cell.strip(' "')) for cell in re.split("[,;|]", lines[0][0])] if lines else []
+        )
+        if any("\t" in line for (line,) in lines):
+            return read(ReadOptions(format="tsv", header=False))
+        if len(first) < 2 or set(first).isdisjoint(_LABEL_COLUMNS + _DESCRIPTION_COLUMNS):
+            return lines
+    return read(ReadOptions(header=False))

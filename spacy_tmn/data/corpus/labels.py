@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,22 +12,13 @@ from ...runtime.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text
 
-# What a row says: its true labels, or spaCy's `cats`, or nothing.
+# What a row says about its labels: a list of the true ones, spaCy's `cats`, or nothing.
 Annotation = list[str] | dict[str, float] | None
-USUAL_MISSING_MARKS = {
-    "nan",
-    "none",
-    "null",
-    "nil",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "\\n",
-    "-1",
-    "-",
-    "?",
-}
+USUAL_MISSING_MARKS = {"nan", "none", "null", "nil", "na", "n/a", "#n/a", "<na>"}
+USUAL_MISSING_MARKS |= {"\\n", "-1", "-", "?"}
+_WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_./&-]+(?=[^\W\d_])|(?<=\w)[.,;:!]$")
+_LONG_WORD = re.compile(r"[^\W\d_]{5,}")
+_MAX_COMPARED_CHARS = 100
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+|[Tt]rue|[Ff]alse"""
 # NumPy puts no commas between the items. "(1)" and "{}" are no lists.
 _LIST = re.compile(rf"(?:\[|[({{](?=['\"]))\s*(?:(?:{_ITEM})[\s,]*+)*[])}}]")
@@ -44,38 +35,59 @@ class LabelParser:
 
     Args:
         options: For the separator, and the marks of a missing label.
-        sample: The file's first cells. [0, 1] alone could be two labels or one of two.
+        sample: The file's first cells. They show whether [0, 1] lists the labels "0" and "1",
+            or says that the second of two labels is true.
+        column: The labels' column, for messages.
 
     Attributes:
         by_position: Whether lists hold a value for each label, and not the labels' names.
     """
 
-    def __init__(self, options: ReadOptions, sample: Iterable[Any]) -> None:
+    def __init__(self, options: ReadOptions, sample: Iterable[Any], column: str) -> None:
+        self.column = column
         self.separator = options.label_separator
         self.missing = set(map(label_key, options.missing_labels))
         lists = [cell for cell in map(_read_literal, sample) if isinstance(cell, list) and cell]
         self.by_position = len(set(map(len, lists))) == 1 and all(map(_are_scores, lists))
 
     def __call__(self, cell: Any) -> Annotation:
-        """Raises ValueError, with the remedy, for a cell that holds no labels."""
+        """A cell's labels. Raises ValueError, with the remedy, if it cannot hold labels."""
+        if isinstance(cell, tuple):
+            return [label for part in cell for label in true_labels(self(part))] or None
         cell = _read_literal(cell)
+        if isinstance(cell, dict) and len(cell) == 1 and _are_names(*cell.values()):
+            (cell,) = cell.values()  # Such as {"choices": ["a", "b"]}.
         is_list = isinstance(cell, list)
         if is_list and _are_scores(cell) and (self.by_position or sorted(cell) != [0, 1]):
             cell = dict(enumerate(cell))
         if isinstance(cell, dict):
             # Parquet gives every row every key, with null where the row had none.
             known = {cell_text(label): value for label, value in cell.items() if value is not None}
-            return {label: _parse_score(label, value) for label, value in known.items()} or None
-        if is_list and any(isinstance(value, dict | list) for value in cell):
-            raise ValueError(
-                "a label must be a string or a number. Name another column with --label-column."
-            )
+            if bad := [label for label in known if not _is_score(label, known[label])]:
+                raise ValueError(
+                    f"'{bad[0]}' has the value {known[bad[0]]!r:.40}, and no number from 0 to 1. "
+                    + self._advise(known)
+                )
+            return {label: float(value) for label, value in known.items()} or None
+        if is_list and (nested := [value for value in cell if isinstance(value, dict | list)]):
+            raise ValueError(f"a label must be a string or a number. {self._advise(nested[0])}")
         labels = list(map(cell_text, cell)) if is_list else self._split(cell_text(cell))
         labels = [label for label in labels if label.strip()]
         kept = [
             label for label in labels if not (self.missing and label_key(label) in self.missing)
         ]
         return kept if kept or (is_list and not labels) else None
+
+    def _advise(self, value: Any) -> str:
+        """The remedy for a label that is an object: to name the key that holds its name."""
+        keys = [k for k in value if isinstance(value[k], str)] if isinstance(value, dict) else []
+        if not keys:
+            return "Mend it, or name another column with --label-column."
+        key = next((key for key in keys if key in ("name", "label")), keys[0])
+        return (
+            f"If the label is its '{key}', use --label-column {self.column}.{key}. "
+            "If this row is part of the header, use --header-rows."
+        )
 
     def _split(self, text: str) -> list[str]:
         if not self.separator:
@@ -91,7 +103,8 @@ def _read_literal(cell: Any) -> Any:
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         if _LIST.fullmatch(cell.strip()):
             return list(map(_read_item, re.findall(_ITEM, cell)))
-        if isinstance(value := ast.literal_eval(cell), dict):
+        value = json.loads(cell) if re.match(r'\[?\s*\{\s*"', cell) else ast.literal_eval(cell)
+        if isinstance(value, dict) or (isinstance(value, list) and dict in map(type, value)):
             return value
     return cell
 
@@ -104,14 +117,28 @@ def _are_scores(values: list[Any]) -> bool:
     return len(values) > 1 and all(isinstance(v, int | float) and 0 <= v <= 1 for v in values)
 
 
-def _parse_score(label: str, value: Any) -> float:
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _is_score(label: str, value: Any) -> bool:
     with suppress(TypeError, ValueError, OverflowError):
-        if label.strip() and 0 <= float(value) <= 1:
-            return float(value)
-    raise ValueError(
-        f"the label '{label}' has the value {value!r}. Give each label a name and a number "
-        "from 0 to 1, or name another column with --label-column."
-    )
+        return bool(label.strip()) and 0 <= float(value) <= 1
+    return False
+
+
+def find_similar(labels: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of labels that differ only by a slip in a long word, or in what separates words."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        key = label_key(label)
+        # Two spellings that are one slip apart become the same when a letter is left out.
+        words = _LONG_WORD.finditer(key) if len(key) <= _MAX_COMPARED_CHARS else ()
+        forms = [key, *(key[:n] + key[n + 1 :] for word in words for n in range(*word.span()))]
+        forms = [_WORD_GAP.sub("", form) for form in forms]
+        if other := next((seen[form] for form in forms if form in seen), None):
+            yield other, label
+        seen |= dict.fromkeys(forms, label)
 
 
 class Spellings:

@@ -14,12 +14,15 @@ from ...runtime.labels import label_key, match_labels
 from ..hashtags import HashtagRecipe
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from ..readers.cells import cell_text, peek
-from ..readers.table import Record, Table, open_table
-from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser
+from ..readers.columns import STANDARD_LABELS, name_key
+from ..readers.table import Record, Table, open_table, quote
+from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser, find_similar
 from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge
 
 MAX_LABELS = 10_000
+_MAX_RARE_LABELS = 2000
+"""A file with more labels than this, and few rows for each, is taken to have ids as labels."""
 Entry = tuple[Record, Annotation]
 
 
@@ -66,7 +69,7 @@ class RowReader:
     """Reads files into one store, so that they agree on their labels.
 
     Args:
-        hashtags: The tags that are labels, if a model has fixed them. Else the first file does.
+        hashtags: The tags that are a model's labels. By default, the first file's commonest.
         several_hashtags: Whether to keep a text that has several of them.
 
     Attributes:
@@ -88,11 +91,20 @@ class RowReader:
         *,
         labelled: bool = True,
         guess_labels: bool = True,
+        may_lack_labels: bool = False,
     ) -> Part:
-        from_column = labelled and options.hashtags is None
-        with open_table(source, options, labelled=from_column, guess_labels=guess_labels) as table:
+        """Add a file's rows to the store. `open_table` explains the keywords."""
+        labelled = labelled and not options.ignore_labels
+        with open_table(
+            source,
+            options,
+            labelled=labelled and options.hashtags is None,
+            guess_labels=guess_labels,
+            may_lack_labels=may_lack_labels,
+        ) as table:
             summary = Summary(table.name, table.notes)
-            entries = _entries(table, options, summary, labelled)
+            column = _note_label_column(table, options, summary, may_lack_labels)
+            entries = _entries(table, options, summary, labelled, column)
             if options.hashtags is not None:
                 entries = self._from_hashtags(entries, options.hashtags, summary, labelled)
             return self.add(entries, summary, table.columns)
@@ -106,8 +118,8 @@ class RowReader:
             if len(self.store.spellings) > MAX_LABELS:
                 raise TMNError(
                     f"{summary.name}, line {record.line}: there are over {MAX_LABELS:,} different "
-                    "labels. Name the right column with --label-column, or split cells that "
-                    "hold several labels with --label-separator."
+                    f"labels. {summary.label_source} If cells hold several labels, split them "
+                    "with --label-separator."
                 )
         merged = self.store.spellings.merged()
         summary.merged = {old: new for old, new in merged.items() if old not in merged_before}
@@ -116,7 +128,7 @@ class RowReader:
     def _from_hashtags(
         self, entries: Iterable[Entry], recipe: HashtagRecipe, summary: Summary, labelled: bool
     ) -> Iterator[Entry]:
-        """The first file chooses the tags. That takes two passes, and a pipe allows only one."""
+        """Label rows by their hashtags. Choosing the tags takes a pass, so the rows are spooled."""
         with tempfile.TemporaryFile() as spool:
             n_rows = sum(bool(spool.write(pickle.dumps(record))) for record, _ in entries)
 
@@ -157,30 +169,70 @@ def read_rows(
     """Read a whole file into memory. `open_table` streams one.
 
     A file that lists only true labels gets 0.0 for the others; `cats` stay as they are.
-    Unless labels are required, a column is taken for them only by its name, or with
-    `guess_labels`. `RowReader` explains the last two arguments.
+
+    Args:
+        require_labels: Whether a file without labels is an error.
+        guess_labels: Whether a column may be taken for labels by its values, and not only by its
+            name, although labels are not required.
+        hashtags: As for `RowReader`, and so is `several_hashtags`.
     """
     with open_reader(hashtags=hashtags, several_hashtags=several_hashtags) as reader:
         reader.records = []
-        part, store = (
-            reader.read(source, options, guess_labels=require_labels or guess_labels),
-            reader.store,
+        part = reader.read(
+            source,
+            options,
+            guess_labels=require_labels or guess_labels,
+            may_lack_labels=not require_labels,
         )
+        store, summary = reader.store, part.summary
         multi_label = store.n_several > 0
-        store.summarize(part.summary, part.indices, multi_label)
-        if require_labels and not part.summary.n_labelled:
+        store.summarize(summary, part.indices, multi_label)
+        if require_labels and not summary.n_labelled:
             raise part.no_labels()
-        warn_of_odd_labels(store.labels, options, part.summary.name)
+        refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
+        warn_of_odd_labels(store.labels, options, summary)
         rows = list(store.rows(part.indices, multi_label))
-        return Dataset(rows, store.labels, multi_label, part.summary, reader.records)
+        return Dataset(rows, store.labels, multi_label, summary, reader.records)
 
 
-def warn_of_odd_labels(labels: list[str], options: ReadOptions, name: str) -> None:
-    """Warn of labels that may stand for no label, or for several."""
+def _note_label_column(
+    table: Table, options: ReadOptions, summary: Summary, may_lack_labels: bool
+) -> str:
+    """Tell the user which columns were taken for labels, and return the first of them."""
+    found = [c for c in table.label_columns if c in table.columns] or table.label_columns[
+        :1
+    ] * bool(options.label_column)
+    if not found:
+        return "labels"
+    remedy = "name another with --label-column" + ", or use --ignore-labels" * may_lack_labels
+    summary.label_source = f"The labels are from the column {quote(found)}: if wrong, {remedy}."
+    is_certain = options.label_column or name_key(found[0]) in STANDARD_LABELS
+    summary.notes.append(f"labels: {quote(found)}" + f" (if wrong, {remedy})" * (not is_certain))
+    return found[0]
+
+
+def refuse_ids(labels: list[str], summary: Summary, limit: int) -> None:
+    """Refuse over `limit` labels if they have under two rows each, as a column of ids would."""
+    if len(labels) > max(limit, summary.n_labelled / 2):
+        raise TMNError(
+            f"{summary.name}: there are {len(labels):,} labels for {summary.n_labelled:,} rows. "
+            f"{summary.label_source}"
+        )
+
+
+def warn_of_odd_labels(labels: list[str], options: ReadOptions, summary: Summary) -> None:
+    """Warn of labels that may stand for no label, for several, or for another label."""
+    name, counts = summary.name, summary.label_counts
     if marks := [label for label in labels if label_key(label) in USUAL_MISSING_MARKS]:
         warn(
             f"{name}: {abridge(map(repr, marks), 10)} may mark a missing label, but was read as a "
             f"label. If so, name each such mark, as in --missing-label='{marks[0]}'."
+        )
+    if pairs := list(find_similar(labels)):
+        shown = (" and ".join(f"'{x}' ({counts[x]:,} rows)" for x in pair) for pair in pairs)
+        warn(
+            f"{name}: these were read as different labels: {abridge(shown)}. If they are the "
+            "same, spell them alike."
         )
     if options.label_separator is None:
         _warn_of_unsplit_labels(labels, name)
@@ -201,14 +253,14 @@ def _warn_of_unsplit_labels(labels: list[str], name: str) -> None:
 
 
 def _entries(
-    table: Table, options: ReadOptions, summary: Summary, labelled: bool
+    table: Table, options: ReadOptions, summary: Summary, labelled: bool, column: str
 ) -> Iterator[Entry]:
     sample, records = peek(table)
-    parser = LabelParser(options, [record.label for record in sample])
+    parser = LabelParser(options, [record.label for record in sample], column)
     if parser.by_position:
         summary.notes.append("labels: lists of 0 and 1, named by their position from 0")
     for record in records:
-        if reason := _reason_to_skip(record, labelled):
+        if reason := _reason_to_skip(table, record, labelled):
             summary.skip(reason, record.line)
             continue
         try:
@@ -218,14 +270,11 @@ def _entries(
         yield record, annotation
 
 
-def _reason_to_skip(record: Record, labelled: bool) -> str | None:
+def _reason_to_skip(table: Table, record: Record, labelled: bool) -> str | None:
     fields = record.fields
     if not record.text:
         return "no text" if any(cell_text(cell).strip() for cell in fields.values()) else BLANK
-    if len(fields) > 1 and all(
-        isinstance(cell, str) and (cell.strip() == name or not cell.strip())
-        for name, cell in fields.items()
-    ):
+    if table.is_header(record):
         return "repeated header"
     is_prodigy = "accept" in fields or "label" in fields
     if labelled and is_prodigy and fields.get("answer") in ("reject", "ignore"):
@@ -236,8 +285,8 @@ def _reason_to_skip(record: Record, labelled: bool) -> str | None:
 def decide_multi_label(store: RowStore, summary: Summary, asked: bool | None) -> bool:
     if store.n_several and asked is False:
         raise TMNError(
-            f"{summary.name}: {store.n_several:,} row(s) have several labels. Use --multi-label, "
-            "or keep one label in each row."
+            f"{summary.name}: {store.n_several:,} row(s) have several labels. Keep one label in "
+            "each row, or train a new model, without --init-from, with --multi-label."
         )
     if store.n_several and asked is None:
         summary.notes.append(f"multi-label, since {store.n_several:,} row(s) have several labels")
@@ -252,12 +301,12 @@ def check_labels(
         raise main.no_labels()
     if dev and not dev.summary.n_labelled:
         raise dev.no_labels()
-    # One independent label, with rows for and against it, is a task of its own.
+    # In multi-label data, one label is enough if some rows say that it is false.
     if len(labels) < min_labels and not (multi_label and store.has_negatives):
         other_way = "use --multi-label" if store.n_negative else "add rows with another label"
         raise TMNError(
             f"{name}: there is only the label {abridge(map(repr, labels))}, and a classifier "
-            f"needs {min_labels}. Check --label-column, or {other_way}."
+            f"needs {min_labels}. {main.summary.label_source} Otherwise {other_way}."
         )
     if multi_label and labels and not store.has_negatives:
         warn(
@@ -270,11 +319,12 @@ def check_labels(
             "no label, use --multi-label."
         )
     if len(labels) > max(20, main.summary.n_labelled / 2):
-        warn(f"{name}: most labels have only one row. Check --label-column.")
+        warn(f"{name}: most labels have only one row. {main.summary.label_source}")
     elif dev is None and (lone := [k for k, n in main.summary.label_counts.items() if n == 1]):
         warn(
             f"{name}: there is only one row for {abridge(map(repr, lone))}. It goes to training, "
-            "so such a label cannot be scored. Add rows, or check the spelling."
+            "so such a label cannot be scored. Add rows, or check the spelling. "
+            f"{main.summary.label_source}"
         )
     if multi_label and len(labels) > 1 and all(len(true) == 1 for true in store.label_sets):
         warn(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 BLANK = "blank"
-"""The one reason to skip a row that loses nothing."""
+"""The reason for skipping an empty row. Unlike the other reasons, it needs no warning."""
 _SHOWN_LINES = 3
 
 
@@ -18,6 +18,7 @@ class Summary:
         merged: The spelling that was kept, for each that was not.
         n_duplicates: Rows whose text, apart from case and spacing, came before. They are kept.
         n_conflicts: Texts that have different labels in different rows.
+        label_source: Which column the labels are from, and how to choose another or none.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Summary:
     merged: dict[str, str] = field(default_factory=dict)
     n_duplicates: int = 0
     n_conflicts: int = 0
+    label_source: str = ""
     _lines: dict[str, list[int]] = field(default_factory=dict, repr=False)
 
     @property

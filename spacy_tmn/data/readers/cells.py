@@ -1,8 +1,11 @@
 """The rows and cells that every format's reader returns."""
 
+import json
 import math
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -10,7 +13,11 @@ from ...runtime.text import without_surrogates
 
 SAMPLE_ROWS = 500
 _SAMPLE_CHARS = 5_000_000
+BOM = "\ufeff"
+"""A byte order mark. Joining two files leaves one at the start of a row."""
+_FORMULA = re.compile(r"'*(?![-+](?:\d+\.?\d*|\.\d+)\Z)(?:[\t\r]|\s*[-=+@＝＋－＠])")
 Item = TypeVar("Item")
+NumberedCells = tuple[int, list[str]]
 NumberedFields = tuple[int, dict[str, Any]]
 
 
@@ -20,10 +27,16 @@ class RawTable:
 
     Attributes:
         columns: The columns' names, or None if each row brings its own keys.
+        top: In a CSV file or a sheet, the rows down to the header, as they stand.
+        delimiter: The delimiter of a CSV file.
+        sheet: The name of the sheet that was read from a workbook.
     """
 
     rows: Iterator[NumberedFields]
     columns: list[str] | None = None
+    top: list[NumberedCells] = field(default_factory=list)
+    delimiter: str | None = None
+    sheet: str | None = None
 
 
 def peek(items: Iterable[Item], n: int = SAMPLE_ROWS) -> tuple[list[Item], Iterator[Item]]:
@@ -55,8 +68,23 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def escape_formula(cell: str) -> str:
+    """Put an apostrophe before a CSV cell that a spreadsheet would run. Numbers need none.
+
+    A cell that looks escaped already gets one more, so that `unescape_formula` can undo this.
+    """
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def get_cell(fields: Any, column: str) -> Any:
     """A row's cell, or None. Dots reach into nested JSON, and a list gives all its items' cells."""
+    if isinstance(fields, str):  # A CSV cell can hold JSON.
+        with suppress(ValueError, RecursionError):
+            fields = json.loads(fields)
     if isinstance(fields, list):
         if column.partition(".")[0].isdecimal():
             return get_cell({str(n): item for n, item in enumerate(fields)}, column)
@@ -66,7 +94,7 @@ def get_cell(fields: Any, column: str) -> Any:
         return None
     if column in fields:
         return fields[column]
-    # JSON rows from different hands may spell a key differently.
+    # The rows of one JSON file may write a key in different letter case.
     keys = {str(key).strip().casefold(): cell for key, cell in fields.items()}
     first, _, rest = (wanted := column.strip().casefold()).partition(".")
     return keys[wanted] if wanted in keys else get_cell(keys.get(first), rest) if rest else None

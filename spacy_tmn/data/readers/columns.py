@@ -10,7 +10,7 @@ from .cells import cell_text, get_cell
 
 Sample = Sequence[dict[str, Any]]
 
-# In these, the first that a row fills is its label: spaCy's, Prodigy's, and the usual two.
+# spaCy's name, Prodigy's, and the usual two. The first that a row fills holds its label.
 STANDARD_LABELS = ("cats", "accept", "labels", "label")
 _BODIES = {
     *("body", "message", "content", "description", "comment", "review", "tweet", "sentence"),
@@ -24,7 +24,7 @@ _CATEGORIES = {
     *("标签", "类别", "分类"),
 }
 KNOWN_NAMES = {"text", *STANDARD_LABELS, *_BODIES, *_TITLES, *_CATEGORIES}
-# Unlike "question" or "review", these are hardly ever a label themselves.
+# A cell with one of these words is a column's name. "question" or "review" could be a label.
 CERTAIN_NAMES = {"text", "label", "labels", "category", "intent"}
 FLAGS = dict.fromkeys(["0", "0.0", "false", "no"], 0.0)
 FLAGS |= dict.fromkeys(["1", "1.0", "true", "yes", "x"], 1.0)
@@ -32,7 +32,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+]?\d(?:[\d\s.,:/TZ+-]|[AP]M|GMT|UTC)*")
 
 
 def name_key(name: str) -> str:
-    """A column's name without case, outer spaces or the "(2)" that tells twins apart."""
+    """A column's name in lower case, without outer spaces or the "(2)" of a repeated name."""
     return re.sub(r" \(\d+\)$", "", name.strip().casefold())
 
 
@@ -41,22 +41,21 @@ def is_number(text: str) -> bool:
 
 
 def is_prose(text: str) -> bool:
-    """Whether a cell has several words. Scripts from Thai upwards may use no spaces."""
+    """Whether a cell has several words. Thai and later Unicode scripts need no spaces."""
     if is_number(text):
         return False
     return " " in text or sum(char >= "\u0e00" for char in text[:50]) > 3
 
 
-def find_column(wanted: str, columns: Sequence[str]) -> str | None:
-    """The column that a user means by a name, or by a number from 1."""
+def find_columns(wanted: str, columns: Sequence[str]) -> list[str]:
+    """The columns that a user means by a name, or by a number from 1. Several can share a name."""
     if wanted in columns:
-        return wanted
-    matches = [column for column in columns if name_key(column) == wanted.strip().casefold()]
-    if len(matches) == 1:
-        return matches[0]
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(columns):
-        return columns[int(wanted) - 1]
-    return None
+        repeated = re.compile(rf"{re.escape(wanted)}( \(\d+\))?")
+        return list(filter(repeated.fullmatch, columns))
+    if matches := [column for column in columns if name_key(column) == wanted.strip().casefold()]:
+        return matches if matches == find_columns(matches[0], columns) else []
+    is_number = wanted.isdecimal() and 1 <= int(wanted) <= len(columns)
+    return [columns[int(wanted) - 1]] if is_number else []
 
 
 def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
@@ -64,7 +63,7 @@ def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
     found = _likeliest_text(columns, sample)
     texts = [" ".join(cell_text(get_cell(row, c)) for c in found).strip() for row in sample]
     is_prose_column = any(_holds_prose(c, sample) and not _repeats(c, sample) for c in found)
-    # A name never outweighs a column that holds more of the texts.
+    # A likely name is not enough if another column holds more text.
     for other in (c for c in columns if c not in found and _holds_prose(c, sample)):
         values = _values(other, sample)
         if _repeats(other, sample) or sum(map(len, values)) <= sum(map(len, texts)):
@@ -147,7 +146,7 @@ def _repeats(column: str, sample: Sample) -> bool:
 
 
 def _without_short(columns: list[str], sample: Sample) -> list[str]:
-    """Leave out names and the like: cells of a few words, beside others twice as long."""
+    """Leave out short columns, such as people's names, if another is twice as long."""
     lengths = {column: fmean(map(len, _values(column, sample))) for column in columns}
     return [c for c in columns if lengths[c] > min(max(lengths.values()) / 2, 25)]
 

@@ -1,38 +1,46 @@
 """Workbooks: .xlsx, .xls and .ods."""
 
+import datetime
 import re
 import zipfile
-from collections.abc import Iterator
-from itertools import islice, starmap
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import IO, Any
 
 from ...errors import TMNError
 from ..options import ReadOptions
-from .cells import RawTable, cell_text
-from .grid import MAX_TITLE_ROWS, NumberedCells, count_names, read_grid
+from .cells import NumberedCells, RawTable, cell_text
+from .grid import MAX_TITLE_ROWS, count_names, read_grid
 from .source import Source
 
 MAX_UNPACKED_BYTES = 500_000_000
-MAX_CELLS = 30_000_000
-_MAX_ROWS = 1 << 20  # Excel's own limit.
+EXCEL_ROWS = 1 << 20
+_MAX_EMPTY_CELLS = 1_000_000
+"""calamine keeps every empty cell of a sheet in memory, so it gets no sheet with more."""
+_MAX_BLANK_ROWS = 1000
+"""A longer run of blank rows is passed over, and not handed on row by row."""
 _ADDRESS = re.compile(rb"""\sr=["']([A-Z]{0,3})(\d+)["']""")
 
 
 def read_excel(source: Source, options: ReadOptions) -> RawTable:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    def promise(sheet: Any) -> tuple[bool, int, bool]:
+    def read_sheet(name: str) -> Iterator[NumberedCells]:
+        if needs_openpyxl:
+            return _number_rows(_read_with_openpyxl(file, name))
+        return _number_rows(book.get_sheet_by_name(name).to_python(False))
+
+    def rate(sheet: Any) -> tuple[bool, int, bool]:
         """How much a sheet looks like a table of texts."""
-        rows = [
-            cells for _, cells in islice(_read_cells(book, sheet.name), MAX_TITLE_ROWS) if cells
-        ]
+        rows = [cells for _, cells in islice(read_sheet(sheet.name), MAX_TITLE_ROWS) if cells]
         n_names = max((count_names(cells, options) for cells in rows), default=0)
         is_table = sum(len(cells) > 1 for cells in rows) > 1
         return bool(rows) and sheet.visible == SheetVisibleEnum.Visible, min(n_names, 2), is_table
 
     file, wanted = source.seekable(), (options.sheet or "").strip().casefold()
     try:
-        is_padded = _inspect(source, file)
+        needs_openpyxl = source.head.startswith(b"PK") and _needs_openpyxl(source, file)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -41,8 +49,8 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
             raise source.error(
                 f"there is no sheet '{options.sheet}'. Give --sheet one of: {names}."
             )
-        name = max(sheets, key=promise).name if len(sheets) > 1 else sheets[0].name
-        grid = _read_cells(book, name, _padded_numbers(file, name) if is_padded else None)
+        name = max(sheets, key=rate).name if len(sheets) > 1 else sheets[0].name
+        grid = list(read_sheet(name))
     except (TMNError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # On a damaged file, calamine can panic.
@@ -51,50 +59,59 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
             "a zip archive, remove any password, or save it again as .xlsx or CSV."
         ) from error
     source.notes.append(f"format: workbook, sheet '{name}' (of {names}: choose with --sheet)")
-    return read_grid(source, grid, options, ragged=True)
+    return replace(read_grid(source, grid, options, ragged=True), sheet=name)
 
 
-def _inspect(source: Source, file: IO[bytes]) -> bool:
-    """Refuse what calamine, which loads a sheet whole, cannot hold. True if 7 can show as 007."""
+def _needs_openpyxl(source: Source, file: IO[bytes]) -> bool:
+    """Whether a sheet is mostly empty, or shows 7 as 007. The faster calamine reads neither well.
+
+    A workbook that is too large for both libraries is refused.
+    """
     from openpyxl.utils import column_index_from_string
 
-    if not source.head.startswith(b"PK"):
-        return False
     archive, remedy = zipfile.ZipFile(file), "Delete any stray cells, or save the sheet as CSV."
     if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise source.error(f"the workbook unpacks to over {MAX_UNPACKED_BYTES:,} bytes. {remedy}")
+    is_sparse = False
     for name in (name for name in archive.namelist() if "worksheets/" in name):
-        height, letters = 0, {b"A"}
+        height, n_cells, letters = 0, 0, {b"A"}
         for address in _ADDRESS.finditer(archive.read(name)):
-            height = max(height, int(address[2]))
+            height, n_cells = max(height, int(address[2])), n_cells + 1
             letters.add(address[1] or b"A")
+        if height > EXCEL_ROWS:
+            raise source.error(f"a sheet spans over {EXCEL_ROWS:,} rows. {remedy}")
         width = max(column_index_from_string(column.decode()) for column in letters)
-        if height > _MAX_ROWS or height * width > MAX_CELLS:
-            limits = f"{_MAX_ROWS:,} rows or {MAX_CELLS:,} cells"
-            raise source.error(f"a sheet spans over {limits}. {remedy}")
+        is_sparse |= height * width > 2 * n_cells + _MAX_EMPTY_CELLS
     styles = b"".join(archive.read(n) for n in archive.namelist() if n == "xl/styles.xml")
-    return bool(re.search(rb'formatCode="00+"', styles))
+    return is_sparse or bool(re.search(rb'formatCode="00+"', styles))
 
 
-def _padded_numbers(file: IO[bytes], name: str) -> dict[tuple[int, int], str]:
-    """Numbers that are shown with leading zeros, by place. calamine does not read formats."""
+def _read_with_openpyxl(file: IO[bytes], name: str) -> Iterator[list[Any]]:
     from openpyxl import load_workbook
+    from openpyxl.utils.escape import unescape
 
-    rows = load_workbook(file, read_only=True, data_only=True)[name].iter_rows()
-    return {
-        (cell.row, cell.column): str(cell.value).zfill(len(cell.number_format))
-        for cell in (cell for row in rows for cell in row)
-        if type(cell.value) is int and re.fullmatch("00+", cell.number_format)
-    }
+    def as_shown(cell: Any) -> Any:
+        value = cell.value
+        if type(value) is int and re.fullmatch("00+", cell.number_format):
+            return str(value).zfill(len(cell.number_format))
+        if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+            return value.date()
+        return unescape(value) if cell.data_type == "s" and value else value
+
+    sheet = load_workbook(file, read_only=True, data_only=True)[name]
+    sheet.reset_dimensions()  # Otherwise every row is padded to the sheet's full width.
+    return (list(map(as_shown, row)) for row in sheet.iter_rows())
 
 
-def _read_cells(
-    book: Any, name: str, shown: dict[Any, str] | None = None
-) -> Iterator[NumberedCells]:
-    def as_text(number: int, row: list[Any]) -> NumberedCells:
-        cells = [(shown or {}).get((number, n)) or cell_text(cell) for n, cell in enumerate(row, 1)]
+def _number_rows(rows: Iterable[list[Any]]) -> Iterator[NumberedCells]:
+    """The rows as text, without the empty cells at their ends and the blank rows at the bottom."""
+    last = 0
+    for number, row in enumerate(rows, 1):
+        cells = list(map(cell_text, row))
         while cells and not cells[-1]:
             cells.pop()
-        return number, cells
-
-    return starmap(as_text, enumerate(book.get_sheet_by_name(name).to_python(False), 1))
+        if cells:
+            if number - last <= _MAX_BLANK_ROWS:
+                yield from ((blank, []) for blank in range(last + 1, number))
+            yield number, cells
+            last = number

@@ -1,27 +1,55 @@
 """One reader for each format, and the choice between them.
 
-Content counts for more than a file's name, which may be wrong, and which a pipe lacks.
+The content counts for more than the file's name, since a name may be wrong and a pipe has none.
 """
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, get_args
 
 from ..options import Format, ReadOptions
-from .cells import RawTable, peek
+from .cells import BOM, RawTable, peek
 from .delimited import read_delimited, sniff
-from .docbin import read_docbin
+from .docbin import read_docbin, read_shards
 from .excel import read_excel
 from .json_rows import read_json, read_jsonl
-from .lines import FASTTEXT_LABEL, LINE_FORMATS, TMN_SEPARATOR, read_lines
 from .parquet import read_parquet
 from .source import Source
 
 _SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"x\x9c": "spacy"}
 _SIGNATURES |= {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _NOT_TEXT = (b"%PDF-", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")
+_OTHER_SUFFIXES = (".yaml", ".yml", ".toml", ".xml", ".html", ".htm")
+_YAML_OR_XML = re.compile(
+    r"%YAML |<\?xml |(?:(?:---|#.*|[\w-]+:.*)?\r?\n){0,9} *- [\w-]+:.*\r?\n +[\w-]+:"
+)
+"""The start of YAML or XML. A list of objects, as in "- text: ...", gives YAML away."""
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_TMN_SEPARATOR = "######"
+_LINE_FORMATS = {"fasttext": "fastText", "tmn": "text######label", "lines": "one text a line"}
 
 
-def read_raw(source: Source, options: ReadOptions, *, labelled: bool) -> RawTable:
+@contextmanager
+def open_raw(
+    path: str | Path, options: ReadOptions, *, labelled: bool = False
+) -> Iterator[tuple[str, RawTable, list[str]]]:
+    """Open a file, a folder of .spacy files, or "-". Yields its name, its rows and the notes.
+
+    Args:
+        labelled: Whether labels are expected, so that lines with commas are probably a table.
+    """
+    if str(path) != "-" and Path(path).is_dir():
+        yield str(path), read_shards(Path(path)), ["format: folder of spaCy DocBins"]
+        return
+    with ExitStack() as stack:
+        source = Source(path, stack)
+        yield source.name, _read(source, options, labelled), source.notes
+
+
+def _read(source: Source, options: ReadOptions, labelled: bool) -> RawTable:
     signed = (name for start, name in _SIGNATURES.items() if source.head.startswith(start))
     format = options.format or next(signed, "spacy" if source.suffix == ".spacy" else None)
     if format == "excel":
@@ -41,10 +69,21 @@ def read_raw(source: Source, options: ReadOptions, *, labelled: bool) -> RawTabl
     if format == "jsonl":
         source.notes.append("format: JSON Lines")
         return read_jsonl(source, lines)
-    if format in LINE_FORMATS:
-        source.notes.append(f"format: {LINE_FORMATS[format]}")
-        return read_lines(lines, format)
+    if format in _LINE_FORMATS:
+        source.notes.append(f"format: {_LINE_FORMATS[format]}")
+        rows = (_parse_line(line.rstrip("\r\n").lstrip(BOM), format) for line in lines)
+        return RawTable(enumerate(rows, 1), list(_parse_line("", format)))
     return read_delimited(source, lines, options)
+
+
+def _parse_line(line: str, format: str) -> dict[str, Any]:
+    if format == "fasttext":
+        labels = _FASTTEXT_LABEL.findall(line)
+        return {"text": _FASTTEXT_LABEL.sub("", line).strip(), "labels": labels or None}
+    if format == "tmn":
+        text, found, label = line.rpartition(_TMN_SEPARATOR)
+        return {"text": text, "label": label} if found else {"text": label, "label": ""}
+    return {"text": line}
 
 
 def _detect(source: Source, head: str, options: ReadOptions, labelled: bool) -> Format:
@@ -52,15 +91,23 @@ def _detect(source: Source, head: str, options: ReadOptions, labelled: bool) -> 
         raise source.error("this is not a table or a text file. Save it as CSV, Excel or JSONL.")
     sample = [line for line in peek(source.lines(iter([head])))[0] if line.strip()]
     start = head.lstrip("\ufeff \t\r\n")
+    is_csv = source.suffix in (".csv", ".tsv")
+    if source.suffix in _OTHER_SUFFIXES or (_YAML_OR_XML.match(start) and not is_csv):
+        raise source.error(
+            "YAML, TOML, XML and HTML files are not read. Save the rows in one of the formats "
+            f"{', '.join(get_args(Format))}. If it is in one already, name that with --format."
+        )
     if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\{\s*"|\[\s*\{', start):
         return "jsonl" if _is_jsonl(sample, source.suffix) else "json"
-    if 2 * sum(bool(FASTTEXT_LABEL.search(line)) for line in sample) > len(sample):
-        return "fasttext"
-    if 2 * sum(TMN_SEPARATOR in line for line in sample) > len(sample):
-        return "tmn"
-    if source.suffix in (".csv", ".tsv") or options.header is not None:
-        return "csv"
     dialect = sniff(sample, options)
+    if dialect.n_names > 1 and dialect.is_regular:
+        return "csv"
+    if 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in sample) > len(sample):
+        return "fasttext"
+    if 2 * sum(_TMN_SEPARATOR in line for line in sample) > len(sample):
+        return "tmn"
+    if is_csv or options.header is not None:
+        return "csv"
     # Plain lines can all have a comma, so that alone makes a table only if one is expected.
     is_expected = labelled or bool(options.text_columns) or dialect.delimiter == "\t"
     if dialect.n_names > 1 or (dialect.share > 0.8 and (is_expected or dialect.n_names)):

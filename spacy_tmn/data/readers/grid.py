@@ -1,16 +1,19 @@
 """From the cells of a CSV file or a sheet to named columns: where is the header, if anywhere?"""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
-from ...errors import TMNError
+from ...errors import TMNError, warn
 from ..options import ReadOptions
-from .cells import NumberedFields, RawTable, peek
+from .cells import NumberedCells, NumberedFields, RawTable, peek
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, is_number, is_prose, name_key
 from .source import Source
 
-NumberedCells = tuple[int, list[str]]
 MAX_TITLE_ROWS = 30
+_MAX_HEADER_ROWS = 4
+_JSON_OBJECT = re.compile(r'\{\s*".*\}')
 _UNLIKELY = 0.1
 """A row with less than this chance of being data is taken for names."""
 
@@ -18,20 +21,23 @@ _UNLIKELY = 0.1
 def read_grid(
     source: Source, grid: Iterable[NumberedCells], options: ReadOptions, *, ragged: bool = False
 ) -> RawTable:
-    """Name the cells. Only in a `ragged` grid may a row be wider than the table.
+    """Find the header of a `grid` of numbered rows, and name each row's cells by it.
 
-    In a sheet, that is a note in the margin. In CSV, it is a text cut at a comma.
+    Args:
+        ragged: Whether a row may be wider than the table. In a sheet, the extra cells are notes
+            in the margin. In CSV they are an error, since a text was probably cut at a comma.
     """
     sample, grid = peek(grid)
     rows = [[cell.strip() for cell in cells] for _, cells in sample]
+    if options.header_rows is None and options.header is not False:
+        _check_for_more_header_rows(source, rows)
     at = None if options.header is False else _find_header(source, rows, options)
     if at is None:
         if options.header is None and rows:
             source.notes.append("header: none found (if there is one, use --header)")
         columns = _name_columns([""] * _usual_width(rows))
         return RawTable(_name_cells(source, grid, columns, ragged), columns)
-    for _ in range(at + 1):
-        next(grid)
+    top = list(islice(grid, at + (options.header_rows or 1)))
     note = f"header: line {sample[at][0]}"
     if n_above := sum(map(any, rows[:at])):
         note += f", below {n_above} title row(s) that were left out"
@@ -39,7 +45,7 @@ def read_grid(
         note += " (if that is data, use --no-header)"
     source.notes.append(note)
     columns = _name_columns(rows[at] + [""] * (_usual_width(rows) - len(rows[at])) * ragged)
-    return RawTable(_name_cells(source, grid, columns, ragged), columns)
+    return RawTable(_name_cells(source, grid, columns, ragged), columns, top)
 
 
 def count_names(cells: Sequence[str], options: ReadOptions) -> int:
@@ -49,13 +55,44 @@ def count_names(cells: Sequence[str], options: ReadOptions) -> int:
     return len(names.intersection(map(name_key, cells)))
 
 
+def _check_for_more_header_rows(source: Source, rows: list[list[str]]) -> None:
+    """Name --header-rows if the rows just below the first look like part of the header."""
+    rows = [row for row in rows if sum(map(bool, row)) > 1]
+    top, body = rows[:_MAX_HEADER_ROWS], rows[_MAX_HEADER_ROWS:]
+    is_json = [all(map(_JSON_OBJECT.fullmatch, filter(None, row))) for row in rows]
+    if sum(is_json) == 1 and (at := is_json.index(True)) in range(1, min(len(top), len(rows) - 1)):
+        raise source.error(
+            f"the header seems to take {at + 1} rows, of which the last holds JSON. If so, use "
+            f"--header-rows {at + 1}. If that row is data, use --header-rows 1."
+        )
+    columns = enumerate(zip(*body, strict=False))
+    numeric = [n for n, cells in columns if len(cells) > 1 and all(map(is_number, cells))]
+    has_words = [
+        all(
+            n < len(row) and any(map(str.isalpha, row[n])) and not is_number(row[n])
+            for n in numeric
+        )
+        for row in top
+    ]
+    n_rows = [*has_words, False].index(False)
+    if numeric and n_rows > 1 and not any(count_names(row, ReadOptions()) > 1 for row in top[1:]):
+        warn(
+            f"{source.name}: the first {n_rows} rows have words in columns of numbers or dates. "
+            f"If they are all part of the header, use --header-rows {n_rows}."
+        )
+
+
 def _find_header(source: Source, rows: list[list[str]], options: ReadOptions) -> int | None:
-    """The header's place. The rows above it are left out, so none of them may look like data."""
+    """The index of the header, or None. Rows above it are left out, so none may look like data."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         return None
     is_wide = 5 * sum(n > 1 for n in filled) > sum(map(bool, filled))
     first = next(at for at, n in enumerate(filled) if n > is_wide)
+    asked = {name_key(name) for name in options.text_columns if not name.isdecimal()}
+    has_asked = asked and is_wide and asked <= set(map(name_key, rows[first]))
+    if filled[first] >= max(filled) - 1 and (has_asked or (options.header_rows or 0) > 1):
+        return first
     n_names = [count_names(row, options) for row in rows[:MAX_TITLE_ROWS]]
     for at in sorted((at for at, n in enumerate(n_names) if n), key=lambda at: n_names[at] < 2):
         if is_wide and any(_recurs(row, rows[at + 1 :]) for row in rows[first:at]):
@@ -99,7 +136,7 @@ def _is_header(rows: list[list[str]], at: int) -> bool | None:
         counts, n_words = list(Counter(values).values()), len(cell.split())
         lengths = [len(value.split()) for value in values]
         has_question |= len(counts) < len(values) and max(lengths) < n_words - 2
-        # How often a value is as short as this one, or else new (Good-Turing).
+        # The chance that a value of this column is new (Good-Turing), and as short as this one.
         n_short = len(values) if is_prose(cell) else sum(n <= n_words for n in lengths)
         chance *= (min(n_short, counts.count(1)) + 1) / (len(values) + 2)
     is_long = any(len(cell.split()) > 3 or len(cell) > 40 for cell in row)
@@ -113,7 +150,7 @@ def _ask(source: Source, row: list[str]) -> TMNError:
 
 
 def _usual_width(rows: list[list[str]]) -> int:
-    """The commonest width. Rows of one cell have no say: they may only lack a label."""
+    """The commonest width. Rows of one cell count last, since they may just lack a label."""
     widths = Counter(len(row) for row in rows if any(row))
     return max(widths, key=lambda width: (width > 1, widths[width]), default=0)
 

@@ -10,7 +10,8 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,19 +19,9 @@ from ...errors import TMNError, warn
 
 MAX_ROW_CHARS = 50_000_000
 _CHUNK_BYTES = 1 << 16
-_SAMPLE_CHUNKS = 16
-_EXAMPLE_BYTES = 200
-_ASCII = re.compile(rb"[\x01-\x7f]*")
-_ASCII_LINES = re.compile(rb"\A[\x01-\x7f]*[\r\n](?!\0)")
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-# What spreadsheets and editors save. With rare code pages too, a lone € is misread.
-_ENCODINGS = [*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "mac-roman", "koi8-r", "gb18030"]
-_ENCODINGS += [
-    "big5hkscs",
-    "euc_jis_2004",
-    *(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))),
-]
-_DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "compat_names": False}
+_HEAD_BYTES = 1 << 24
+"""How much of a file is read at once to tell its format and encoding. A pipe gives one chunk."""
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -57,13 +48,13 @@ class Source:
         stack.callback(self._file.detach)  # Or it would close standard input.
         if self._file.peek().startswith(b"\x1f\x8b"):
             self._file = gzip.open(self._file)  # noqa: SIM115
-        self.head = self._read()
+        self.head = self._read(_CHUNK_BYTES if is_piped else _HEAD_BYTES)
 
     def error(self, problem: str, line: int | None = None) -> TMNError:
         return error_at(self.name, problem, line)
 
     def seekable(self) -> IO[bytes]:
-        """The bytes, for formats that keep their index at the end."""
+        """All bytes as a file that can seek, which Excel and Parquet need."""
         if isinstance(self._file, io.BufferedReader) and self._file.seekable():
             self._file.seek(0)
             return self._file
@@ -77,38 +68,32 @@ class Source:
         """The decoded text, in pieces. A byte order mark overrides the `encoding`."""
         import chardet
 
-        chunks, line = chain([self.head], iter(self._read, b"")), 1
-        # ASCII says nothing about the encoding, and a stream may have no end to wait for.
-        while (chunk := next(chunks, b"")) and _ASCII.fullmatch(chunk) and not encoding:
-            line += chunk.count(b"\n")
-            yield chunk.decode()
-        data = chunk + b"".join(islice(chunks, _SAMPLE_CHUNKS))
-        sample = _ASCII_LINES.sub(b"", data)
-        found = chardet.detect(sample, max_bytes=len(data) + 1, **_DETECTION)["encoding"] or "utf-8"
-        used = found if found in _MARKED else encoding or found
-        if not encoding and not used.startswith("utf"):
-            example = sample[:_EXAMPLE_BYTES].decode(used, "ignore").strip().partition("\n")[0]
-            warn(f'{self.name} was read as {used}, giving "{example}". If wrong, use --encoding.')
-        self.notes += [f"encoding: {used}"] * bool(data)
-        yield from self._decode(chain(filter(None, [data]), chunks), used, line)
+        if not encoding or self.head.startswith(_BYTE_ORDER_MARKS):
+            found = chardet.detect(self.head, max_bytes=_HEAD_BYTES, compat_names=False)["encoding"]
+            encoding = "utf-8" if found in (None, "ascii") else str(found)
+            if not encoding.startswith(("utf-8", "utf-16", "utf-32")):
+                warn(f"{self.name} was read as {encoding}. If letters look wrong, use --encoding.")
+        self.notes.append(f"encoding: {encoding}")
+        head = iter(partial(io.BytesIO(self.head).read, _CHUNK_BYTES), b"")
+        return self._decode(chain(head, iter(self._read, b"")), encoding)
 
     def lines(self, pieces: Iterator[str]) -> Iterator[str]:
         """Lines with their endings. Unlike in `str.splitlines`, only CR and LF end one."""
         rest, count = "", 0
         for piece in pieces:
             if "\n" in piece or "\r" in piece:
-                *lines, rest = _LINE.findall(rest + piece)  # The last may go on, even after CR.
+                *lines, rest = _LINE.findall(rest + piece)  # The last may be incomplete.
                 count += len(lines)
-                # Joining files leaves byte order marks at the start of lines.
-                yield from (line.lstrip("\ufeff") for line in lines)
+                yield from lines
             else:
                 rest += piece
             if len(rest) > MAX_ROW_CHARS:
                 problem = f"this row has over {MAX_ROW_CHARS:,} characters. Save one text a row."
                 raise self.error(problem, count + 1)
-        yield from (line.lstrip("\ufeff") for line in _LINE.findall(rest))
+        yield from _LINE.findall(rest)
 
-    def _decode(self, chunks: Iterator[bytes], encoding: str, line: int) -> Iterator[str]:
+    def _decode(self, chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+        line = 1
         try:
             "".encode(encoding)  # Also refuses codecs that are not for text, such as "hex".
             decoder = codecs.getincrementaldecoder(encoding)()
@@ -130,9 +115,9 @@ class Source:
             line += text.count("\n")
             yield text
 
-    def _read(self) -> bytes:
+    def _read(self, size: int | None = None) -> bytes:
         try:
-            return self._file.read(_CHUNK_BYTES)
+            return self._file.read(size or _CHUNK_BYTES)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error(f"the gzip data is damaged ({error}). Copy it again.") from error
 

@@ -1,7 +1,7 @@
 """Any supported file as a stream of records. Every command reads through here."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ from ...errors import TMNError
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from . import columns as choose
 from .cells import RawTable, cell_text, get_cell, peek
-from .columns import FLAGS, STANDARD_LABELS, find_column, name_key
-from .docbin import read_shards
-from .formats import read_raw
-from .source import Source, error_at
+from .columns import FLAGS, STANDARD_LABELS, find_columns, name_key
+from .formats import open_raw
+from .source import error_at
 
 MAX_TEXT_CHARS = 1_000_000  # spaCy's own limit, `nlp.max_length`.
 
@@ -26,7 +25,7 @@ class Record:
         text: The text columns, joined. Empty for a blank row.
         fields: All of the row's columns, as the file has them.
         line: The line that the row starts on, or its number in a format without lines.
-        label: The label's cell, not yet interpreted. None if there is none.
+        label: The label's cell as it stands, or None. Columns of one name give a tuple of cells.
         number: The row's place among the data rows, from 1.
     """
 
@@ -44,6 +43,7 @@ class Table:
         name: What messages call the file.
         columns: The columns' names. In JSON, a late row may have more in its `fields`.
         text_columns: The columns that make up each record's text.
+        label_columns: The columns in which a record's label is looked for.
         notes: What was detected or chosen, for the user to check.
     """
 
@@ -56,25 +56,29 @@ class Table:
         *,
         labelled: bool,
         guess_labels: bool,
+        may_lack_labels: bool,
     ) -> None:
         self.name = name
+        self._may_lack_labels = may_lack_labels
         self.notes = notes
         first, self._rows = peek(raw.rows)
         self._sample = [fields for _, fields in first]
         self._is_keyed = raw.columns is None
         self.columns = raw.columns or list(dict.fromkeys(k for row in self._sample for k in row))
-        self._is_one_hot = False
-        self._unseen: str | None = None  # A label column that only a later row can show.
-        # These stand if the first rows are all blank.
+        self._names = {name_key(column) for column in self.columns}
+        self._is_one_hot = self._is_repeated = False
+        self._unseen: str | None = None  # A label column that no JSON row has had so far.
+        # These defaults are used if the first rows are all blank.
         self.text_columns = list(options.text_columns or ["text"])
-        self._label_columns = [options.label_column or "label"] if labelled else []
+        self.label_columns = [options.label_column or "label"] if labelled else []
         if self.columns:
             self.text_columns = self._choose_text(options)
-            notes.append(f"text: {_quote(self.text_columns, ' + ')}")
+            notes.append(f"text: {quote(self.text_columns, ' + ')}")
         if self.columns and labelled:
-            self._label_columns = self._choose_label(options, guess_labels)
-            if found := [column for column in self._label_columns if column in self.columns]:
-                notes.append(f"labels: {_quote(found)}")
+            self.label_columns = self._choose_label(options, guess_labels)
+            self._is_repeated = len(self.label_columns) > 1 and self._have_one_name(
+                self.label_columns
+            )
 
     def __iter__(self) -> Iterator[Record]:
         for number, (line, fields) in enumerate(self._rows, 1):
@@ -95,11 +99,26 @@ class Table:
         """The records without labels, and with texts of any length, for a caller that cuts them."""
         return (Record(self._join_text(fields, line), fields, line) for line, fields in self._rows)
 
+    def is_header(self, record: Record) -> bool:
+        """Whether a row is another header, as when one table is pasted below another."""
+        first = get_cell(record.fields, self.text_columns[0])
+        if not isinstance(first, str) or first.strip().casefold() not in self._names:
+            return False
+        cells = {c: name_key(cell_text(cell)) for c, cell in record.fields.items()}
+        used = [c for c in (*self.text_columns, *self.label_columns) if c in cells]
+        is_in_place = all(cells[column] in ("", name_key(column)) for column in used)
+        if not is_in_place and len(used) > 1 and set(map(name_key, used)) <= set(cells.values()):
+            problem = "this second header has its columns in another order. Line them up."
+            raise self.error(problem, record.line)
+        return is_in_place and len(self._names.intersection(cells.values())) > 1
+
     def error(self, problem: str, line: int | None = None) -> TMNError:
         return error_at(self.name, problem, line)
 
     def _get_label(self, fields: dict[str, Any]) -> Any:
-        cells = {column: get_cell(fields, column) for column in self._label_columns}
+        cells = {column: get_cell(fields, column) for column in self.label_columns}
+        if self._is_repeated:
+            return tuple(cells.values())
         if not self._is_one_hot:
             return next((cell for cell in cells.values() if cell not in (None, "", {})), None)
         marks = {column: cell_text(cell).strip().lower() for column, cell in cells.items()}
@@ -116,9 +135,9 @@ class Table:
 
     def _choose_text(self, options: ReadOptions) -> list[str]:
         if options.text_columns:
-            return [self.find(name, "--text-column") for name in options.text_columns]
-        label = find_column(options.label_column or "", self.columns)
-        columns = [column for column in self._distinct_columns() if column != label]
+            return [c for name in options.text_columns for c in self.find(name, "--text-column")]
+        labels = find_columns(options.label_column or "", self.columns)
+        columns = [column for column in self._distinct_columns() if column not in labels]
         # Label Studio keeps a row's own columns in an object.
         inner = [row["data"] for row in self._sample if isinstance(row.get("data"), dict)]
         if inner and "annotations" in columns:
@@ -131,12 +150,12 @@ class Table:
 
     def _choose_label(self, options: ReadOptions, guess: bool) -> list[str]:
         if (wanted := options.label_column) is not None:
-            self._is_one_hot = "," in wanted and not find_column(wanted, self.columns)
-            if self._is_keyed and not (self._is_one_hot or find_column(wanted, self.columns)):
+            self._is_one_hot = "," in wanted and not find_columns(wanted, self.columns)
+            if self._is_keyed and not (self._is_one_hot or find_columns(wanted, self.columns)):
                 self._unseen = wanted
                 return [wanted]
             names = wanted.split(",") if self._is_one_hot else [wanted]
-            return [self.find(name, "--label-column") for name in names]
+            return [c for name in names for c in self.find(name, "--label-column")]
         columns = [c for c in self._distinct_columns() if c not in self.text_columns]
         if flags := choose.one_hot_columns(columns, self._sample):
             self._is_one_hot = True
@@ -148,9 +167,15 @@ class Table:
             # The first labelled row may come after the sample, and rows may differ in style.
             spelled = {name_key(column): column for column in found}
             return [spelled.get(name, name) for name in STANDARD_LABELS]
-        if len(found) > 1 and guess:
-            raise self._ask("cannot tell which column holds the labels", "--label-column")
-        return found if len(found) == 1 else []
+        if not found or self._have_one_name(found):
+            return found
+        if guess:
+            problem = "cannot tell which column holds the labels"
+            raise self._ask(problem, "--label-column", self._may_lack_labels)
+        return []
+
+    def _have_one_name(self, columns: list[str]) -> bool:
+        return find_columns(columns[0], columns) == columns
 
     def _distinct_columns(self) -> list[str]:
         """The columns, with keys that differ only in case from row to row counted once."""
@@ -158,17 +183,16 @@ class Table:
             return self.columns
         return list({name_key(column): column for column in reversed(self.columns)}.values())[::-1]
 
-    def find(self, wanted: str, flag: str) -> str:
-        """The column that a user has named with a `flag`."""
-        column = find_column(wanted, self.columns)
-        if column is None and all(get_cell(row, wanted) is None for row in self._sample):
+    def find(self, wanted: str, flag: str) -> list[str]:
+        """The columns that a user has named as `wanted`. The error names the `flag`."""
+        columns = find_columns(wanted, self.columns)
+        if not columns and all(get_cell(row, wanted) is None for row in self._sample):
             raise self._ask(f"there is no column '{wanted}'", flag)
-        return column or wanted
+        return columns or [wanted]
 
-    def _ask(self, problem: str, flag: str) -> TMNError:
-        return self.error(
-            f"{problem}. The columns are {_quote(self.columns)}. Give {flag} a name or a number."
-        )
+    def _ask(self, problem: str, flag: str, may_ignore: bool = False) -> TMNError:
+        remedy = f"Give {flag} a name or a number" + ", or use --ignore-labels" * may_ignore
+        return self.error(f"{problem}. The columns are {quote(self.columns)}. {remedy}.")
 
 
 @contextmanager
@@ -178,24 +202,29 @@ def open_table(
     *,
     labelled: bool,
     guess_labels: bool = True,
+    may_lack_labels: bool = False,
 ) -> Iterator[Table]:
     """Open a file, a folder of .spacy files, or "-" for standard input.
 
     The table yields a record for every row, blank ones too, in order and in bounded memory.
-    With `labelled=False`, no label column is looked for. With `guess_labels=False`, for a
-    file that may have none, only a column with a telling name is taken.
+
+    Args:
+        labelled: Whether to look for a column of labels.
+        guess_labels: Whether a column may be taken for labels by its values, whatever its name.
+        may_lack_labels: Whether the command takes --ignore-labels, which messages then name.
     """
-    with ExitStack() as stack:
-        if str(source) != "-" and Path(source).is_dir():
-            name, notes = str(source), ["format: folder of spaCy DocBins"]
-            raw = read_shards(Path(source))
-        else:
-            opened = Source(source, stack)
-            name, notes = opened.name, opened.notes
-            raw = read_raw(opened, options, labelled=labelled and guess_labels)
-        yield Table(name, raw, notes, options, labelled=labelled, guess_labels=guess_labels)
+    with open_raw(source, options, labelled=labelled and guess_labels) as (name, raw, notes):
+        yield Table(
+            name,
+            raw,
+            notes,
+            options,
+            labelled=labelled,
+            guess_labels=guess_labels,
+            may_lack_labels=may_lack_labels,
+        )
 
 
-def _quote(columns: list[str], separator: str = ", ") -> str:
+def quote(columns: list[str], separator: str = ", ") -> str:
     shown = separator.join(f"'{column[:40]}'" for column in columns[:50])
     return shown + (", ..." if len(columns) > 50 else "")

@@ -46,13 +46,13 @@ class Annotator:
         self.nlp = nlp = load_on_device(model, gpu_id)
         self._device = (model, nlp, gpu_id)
         self._hashtags, self._tags = hashtags, tags_of(find_component(nlp).labels)
-        # Of components that share a prefix, the last one's extensions are what a Doc holds.
+        # If components share a prefix, the last overwrites the others in a Doc, so it does here.
         tmns = (pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer))
         self._parts = [_Columns(nlp, tmn) for tmn in {t.extension_prefix: t for t in tmns}.values()]
         self._taken = set(self.flat_columns()).union(*(part.names for part in self._parts))
 
     def flat_columns(self) -> dict[str, tuple[str, str | None]]:
-        """Our columns in a table, each with its key in a row and, in the cats, its label."""
+        """For each column that we add to a table, its key in the JSON row, and a score's label."""
         columns: dict[str, tuple[str, str | None]] = {}
         for part in self._parts:
             *names, cats, novelty = part.names
@@ -65,7 +65,7 @@ class Annotator:
         texts, rows = batch.texts, batch.rows
         if self._hashtags is not None:
             texts = [self._hashtags.extract(text, self._tags)[0] for text in texts]
-        # Thinc's device holds for one thread, and Ray calls this in another than the constructor.
+        # Thinc sets the device for one thread only, and Ray calls this from a new thread.
         with device_of(*self._device):
             ours = map(", ".join, zip(*(part(texts) for part in self._parts), strict=True))
         if not self._taken.isdisjoint(set().union(*rows)):
@@ -89,7 +89,7 @@ class _Columns:
 
     @cached_property
     def _prepared(self) -> tuple[Any, str, list[str]]:
-        """The predictor, the template of a row, and each topic's part of it. Then no topic's."""
+        """The predictor, a row's template, and the JSON of each topic, with "no topic" last."""
         labels, confidence, topic, name, cats, novelty = map(_key, self.names)
         scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
         template = f"{labels}%s, {confidence}%s, %s, {cats}{{{scores}}}, {novelty}%s"

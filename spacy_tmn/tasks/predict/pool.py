@@ -53,7 +53,8 @@ class _Worker:
     def __init__(self, annotator: Annotator, stack: ExitStack) -> None:
         self._connection, theirs = multiprocessing.Pipe()
         stack.enter_context(self._connection)
-        # Only a fork shares the model. As an argument, it would block a start that fails.
+        # A forked process inherits the model. Any other is sent it once it is ready, since
+        # passing it as an argument would hang if the process failed to start.
         inherited = annotator if multiprocessing.get_start_method() == "fork" else None
         self._unsent = None if inherited else annotator
         process = multiprocessing.Process(target=_serve, args=(theirs, inherited), daemon=True)
@@ -99,7 +100,7 @@ def _serve(connection: Connection, annotator: Annotator | None) -> None:
 
 
 def _exit_with_parent() -> None:
-    """A forked worker holds the parent's ends of the pipes too, so they would never close."""
+    """Exit when the parent dies. A forked worker cannot see that, as its pipe stays open."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -83,7 +83,7 @@ def _list_on_ray(ray: ModuleType, files: list[str]) -> Any:
     context.execution_options.preserve_order = True
     context.max_consecutive_actor_init_deaths = 2  # A node may be lost while the model loads.
     # One chunk a block. A task that runs again skips as many blocks as it had delivered,
-    # so where they end must not hang on the last digit of a score.
+    # so the blocks' bounds must not depend on their size in bytes.
     context.target_max_block_size = 1
     return dataset
 

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -104,7 +105,7 @@ def _check_settings(n_process: int | None, batch_size: int, *, one_gpu: bool) ->
 
 @dataclass
 class _Tally:
-    """Tells the caller about the chunks on their way to the output."""
+    """Counts the rows that pass to the output, and reports notes and progress."""
 
     log: Callable[[str], None] | None
     progress: Callable[[int], None] | None
@@ -170,6 +171,8 @@ def write_columns(
             spool.write(chunk.jsonl)
         if kind == "parquet":
             write_parquet([*columns, *ours], read_rows, file)
+        elif kind == "excel":
+            write_excel([*columns, *ours], read_rows(), file)
         else:
-            (write_csv if kind == "csv" else write_excel)([*columns, *ours], read_rows(), file)
+            write_csv(chain([[*columns, *ours]], read_rows()), file)
     file.flush()

@@ -1,6 +1,5 @@
 """From a pipeline and a file to one page about them."""
 
-import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from spacy.language import Language
 from ...data.atomic import atomic_file, check_output
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
-from ...data.writers import safe_cell
+from ...data.writers import write_csv
 from ...display.html import environment
 from ...display.metrics import (
     describe_confusions,
@@ -163,17 +162,10 @@ def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
 
 def _as_link(mistakes: list[Mistake]) -> str:
     """A CSV file in a link, so that the page stays one file."""
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(["row", "text", "label", "predicted_label", "probability", "trained_on"])
-    for m in mistakes:
-        cells = [
-            m.row,
-            m.text,
-            "|".join(m.true),
-            "|".join(m.predicted),
-            round(m.probability, 4),
-            m.seen,
-        ]
-        writer.writerow(map(safe_cell, cells))
-    return "data:text/csv;charset=utf-8," + quote("\ufeff" + file.getvalue(), safe=" ,")
+    header = ["row", "text", "label", "predicted_label", "probability", "trained_on"]
+    rows = (
+        [m.row, m.text, "|".join(m.true), "|".join(m.predicted), round(m.probability, 4), m.seen]
+        for m in mistakes
+    )
+    write_csv([header, *rows], file := io.BytesIO(), for_excel=True)
+    return "data:text/csv;charset=utf-8," + quote(file.getvalue(), safe=" ,")

@@ -39,8 +39,8 @@ class Emerging:
 def choose_unfamiliar(novelty: Floats, familiarity: Floats, periods: Ints) -> Mask:
     """The texts among which to look for groups: all, if the model has no novelty.
 
-    Texts that the model was trained on look familiar, and beside them any others would seem to
-    emerge. So each period gives at least the usual share of its texts, the least familiar.
+    A period that the model was trained on has hardly any novel texts, so every group of another
+    period would seem new. Therefore each period also gives its least familiar texts.
     """
     chosen = ~(novelty <= _UNFAMILIAR_FROM)
     for period in np.unique(periods):
@@ -85,7 +85,7 @@ def find_emerging(vectors: Floats, is_new: Mask, new_share: float, n_tests: int)
 
 
 def _grow(vectors: Floats, is_new: Mask, core: Ints, new_share: float, odds: float) -> Ints:
-    """The texts around a core, as far as new ones are likelier there than chance."""
+    """Widen a `core` of rows for as long as the added texts are more often new than by chance."""
     order = np.argsort(-vectors @ vectors[core[is_new[core]]].mean(0))
     inside = odds / (1 + odds)
     evidence: Any = np.where(

@@ -5,21 +5,31 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from spacy.language import Language
 
 from ...data.atomic import atomic_file, check_output, write_json
-from ...data.dates import DateColumn, DateOrder, Readings
+from ...data.corpus.summary import abridge
+from ...data.dates import DateColumn, DateOrder
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...display.trends import render_trends
-from ...errors import TMNError
+from ...errors import TMNError, warn
 from ...pipeline.loading import load_pipeline
 from ..vectors import content_words, teacher_of, text_vectors
 from .groups import choose_unfamiliar, describe_group, find_emerging
-from .periods import TOTAL, Counts, Period, choose_period, find_changes, period_of, summarize
+from .periods import (
+    TOTAL,
+    Counts,
+    Period,
+    choose_period,
+    find_changes,
+    find_strays,
+    period_of,
+    summarize,
+)
 from .traffic import Sampled, Traffic, read_traffic
 
 _LEAST_RECENT_SHARE = 0.1
@@ -59,7 +69,7 @@ def trends(
         output: A .json or .html file to write them to.
         baseline: A file of earlier texts to compare with.
         date_column: Or the column of dates, whose latest period is compared with those before.
-        date_order: Whether 01/02/2024 has the day first, if no other date shows it.
+        date_order: What comes first in a date such as 01/02/24, if the other dates do not show it.
         period: By default, the shortest that gives up to 24 periods.
         teacher: The sentence encoder that groups texts, "auto", or "none" to go by words.
         log: Called with messages.
@@ -104,7 +114,15 @@ def _against(baseline: Traffic, new: Traffic) -> _Timeline:
 
 
 def _along(traffic: Traffic, dates: DateColumn, period: Period | None) -> _Timeline:
-    days = {key: dates.settle(cast(Readings, key)) for key in traffic.counts}
+    days = dates.settle()
+    sizes = {key: traffic.counts[key][TOTAL] for key in days}
+    strays = find_strays(list(days.values()), list(sizes.values()))
+    if keys := [key for key, day in days.items() if day in strays]:
+        warn(
+            f"{dates.name}: left out {sum(sizes[key] for key in keys):,} row(s) dated far from "
+            f"all others: {abridge(dates.places[key] for key in keys)}. Mend them if they count."
+        )
+        days = {key: day for key, day in days.items() if day not in strays}
     period = period or choose_period(list(days.values()))
     names: dict[Hashable, str] = {key: period_of(day, period) for key, day in days.items()}
     counts: defaultdict[str, Counts] = defaultdict(Counter)
@@ -112,7 +130,7 @@ def _along(traffic: Traffic, dates: DateColumn, period: Period | None) -> _Timel
         counts[name].update(traffic.counts[key])
     if len(counts) < 2:
         raise TMNError(f"{dates.name}: all dates are in one {period}. Use --period or --baseline.")
-    sample = [item._replace(when=names[item.when]) for item in traffic.sample]
+    sample = [item._replace(when=names[item.when]) for item in traffic.sample if item.when in names]
     return _Timeline(dict(counts), sample, dict.fromkeys(counts, traffic.sampling_rate))
 
 
@@ -124,7 +142,7 @@ def _total(timeline: _Timeline, names: Sequence[str]) -> Counts:
 
 
 def _find_starts(timeline: _Timeline) -> list[int]:
-    """Where "new" begins: at the latest periods, and for slower changes at the later half."""
+    """The periods from which texts count as new: the latest, and for slow changes the middle."""
     sizes = np.array([counts[TOTAL] for counts in timeline.counts.values()])
     later = sizes[::-1].cumsum()[::-1] / sizes.sum()
     starts = [np.flatnonzero(later >= share)[-1] for share in (_LEAST_RECENT_SHARE, 0.5)]

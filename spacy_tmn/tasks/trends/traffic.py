@@ -42,7 +42,7 @@ class Traffic:
     """What a model made of a file.
 
     Attributes:
-        counts: By each row's date, in both its readings, or by None without a date column.
+        counts: By the `Readings` of each row's date. Without a date column, the one key is None.
         sample: A random sample of the texts.
     """
 
@@ -71,10 +71,10 @@ def read_traffic(
     predictor = make_predictor(nlp)
     traffic, undated = Traffic(), Counter[str]()
     with open_table(file, options, labelled=False) as table:
-        column = table.find(dates.column, "--date-column") if dates else ""
+        column = table.find(dates.column, "--date-column")[0] if dates else ""
         for records in batched_records(table):
             keyed: list[tuple[Hashable, Record]] = []
-            for record in filter(lambda record: record.text, records):
+            for record in (r for r in records if r.text and not table.is_header(r)):
                 key = dates and dates.read(cell_text(get_cell(record.fields, column)), record.line)
                 if dates and key is None:
                     undated[str(record.line) if len(undated) < 4 else "..."] += 1
@@ -82,6 +82,8 @@ def read_traffic(
                     keyed.append((key, record))
             if keyed:
                 _count(predictor, topics, keyed, traffic)
+        if undated and not traffic.counts:
+            raise TMNError(f"{table.name}: the column '{column}' is empty. Check --date-column.")
         if undated:
             lines = abridge(undated)
             warn(f"{table.name}: left out {undated.total():,} row(s) with no date (line {lines}).")
