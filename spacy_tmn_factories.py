@@ -124,7 +124,7 @@ def _register(factory: str, *, multi_label: bool) -> Callable[..., Any]:
         extension_prefix: str,
         scorer: Callable[..., dict[str, Any]] | None,
     ) -> Any:
-        package = importlib.import_module("spacy_tmn.pipeline.factory")
+        package = importlib.import_module("spacy_tmn.pipeline.component")
         return package.make_component(
             nlp,
             name,

@@ -19,8 +19,8 @@ from draws import Rows, accuracy, draw, labels_of, read_set, score, train_on_all
 
 import spacy_tmn
 from spacy_tmn.compare.baselines.setfit import train_setfit
-from spacy_tmn.model.sentence_encoder import cached_encoder, share_encoders
-from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
+from spacy_tmn.pipeline.pretrained import ENGLISH_EMBEDDINGS
+from spacy_tmn.training.teacher.encoder import CachedEncoder
 
 SYSTEMS = {
     "tmn": "spacy_tmn, with unlabelled texts",
@@ -53,7 +53,7 @@ def minilm(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str
     """With no labelled row, the label whose name is nearest."""
     from sklearn.linear_model import LogisticRegression
 
-    encode = cached_encoder(ENGLISH_EMBEDDINGS)
+    encode = CachedEncoder(ENGLISH_EMBEDDINGS)
     vectors = encode([row["text"] for row in test])
     if not labelled:
         names = encode([label.replace("_", " ") for label in labels])
@@ -104,7 +104,7 @@ def main() -> None:
     if args.plot:
         return plot(args.plot, args.output)
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
-    with share_encoders(), args.output.open("a") as file:
+    with args.output.open("a") as file:
         for name, k, system in itertools.product(args.sets, args.k, args.systems):
             scores = [round(run(system, name, k, seed), 2) for seed in args.seeds]
             for seed, value in zip(args.seeds, scores, strict=True):

@@ -14,7 +14,6 @@ import numpy as np
 
 import spacy_tmn
 from spacy_tmn.data.corpus.rows import read_rows
-from spacy_tmn.model.device import use_device
 from spacy_tmn.pipeline.loading import load_on_device
 from spacy_tmn.pipeline.predictor import classify_texts
 
@@ -38,8 +37,7 @@ def main(source: str, gpu_id: int, embeddings: str) -> None:
             seconds = time.perf_counter() - start
             on_cpu = load_on_device(model, -1)
             accuracy = spacy_tmn.evaluate(on_cpu, corpus.test)["accuracy"]
-            with use_device(device):
-                probs = classify_texts(load_on_device(model, device), texts).probs
+            probs = classify_texts(load_on_device(model, device), texts).probs
             gap = np.abs(probs - classify_texts(on_cpu, texts).probs).max()
             print(
                 f"{title}: trained in {seconds:.0f} s; loaded on the CPU, {accuracy:.1%} right, "

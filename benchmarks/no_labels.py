@@ -18,8 +18,8 @@ from draws import Rows, accuracy, labels_of, read_set, train_on_all
 import spacy_tmn
 from spacy_tmn.compare.baselines.bertopic import find_topics
 from spacy_tmn.evaluation.coherence import topic_quality
-from spacy_tmn.model.sentence_encoder import cached_encoder, share_encoders
-from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
+from spacy_tmn.pipeline.pretrained import ENGLISH_EMBEDDINGS
+from spacy_tmn.training.teacher.encoder import CachedEncoder
 
 N_TOPICS = 50
 N_SHEETS = 5
@@ -55,7 +55,7 @@ def bertopic(name: str, seed: int) -> None:
 
     Each test text goes to its nearest topic, so that none counts as an outlier.
     """
-    (train, test), encode = read_set(name), cached_encoder(ENGLISH_EMBEDDINGS)
+    (train, test), encode = read_set(name), CachedEncoder(ENGLISH_EMBEDDINGS)
     texts = texts_of(train)
     words, centres = find_topics(texts, encode(texts), stop_words="english", seed=seed)
     report_topics(words, (encode(texts_of(test)) @ centres.T).argmax(1), train, test)
@@ -124,7 +124,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
-    with share_encoders():
-        for name in args.sets:
-            print(name, flush=True)
-            checks[args.check](name, args.seed)
+    for name in args.sets:
+        print(name, flush=True)
+        checks[args.check](name, args.seed)

@@ -7,7 +7,7 @@ import spacy_tmn_factories  # noqa: F401 (registers them)
 
 from .data.corpus import languages  # noqa: F401 (mends the Chinese tokenizer)
 from .errors import TMNError, TMNWarning
-from .pipeline import architectures, batcher, logger, readers, scorer  # noqa: F401 (register)
+from .pipeline import architectures, logger, readers, scorer  # noqa: F401 (register)
 from .pipeline.component import TopicMemoryCategorizer
 from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions

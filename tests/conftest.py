@@ -12,6 +12,7 @@ import torch
 from filelock import FileLock
 
 import spacy_tmn
+from spacy_tmn.training.teacher.encoder import CachedEncoder
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "assets" / "sample.jsonl"
@@ -44,6 +45,12 @@ def shared_dir(tmp_path_factory):
     """One folder for all of pytest-xdist's workers."""
     base = tmp_path_factory.getbasetemp()
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(shared_dir):
+    """The tests neither read nor fill the user's cache of sentence vectors."""
+    os.environ["SPACY_TMN_CACHE"] = str(shared_dir / "cache")
 
 
 @pytest.fixture(scope="session")
@@ -115,11 +122,22 @@ def tiny_encoder(shared_dir, sample_rows):
 @pytest.fixture
 def less_made_up(monkeypatch):
     """The teacher on a smaller scale."""
-    monkeypatch.setattr("spacy_tmn.pipeline.teaching.N_MADE_UP", 1200)
-    monkeypatch.setattr("spacy_tmn.training.teacher.words.N_COMMON_WORDS", 1500)
-    monkeypatch.setattr("spacy_tmn.training.teacher.augmentation.N_COMMON_WORDS", 1500)
+    monkeypatch.setattr("spacy_tmn.training.plan.N_TAUGHT_TEXTS", 1200)
+    monkeypatch.setattr("spacy_tmn.training.word_vectors.N_COMMON_WORDS", 1500)
+    monkeypatch.setattr("spacy_tmn.training.augmentation.N_COMMON_WORDS", 1500)
 
 
 @pytest.fixture(scope="session")
 def topic_model_dir(shared_dir, sample_rows):
     return train_once(shared_dir / "topics", [{"text": row["text"]} for row in sample_rows[:1100]])
+
+
+@pytest.fixture
+def encoded(monkeypatch, tmp_path):
+    """Every text that a teacher's encoder is run on, starting from an empty cache."""
+    texts, encode = [], CachedEncoder._encode_new
+    monkeypatch.setenv("SPACY_TMN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        CachedEncoder, "_encode_new", lambda it, new: texts.extend(new.values()) or encode(it, new)
+    )
+    return texts

@@ -9,7 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from spacy_tmn.cli import app
-from spacy_tmn.pipeline import embeddings, schedule
+from spacy_tmn.pipeline import pretrained
+from spacy_tmn.training import plan
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,9 +37,9 @@ def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows, tiny_enco
             writer.writeheader()
             writer.writerows(rows)
     # A tiny encoder stands in for the download, and short runs for full ones.
-    monkeypatch.setattr(embeddings, "ENGLISH_EMBEDDINGS", str(tiny_encoder))
-    monkeypatch.setattr(schedule, "_TAUGHT_STEPS", 50)
-    monkeypatch.setattr(schedule, "_steps_needed", lambda *_: 50)
+    monkeypatch.setattr(pretrained, "ENGLISH_EMBEDDINGS", str(tiny_encoder))
+    monkeypatch.setattr(plan, "_TAUGHT_STEPS", 50)
+    monkeypatch.setattr(plan, "_steps_needed", lambda *_: 50)
 
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):

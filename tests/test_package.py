@@ -78,7 +78,7 @@ ARCHITECTURES = {
     "TopicFeatures": "",
     "TopicEnrichedWords": "",
     "CNN": "windows n_filters depth sum_words dense_width",
-    "SentenceEncoder": "name n_neighbours",
+    "SentenceEncoder": "name n_neighbours prompt",
     "LSTM": "hidden_width bidirectional attention",
 }
 
@@ -121,7 +121,7 @@ def test_factories(factory):
     assert takes(entry.load(), f"{keys} threshold extension_prefix scorer")
     pipe = spacy.blank("en").add_pipe(factory)
     keys = "labels embeddings init_from min_texts max_words max_topic_words phrases"
-    keys += " keep_case teacher label_names use_label_names keep_weights"
+    keys += " keep_case teacher label_names use_label_names keep_weights teacher_prompt teach"
     assert takes(pipe.initialize, keys)
     for method in ("get_topics", "get_topic_shares", "set_topic_names", "explain", "add_label"):
         assert callable(getattr(pipe, method))

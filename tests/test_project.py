@@ -20,7 +20,7 @@ SOURCES = [
 ]
 USE_WHEELS = """
 import spacy, spacy_tmn
-from spacy_tmn.training.config import shipped_configs
+from spacy_tmn.tasks.train.config import shipped_configs
 
 for path in (spacy_tmn.__file__, shipped_configs()["default"]):
     assert "installed" in str(path), path

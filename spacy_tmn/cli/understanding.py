@@ -11,8 +11,8 @@ from ..display.metrics import comparison_table, metrics_tables
 from ..display.terminal import console
 from ..display.topics import topics_table
 from ..errors import TMNError
+from ..pipeline.loading import save_pipeline
 from ..pipeline.predictor import explain
-from ..pipeline.saving import save_pipeline
 from ..tasks.evaluate import evaluate
 from ..tasks.report.page import write_report
 from ..tasks.topics import describe_topics, name_topics

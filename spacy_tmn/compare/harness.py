@@ -11,7 +11,7 @@ from ..data.corpus.folder import Corpus
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
-from ..model.device import use_device
+from ..pipeline.loading import use_device
 from ..tasks.convert import TEST_SIZE
 from ..tasks.train.options import TrainOptions, takes_train_options
 from ..tasks.train.run import prepare_corpus

@@ -9,7 +9,8 @@ from .predictions import Array
 from .scores import micro_f1, precision_curve
 
 _LOG_TEMPERATURE_SPREAD = 0.3
-"""The standard deviation of the prior, which outweighs a dev of a few dozen texts."""
+"""The standard deviation of the prior on a temperature or a blend's factor.
+It outweighs a dev of a few dozen texts."""
 _THRESHOLDS = np.arange(1, 20) / 20
 _N_ROUNDS = 4
 _LAST_GAP = 0.98
@@ -39,7 +40,8 @@ def fit_blend(terms: Array, gold: Array, *, multi_label: bool) -> Array:
 
     def cost(log_factors: Array) -> float:
         logits = np.tensordot(np.exp(log_factors), terms, 1)
-        return 0.5 * float(log_factors @ log_factors) - _log_likelihood(logits, gold, multi_label)
+        surprise = 0.5 * float(log_factors @ log_factors) / _LOG_TEMPERATURE_SPREAD**2
+        return surprise - _log_likelihood(logits, gold, multi_label)
 
     return np.exp(minimize(cost, np.zeros(len(terms)), method="L-BFGS-B").x)
 

@@ -6,6 +6,17 @@ from torch.nn import functional as F
 
 VECTOR_SCALE = 8.0
 """Brings the entries of a unit vector near the size that default initialisation expects."""
+_DROPOUT_LEVELS = 1 << 16
+
+
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
+    """`F.dropout`, from 16 random bits a value. On a CPU that is several times as fast."""
+    if not (training and rate and values.is_cpu) or rate >= 1:
+        return F.dropout(values, rate, training)
+    bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(1 << 63), None)
+    levels = bits.view(torch.int16)[: values.numel()].view(values.shape).to(values.dtype)
+    keep = levels.sub_(round((rate - 0.5) * _DROPOUT_LEVELS) - 1).clamp_(0, 1)
+    return values * keep.mul_(1 / (1 - rate))
 
 
 class WordEmbedding(nn.Module):
@@ -54,10 +65,10 @@ class WordEmbedding(nn.Module):
 
     def forward(self, vectors: Tensor, word_ids: Tensor, context: Tensor | None = None) -> Tensor:
         """Embed N words, given as in `Sequences`: (N, E)."""
-        words = VECTOR_SCALE * self.project(F.dropout(vectors, self.vector_dropout, self.training))
+        words = VECTOR_SCALE * self.project(dropout(vectors, self.vector_dropout, self.training))
         if self.residual is not None:
             known = (word_ids > 0).float()
-            keep = F.dropout(known, self.residual_dropout, self.training)
+            keep = dropout(known, self.residual_dropout, self.training)
             words = words + keep[:, :1] * F.embedding(word_ids[:, 0], self.residual, sparse=True)
             if self.characters is not None:
                 weights = keep[:, 1:] / known[:, 1:].sum(1, keepdim=True).clamp(min=1).sqrt()

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .batch import add_up
+
 _LONGEST_SPAN = 400
 """For how many words, at most, a new LSTM's cells remember."""
 
@@ -66,13 +68,43 @@ class CNN(nn.Module):
         self.output_width = dense_width or pooled_width
 
     def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
-        # `max` has the quicker backward pass, but only `amax` shares a tie evenly in explanations.
+        # `_max` is quicker, but only `amax` shares a tie evenly in explanations.
         outputs = (tower(sequence) for tower in self.towers)
-        parts = [(out.max(1).values if self.training else out.amax(1)).relu() for out in outputs]
+        peaks = [_max(out)[0] if self.training else out.amax(1) for out in outputs]
+        return self._join(peaks, sequence.sum(1), lengths)
+
+    def pool_words(self, words: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """`forward` at a depth of 1, for (N, E) distinct words and the (B, L) tokens of them.
+
+        Each word meets the filters once, however often it occurs. The peaks are found without
+        gradients, and only they are then read with them.
+        """
+        words, peaks = F.pad(words, (0, 0, 1, 0)), []
+        for convolution in (part for part in self.modules() if isinstance(part, Convolution)):
+            window, weight = convolution.window, convolution.linear.weight
+            # Row `window * n + i` is what word n adds to a window in which it has place i.
+            table = F.linear(words, torch.cat(weight.chunk(window, 1))).view(-1, len(weight))
+            rows = F.pad(tokens, (window - 1, window - 1)).unfold(1, window, 1) * window
+            rows += torch.arange(window, device=rows.device)
+            outputs = F.embedding_bag(rows.flatten(0, 1), table.detach(), mode="sum")
+            places = _max(outputs.unflatten(0, rows.shape[:2]))[1]
+            best = rows.mT.gather(2, places[:, None].expand(-1, window, -1))
+            peaks.append(table.gather(0, best.flatten(0, 1)).view(best.shape).sum(1))
+        return self._join(peaks, add_up(words[1:], tokens), lengths)
+
+    def _join(self, peaks: list[Tensor], sums: Tensor, lengths: Tensor) -> Tensor:
+        parts = [peak.relu() for peak in peaks]
         if self.sum_words:
-            parts.append(sequence.sum(1) / lengths[:, None].sqrt())
+            parts.append(sums / lengths[:, None].sqrt())
         pooled = torch.cat(parts, -1)
         return pooled if self.dense is None else self.dense(pooled).relu()
+
+
+def _max(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """`outputs.max(1)` of (B, S, F). As a pooling, it is vectorised on a CPU."""
+    images = outputs[:, :, None].permute(0, 3, 1, 2)
+    values, places = F.max_pool2d(images, (outputs.shape[1], 1), return_indices=True)
+    return values.flatten(1), places.flatten(1)
 
 
 def _tower(window: int, input_width: int, n_filters: int, depth: int) -> nn.Sequential:

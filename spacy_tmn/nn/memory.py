@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .batch import gather
+from .batch import add_up, gather
+from .embed import dropout
 
 MATCH_BIAS = -2.0
 """Starts `DotMemory` with a word matching few topics."""
@@ -203,16 +204,21 @@ class DotMemory(HopMemory):
             matches.append(
                 (F.linear(words, scale * matrices[hop]) + affinity + MATCH_BIAS).sigmoid()
             )
-            words = words + F.dropout(
+            words = words + dropout(
                 matches[-1] @ (HOP_SCALE * matrices[hop + 1]), _HOP_DROPOUT, self.training
             )
         return words, matches
 
-    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+    def recall(self, inputs: MemoryInput) -> tuple[Tensor, list[Tensor], Tensor, Tensor]:
+        """The (N, E) words and each hop's P, and then each text's ξ and summary."""
         matrices = self.matrices(inputs.basis)
         words, matches = self.hop(inputs.words, inputs.affinity, matrices)
-        sequence = gather(words, inputs.tokens)
         lengths = (inputs.tokens > 0).sum(1, keepdim=True).clamp(min=1)
-        weights = inputs.mixture + self.gamma * gather(matches[-1], inputs.tokens).sum(1) / lengths
+        weights = inputs.mixture + self.gamma * add_up(matches[-1], inputs.tokens) / lengths
+        return words, matches, weights, weights @ matrices[-1]
+
+    def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
+        words, matches, weights, summary = self.recall(inputs)
+        sequence = gather(words, inputs.tokens)
         traced = [gather(match, inputs.tokens) for match in matches] if trace else []
-        return MemoryOutput(sequence, weights, sequence, weights @ matrices[-1], traced)
+        return MemoryOutput(sequence, weights, sequence, summary, traced)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .batch import Bags, Sequences
-from .embed import VECTOR_SCALE, WordEmbedding
+from .embed import VECTOR_SCALE, WordEmbedding, dropout
 from .encoders import CNN, LSTM
-from .memory import Memory, MemoryInput, MemoryOutput
+from .memory import DotMemory, Memory, MemoryInput, MemoryOutput
 from .topics import TopicModel, Topics
 
 
@@ -98,24 +98,22 @@ class TopicMemoryNetwork(nn.Module):
         self, sequences: Sequences, mixture: Tensor, topics: Topics, *, trace: bool = False
     ) -> MemoryOutput:
         """Embed the words and take them through the memory."""
-        inputs = MemoryInput(
-            words=self.embed(sequences.vectors, sequences.word_ids, sequences.context),
-            affinity=topics.affinity(sequences.topic_ids),
-            tokens=self.embed.drop_words(sequences.tokens),
-            mixture=mixture if self.joint else mixture.detach(),
-            basis=topics.basis if self.joint else topics.basis.detach(),
-        )
-        return self.memory(inputs, trace)
+        return self.memory(self._embed(sequences, mixture, topics), trace)
 
-    def classify(self, recalled: MemoryOutput, tokens: Tensor, dropout: float = 0.0) -> Tensor:
-        """The (B, labels) logits."""
+    def classify(self, recalled: MemoryOutput, tokens: Tensor, rate: float = 0.0) -> Tensor:
+        """The (B, labels) logits, with dropout at this `rate` before the last layer."""
         n_extra_rows = recalled.sequence.shape[1] - tokens.shape[1]
         lengths = (tokens > 0).sum(1).clamp(min=1) + n_extra_rows
-        features = torch.cat([self.encoder(recalled.sequence, lengths), recalled.summary], -1)
-        return self.output(F.dropout(features, dropout, self.training)).float()
+        return self._score(self.encoder(recalled.sequence, lengths), recalled.summary, rate)
+
+    @property
+    def reads_words_once(self) -> bool:
+        """Whether all the work before the pooling is done once for each distinct word."""
+        is_shallow = isinstance(self.encoder, CNN) and self.encoder.depth == 1
+        return is_shallow and isinstance(self.memory, DotMemory) and not self.sizes.context_width
 
     def forward(
-        self, sequences: Sequences, bags: Bags, topics: Topics, dropout: float = 0.0
+        self, sequences: Sequences, bags: Bags, topics: Topics, rate: float = 0.0
     ) -> Tensor:
         """The (heads, B, labels) logits to train: the classifier's, then the topic head's.
 
@@ -123,10 +121,30 @@ class TopicMemoryNetwork(nn.Module):
         The topic head cannot. It has no part in predictions.
         """
         mixture = self.topics.mixture(bags)
-        logits = [self.classify(self.read(sequences, mixture, topics), sequences.tokens, dropout)]
+        inputs = self._embed(sequences, mixture, topics)
+        if self.reads_words_once:
+            assert isinstance(self.memory, DotMemory) and isinstance(self.encoder, CNN)
+            words, _, _, summary = self.memory.recall(inputs)
+            lengths = (sequences.tokens > 0).sum(1).clamp(min=1)
+            pooled = self.encoder.pool_words(words, inputs.tokens, lengths)
+            logits = [self._score(pooled, summary, rate)]
+        else:
+            logits = [self.classify(self.memory(inputs), sequences.tokens, rate)]
         if self.topic_head is not None:
             logits.append(self.topic_head(VECTOR_SCALE * mixture).float())
         return torch.stack(logits)
+
+    def _embed(self, sequences: Sequences, mixture: Tensor, topics: Topics) -> MemoryInput:
+        return MemoryInput(
+            words=self.embed(sequences.vectors, sequences.word_ids, sequences.context),
+            affinity=topics.affinity(sequences.topic_ids),
+            tokens=self.embed.drop_words(sequences.tokens),
+            mixture=mixture if self.joint else mixture.detach(),
+            basis=topics.basis if self.joint else topics.basis.detach(),
+        )
+
+    def _score(self, pooled: Tensor, summary: Tensor, rate: float) -> Tensor:
+        return self.output(dropout(torch.cat([pooled, summary], -1), rate, self.training)).float()
 
 
 def classification_loss(

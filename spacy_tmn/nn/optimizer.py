@@ -1,51 +1,84 @@
 """AdamW with the sparse updates and the per-part rates that Thinc's optimizer lacks."""
 
+from typing import Any
+
 import torch
-from torch import nn
+from torch import Tensor
+from torch.optim.adamw import adamw
 
 from .network import TopicMemoryNetwork
 
-_WORD_RESIDUAL = "embed.residual"
-
 
 class NetworkOptimizer:
-    """Holds Adam's moments. The settings come with each step, so a schedule can change them."""
+    """Holds Adam's moments. The settings come with each step, so a schedule can change them.
+
+    It calls PyTorch's function and not its class, which takes seconds to import the compiler.
+    """
 
     def __init__(self, network: TopicMemoryNetwork) -> None:
-        self.parameters = list(network.parameters())
-        factors = network.rate_factors()
-        groups: dict[float, list[nn.Parameter]] = {}
-        self.optimizers: list[torch.optim.Optimizer] = []
-        for name, parameter in network.named_parameters():
-            if name == _WORD_RESIDUAL:
-                # Each row sees few texts, so it has to learn faster than shared weights.
-                group = {"params": [parameter], "factor": network.embed.residual_rate}
-                self.optimizers.append(torch.optim.SparseAdam([group]))
-            else:
-                groups.setdefault(factors.get(parameter, 1.0), []).append(parameter)
-        dense = [{"params": params, "factor": factor} for factor, params in groups.items()]
-        self.optimizers.append(torch.optim.AdamW(dense, fused=True))
+        self._network = network
+        self._factors = network.rate_factors()
+        self._moments: dict[Tensor, tuple[Tensor, Tensor, Tensor]] = {
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in network.parameters()
+        }
+        residual = network.embed.residual
+        self._row_gradients = None if residual is None else torch.zeros_like(residual)
+        self._n_row_steps = 0
 
-    def step(
-        self,
-        *,
-        learn_rate: float,
-        betas: tuple[float, float],
-        eps: float,
-        weight_decay: float,
-        grad_clip: float,
-    ) -> None:
-        """Apply and drop the gradients. As in Thinc, `grad_clip` bounds each tensor's norm."""
-        for parameter in self.parameters:
-            if grad_clip and parameter.grad is not None:
-                if parameter.grad.is_sparse:
-                    parameter.grad = parameter.grad.coalesce()
-                values = parameter.grad.values() if parameter.grad.is_sparse else parameter.grad
-                values.mul_((grad_clip / values.norm()).clamp(max=1.0))
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                rate = learn_rate * group["factor"]
-                group.update(lr=rate, betas=betas, eps=eps, weight_decay=weight_decay)
-            optimizer.step()
-            # None, not zero: momentum must not move a part that sat this step out.
-            optimizer.zero_grad(set_to_none=True)
+    @torch.no_grad()
+    def step(self, settings: Any, scale: float) -> None:
+        """Apply and drop the gradients.
+
+        Args:
+            settings: A Thinc optimizer. As there, its `grad_clip` bounds each tensor's norm.
+            scale: Multiplies its learning rate.
+        """
+        rate, groups = scale * settings.learn_rate, dict[float, list[Any]]()
+        for weight, moments in self._moments.items():
+            # None, not zero: momentum must not move a part that sits a step out.
+            gradient, weight.grad = weight.grad, None
+            if gradient is not None and gradient.is_sparse:
+                # Each row sees few texts, so it has to learn faster than shared weights.
+                self._step_rows(
+                    weight, gradient, settings, rate * self._network.embed.residual_rate
+                )
+            elif gradient is not None:
+                if settings.grad_clip:
+                    gradient *= (settings.grad_clip / gradient.norm()).clamp(max=1.0)
+                group = groups.setdefault(self._factors.get(weight, 1.0), [])
+                group.append((weight, gradient.contiguous(), *moments))
+        for factor, group in groups.items():
+            weights, gradients, means, squares, counts = map(list, zip(*group, strict=True))
+            adamw(
+                *(weights, gradients, means, squares, [], counts),
+                fused=True,
+                amsgrad=False,
+                maximize=False,
+                beta1=settings.b1,
+                beta2=settings.b2,
+                eps=settings.eps,
+                lr=rate * factor,
+                weight_decay=settings.L2,
+            )
+
+    def _step_rows(self, weight: Tensor, sparse: Tensor, settings: Any, rate: float) -> None:
+        """`torch.optim.SparseAdam`, which would wait for a GPU to find the distinct rows.
+
+        Here a row that comes twice gets the same update twice over, and is written with it.
+        """
+        assert self._row_gradients is not None
+        rows, values = sparse._indices()[0], sparse._values()
+        gradient = self._row_gradients.index_add_(0, rows, values).index_select(0, rows)
+        self._row_gradients.index_fill_(0, rows, 0)
+        if settings.grad_clip:
+            gradient *= (settings.grad_clip / (gradient * values).sum().abs().sqrt()).clamp(max=1.0)
+        means, squares, _ = self._moments[weight]
+        mean = means.index_select(0, rows).lerp_(gradient, 1 - settings.b1)
+        square = squares.index_select(0, rows).lerp_(gradient.square_(), 1 - settings.b2)
+        means.index_copy_(0, rows, mean)
+        squares.index_copy_(0, rows, square)
+        self._n_row_steps += 1
+        rate *= (1 - settings.b2**self._n_row_steps) ** 0.5 / (1 - settings.b1**self._n_row_steps)
+        change = mean.div_(square.sqrt_().add_(settings.eps))
+        weight.index_copy_(0, rows, weight.index_select(0, rows).sub_(change, alpha=rate))

@@ -118,10 +118,10 @@ class TopicModel(nn.Module, ABC):
         return torch.where(bags.lengths[:, None] > 0, self.infer(bags).float(), self.mean_mixture)
 
     @torch.no_grad()
-    def track_mixture(self, bags: Bags, memory: float = 8192.0) -> None:
-        """Move the mean mixture towards these texts'. It recalls about `memory` texts."""
-        rate = min(1.0, len(bags.offsets) / memory)
-        self.mean_mixture = self.mean_mixture.lerp(self.mixture(bags).mean(0), rate)
+    def track_mixture(self, mixtures: Tensor, memory: float = 8192.0) -> None:
+        """Move the mean mixture towards these (B, K) ones. It recalls about `memory` texts."""
+        rate = min(1.0, len(mixtures) / memory)
+        self.mean_mixture = self.mean_mixture.lerp(mixtures.mean(0), rate)
 
 
 class PaperTopics(TopicModel):

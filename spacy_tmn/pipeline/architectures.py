@@ -12,12 +12,12 @@ from spacy.util import registry
 from thinc.api import Model
 
 from ..errors import TMNError
-from ..model.forward import TMNModel, forward
-from ..model.sentence_head import SentenceSpec
-from ..model.shim import NetworkShim, RunOptions
 from ..nn import embed as embeds
 from ..nn import encoders, memory, topics
+from ..nn.classifier import ModelSpec
 from ..nn.network import NetworkSpec
+from ..nn.sentence_head import SentenceSpec
+from .shim import NetworkShim, forward
 
 Part = Callable[..., Any]
 """A PyTorch module's constructor, waiting for the sizes that the data decides."""
@@ -48,7 +48,7 @@ def build_tmn_v1(
     table_size: int = 50_000,
     *,
     sentence_encoder: SentenceSpec | None = None,
-) -> TMNModel:
+) -> Model:
     """A Topic Memory Network (Zeng et al., 2018), as a Thinc model that takes Docs.
 
     Args:
@@ -66,18 +66,21 @@ def build_tmn_v1(
         sentence_encoder: A frozen encoder, whose scores are added to the network's.
     """
     _require_positive(table_size=table_size)
-    shim = NetworkShim(
-        NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
-        RunOptions(mixed_precision, learn_rate_scale, use_table, table_size),
-        sentence_encoder,
+    spec = ModelSpec(
+        network=NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
+        n_topics=topics.n_topics,
+        sentence=sentence_encoder,
+        mixed_precision=mixed_precision,
+        learn_rate_scale=learn_rate_scale,
+        use_table=use_table,
+        table_size=table_size,
     )
     return Model(
         "spacy_tmn",
         forward,
         layers=[] if tok2vec is None else [tok2vec],
         refs={} if tok2vec is None else {"tok2vec": tok2vec},
-        shims=[shim],
-        attrs={"dropout_rate": 0.0, "n_topics": topics.n_topics},
+        shims=[NetworkShim(spec)],
     )
 
 
@@ -226,15 +229,18 @@ def build_lstm_v1(
 
 
 @registry.architectures("spacy_tmn.SentenceEncoder.v1")
-def build_sentence_encoder_v1(*, name: str = "auto", n_neighbours: int = 15) -> SentenceSpec:
+def build_sentence_encoder_v1(
+    *, name: str = "auto", n_neighbours: int = 15, prompt: str = ""
+) -> SentenceSpec:
     """A frozen sentence encoder with a linear layer, and a vote of the nearest training texts.
 
     Args:
         name: A sentence-transformers model or its folder. "auto" is the language's MiniLM.
         n_neighbours: How many texts vote. With 0, no vector of a training text is kept.
+        prompt: Goes before each text, as "query: " must for E5. By default, the model's.
     """
     _require_positive(n_neighbours=n_neighbours + 1)
-    return SentenceSpec(name, n_neighbours)
+    return SentenceSpec(name, n_neighbours, prompt)
 
 
 def _hops(kind: type[memory.HopMemory], n_hops: int, gamma: float) -> Part:

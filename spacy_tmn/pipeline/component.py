@@ -1,7 +1,7 @@
 """The pipeline component."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,26 +11,29 @@ from spacy.language import Language
 from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc, Span
 from spacy.training import Example, validate_examples
+from spacy.util import logger
 from spacy.vocab import Vocab
-from thinc.api import Optimizer, set_dropout_rate
+from thinc.api import Model, Optimizer, set_dropout_rate
 
-from ..errors import TMNError
-from ..model.device import to_host
-from ..model.forward import Outputs, TMNModel, get_shim
-from ..runtime.decisions import Calibration
+from ..errors import TMNError, warn
+from ..nn.classifier import Classifier
+from ..nn.device import one_thread
+from ..runtime.decisions import Calibration, Outputs
 from ..runtime.files import Files, read_file, read_folder, write_folder
 from ..runtime.state import State
 from ..runtime.tokens import Tokenizer
+from ..training.fit import start_run
+from ..training.initialize import OTHER_ARCHITECTURE
+from ..training.plan import make_plan
+from ..training.settings import Settings
+from ..training.step import Learner
 from ..training.vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
+from .examples import Guidance, all_examples, read_batch, read_dataset
 from .explanation import Explanation, explain
 from .extensions import TopicNote, annotate, register_extensions
-from .loading import FACTORIES, load_pipeline
-from .objective import JointObjective, TrainingSettings
-from .prepare import InitSettings, prepare_training
-from .serialize import from_files, to_files
-from .teaching import Guidance
-from .topics import choose_shown_words, list_topics
-from .warm_start import SavedModel
+from .loading import FACTORIES, TOK2VEC_FILE, load_pipeline
+from .pretrained import add_pretrained, choose_encoder
+from .shim import get_shim, read_context, thinc_device
 
 
 class TopicMemoryCategorizer(TrainablePipe):
@@ -41,8 +44,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         vocab: The pipeline's vocabulary.
         model: A `spacy_tmn.TMN.v1` model.
         name: The component's name, under which its losses are reported.
-        multi_label: Whether a text can have any number of labels, and not exactly one.
-        settings: The losses' weights and schedule.
+        settings: Those of the component's block in the config.
         threshold: The probability from which a label applies, in a multi-label model.
         extension_prefix: Goes before the names of the Doc extensions.
         scorer: Scores examples for `nlp.evaluate`.
@@ -52,11 +54,10 @@ class TopicMemoryCategorizer(TrainablePipe):
     def __init__(
         self,
         vocab: Vocab,
-        model: TMNModel,
+        model: Model,
         name: str,
         *,
-        multi_label: bool,
-        settings: TrainingSettings,
+        settings: Settings,
         threshold: float,
         extension_prefix: str,
         scorer: Callable[..., dict[str, Any]] | None,
@@ -64,22 +65,30 @@ class TopicMemoryCategorizer(TrainablePipe):
     ) -> None:
         register_extensions(extension_prefix)
         get_shim(model).tokenizer = tokenizer
-        get_shim(model).multi_label = multi_label
+        get_shim(model).state = State(settings.multi_label)
         self.vocab = vocab
         self.model = model
         self.name = name
         self.cfg = {"threshold": threshold}  # Where `spacy find-threshold` looks. Never saved.
         self.scorer = scorer
         self.extension_prefix = extension_prefix
-        self._settings = settings
-        self._reset(State(multi_label))
-
-    def _reset(self, state: State, guidance: Guidance | None = None) -> None:
-        self.state = state
-        self._objective: JointObjective | None = None
-        self._guidance = guidance or Guidance()
-        self._chosen_at = -1
+        self.settings = settings
+        self._guidance: Guidance | None = None
         self._notes: list[TopicNote] | None = None
+
+    @property
+    def classifier(self) -> Classifier:
+        """The trained model. There is none before `initialize` or loading."""
+        return get_shim(self.model).classifier
+
+    @classifier.setter
+    def classifier(self, classifier: Classifier) -> None:
+        get_shim(self.model).install(classifier)
+        self._guidance = self._notes = None
+
+    @property
+    def state(self) -> State:
+        return get_shim(self.model).state
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -108,7 +117,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             raise TMNError(f"A label must be a string, not {label!r}.")
         if label in self.state.labels:
             return 0
-        if get_shim(self.model).is_ready:
+        if self.state.is_initialized:
             raise TMNError(
                 f"Cannot add the label {label!r} to an initialised component. To go on training "
                 "with new labels, use init_from under [initialize], or --init-from."
@@ -148,30 +157,23 @@ class TopicMemoryCategorizer(TrainablePipe):
         """Each topic's id, name and most relevant words."""
         if n_words < 1:
             raise TMNError(f"n_words must be 1 or more, not {n_words}.")
-        return list_topics(self.model, self._settled_state(), n_words)
+        return self.classifier.list_topics(n_words)
 
     def get_ranked_words(self, n_words: int = 10) -> list[list[str]]:
         """Each topic's words by relevance alone, which is what coherence is measured on.
 
         `get_topics` prefers words that occur together, and so would flatter that score.
         """
-        topics = list_topics(self.model, State(self.multi_label), n_words)
-        return [topic["words"] for topic in topics]
-
-    def _settled_state(self) -> State:
-        """The state, with the topics' words chosen for the weights as they are now."""
-        if self._guidance.incidence is not None and self._chosen_at != self.state.steps:
-            self.state.shown_words = choose_shown_words(self.model, self._guidance.incidence)
-            self._chosen_at = self.state.steps
-        return self.state
+        words, ranked = self.classifier.lexicon.topic_words, self.classifier.rank_words(n_words)
+        return [[words[word] for word in topic[:n_words]] for topic in ranked.tolist()]
 
     def get_topic_shares(self) -> list[float]:
         """Each topic's share of the training texts: a running mean of their mixtures."""
-        return get_shim(self.model).network.topics.mean_mixture.tolist()
+        return self.classifier.network.topics.mean_mixture.tolist()
 
     def set_topic_names(self, names: Mapping[int, str | None]) -> None:
         """Name topics by id. None brings back the default name."""
-        n_topics = get_shim(self.model).network.sizes.n_topics
+        n_topics = self.classifier.network.sizes.n_topics
         for topic, name in names.items():
             if topic not in range(n_topics) or not isinstance(name, str | None):
                 raise TMNError(
@@ -193,7 +195,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             raise TMNError(f"explain takes a Doc, not {type(doc).__name__}: pass nlp(text).")
         self.require_labels("An explanation")
         names = [name for _, name, _ in self._topic_notes()]
-        return explain(self.model, self.state, doc, label, names, self.cfg["threshold"])
+        return explain(self.model, doc, label, names, self.cfg["threshold"])
 
     def require_labels(self, purpose: str) -> None:
         """Refuse what a model of topics alone cannot give. `purpose` starts the message."""
@@ -226,37 +228,31 @@ class TopicMemoryCategorizer(TrainablePipe):
         """Learn from a batch. Its summed losses go to `losses[name]` and `[name + "_topics"]`."""
         examples = list(examples)
         validate_examples(examples, "TopicMemoryCategorizer.update")
-        joint = get_shim(self.model).network.joint
+        shim, classifier, guidance = get_shim(self.model), self.classifier, self._guidance
         losses = {} if losses is None else losses
-        losses.setdefault(self.name, 0.0)
-        losses.setdefault(f"{self.name}_topics", 0.0)
-        if not any(len(example.predicted) for example in examples):
+        names = (self.name, f"{self.name}_topics")
+        losses.update({name: losses.get(name, 0.0) for name in names})
+        docs = [example.predicted for example in examples]
+        if not any(map(len, docs)):
             return losses
-        if self._objective is None:
-            self._objective = JointObjective(self._settings, self.state, self._guidance)
-        examples += self._guidance.draw(len(examples))
-        batch = self._objective.make_batch(examples, self.state.steps, joint=joint)
-        set_dropout_rate(self.model, drop)
-        outputs, backprop = self.model.begin_update(batch)
-        loss, summed = self._objective.get_loss(examples, batch, outputs)
-        backprop(loss)
-        # Last, since it waits for a GPU to finish.
-        label_loss, topic_loss = map(float, to_host(summed, outputs.topic_loss))
-        if not math.isfinite(label_loss + topic_loss):
-            raise TMNError(
-                f"The loss of '{self.name}' turned NaN or infinite at step {self.state.steps}. "
-                "Lower [training.optimizer] learn_rate, and check the vectors for NaN."
+        if shim.learner is None:
+            shim.learner = Learner(
+                classifier, self.settings, guidance.taught_prior if guidance else None
             )
+        texts, targets = read_batch(examples, classifier, guidance)
+        set_dropout_rate(self.model, drop)
+        context, send_gradient = read_context(self.model, docs, is_train=True)
+        with one_thread():
+            shim.learner.learn(texts, targets, np.arange(len(texts)), drop, context)
+        send_gradient()
+        for name, loss in zip(names, shim.learner.take_losses(), strict=True):
+            losses[name] += loss
         if sgd not in (None, False):
             self.finish_update(sgd)
-        losses[self.name] += label_loss
-        losses[f"{self.name}_topics"] += topic_loss
         return losses
 
     def finish_update(self, sgd: Optimizer) -> None:
         self.model.finish_update(sgd)
-        self.state.steps += 1
-        self.state.calibration = Calibration()
         self._notes = None
 
     def initialize(
@@ -276,6 +272,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         label_names: Mapping[str, str] | None = None,
         use_label_names: bool = False,
         keep_weights: bool = True,
+        teacher_prompt: str = "",
+        teach: bool | None = None,
     ) -> None:
         """Build the vocabulary and the network from all the training examples.
 
@@ -293,25 +291,48 @@ class TopicMemoryCategorizer(TrainablePipe):
             label_names: Labels with their descriptions, which may be empty. They need no rows.
             use_label_names: Learn from the labels' names even without `label_names`.
             keep_weights: If false, `init_from` gives only its word vectors.
+            teacher_prompt: Goes before each text that the teacher reads, such as "query: ".
+            teach: Whether the teacher gives soft labels. By default, as `teacher` says.
         """
-        old = None if init_from is None else find_component(load_pipeline(init_from), self.name)
-        sizes = {"min_texts": min_texts, "max_words": max_words, "max_topic_words": max_topic_words}
-        settings = InitSettings(
+        shim, old = get_shim(self.model), self.load_start(init_from)
+        shim.tokenizer = nlp.tokenizer if nlp else shim.tokenizer
+        settings = replace(
+            self.settings,
             labels=[*self.labels, *(labels or [])],
-            multi_label=self.multi_label,
             embeddings=embeddings,
-            saved=None if old is None else SavedModel(old.model, old.state, old.vocab),
-            vocabulary=sizes | {"phrases": phrases},
+            saved=old and old.classifier,
+            min_texts=min_texts,
+            max_words=max_words,
+            max_topic_words=max_topic_words,
+            phrases=phrases,
             keep_case=keep_case,
-            keep_weights=keep_weights,
             teacher=teacher,
-            label_names=label_names or {},
+            label_names=label_names,
             use_label_names=use_label_names,
+            keep_weights=keep_weights,
+            teacher_prompt=teacher_prompt,
+            teach=teach,
+            device=thinc_device(),
         )
-        self._reset(*prepare_training(self.model, self.vocab, get_examples, nlp, settings))
+        data = read_dataset(all_examples(get_examples, nlp), settings, self.vocab, shim.tokenizer)
+        for tok2vec in self.model.layers:
+            tok2vec.initialize(X=[next(iter(get_examples())).predicted])
+            settings = replace(settings, has_tok2vec=True, context_width=tok2vec.get_dim("nO"))
+            if old and keep_weights and old.model.layers:
+                _copy_weights(old.model.layers[0], tok2vec)
+        plan = make_plan(data, choose_encoder(settings, self.vocab.lang))
+        data, plan, _ = add_pretrained(data, plan, self.vocab, logger.info)
+        with one_thread(numpy_too=True):
+            run = start_run(data, plan, plan.rows)
+        self.classifier = run.classifier
+        self._guidance = Guidance.of(data, run)
+
+    def load_start(self, init_from: str | Path | None) -> "TopicMemoryCategorizer | None":
+        """The component of a saved pipeline that this one is to go on from."""
+        return None if init_from is None else find_component(load_pipeline(init_from), self.name)
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
-        return srsly.msgpack_dumps(to_files(self.model, self._settled_state()))
+        return srsly.msgpack_dumps(self._to_files())
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "TopicMemoryCategorizer":
         files = read_file({"bytes": data}, "bytes", srsly.msgpack_loads)
@@ -319,7 +340,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         return self
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        write_folder(Path(path), to_files(self.model, self._settled_state()))
+        write_folder(Path(path), self._to_files())
 
     def from_disk(
         self, path: str | Path, *, exclude: Iterable[str] = ()
@@ -331,12 +352,32 @@ class TopicMemoryCategorizer(TrainablePipe):
             raise TMNError(f"Cannot load {path}. {error}") from error
         return self
 
+    def _to_files(self) -> Files:
+        layers = self.model.layers
+        return get_shim(self.model).to_files({TOK2VEC_FILE: layers[0].to_bytes()} if layers else {})
+
     def _load(self, files: Files) -> None:
         """Read the saved files, and do now what would slow down the first texts."""
-        self._reset(from_files(self.model, files, multi_label=self.multi_label))
-        if self.state.is_initialized and (engine := get_shim(self.model).engine):
+        get_shim(self.model).from_files(files)
+        self._guidance = self._notes = None
+        if self.state.multi_label != self.settings.multi_label:
+            raise TMNError("It was saved by the other of textcat_tmn and textcat_tmn_multilabel.")
+        if not self.state.is_initialized:
+            return
+        for tok2vec in self.model.layers:
+            read_file(files, TOK2VEC_FILE, tok2vec.from_bytes)
+        if engine := self.classifier.engine:
             engine.warm_up_docs(self.vocab)
             self._topic_notes()
+
+
+def _copy_weights(trained: Model, layer: Model) -> None:
+    """Keep a tok2vec layer of the component's own. A listener has no weights."""
+    try:
+        if any(node.param_names or node.shims for node in trained.walk()):
+            layer.from_bytes(trained.to_bytes())
+    except ValueError as error:
+        raise TMNError(OTHER_ARCHITECTURE) from error
 
 
 def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategorizer:
@@ -348,3 +389,33 @@ def find_component(nlp: Language, name: str | None = None) -> TopicMemoryCategor
             "`spacy-tmn train`, such as OUTDIR/model-best."
         )
     return cast(TopicMemoryCategorizer, nlp.get_pipe(name if name in found else found[0]))
+
+
+def make_component(
+    nlp: Language,
+    name: str,
+    model: Model,
+    *,
+    multi_label: bool,
+    threshold: float,
+    extension_prefix: str,
+    scorer: Callable[..., dict[str, Any]] | None,
+    **settings: Any,
+) -> TopicMemoryCategorizer:
+    """Build the component for a pipeline. `settings` are the keys of `Settings`."""
+    for other, pipe in nlp.components:
+        if other != name and getattr(pipe, "extension_prefix", None) == extension_prefix:
+            warn(
+                f"'{name}' and '{other}' set the same Doc extensions, so the later one hides "
+                "the other's. Give one of them an extension_prefix in its config."
+            )
+    return TopicMemoryCategorizer(
+        nlp.vocab,
+        model,
+        name,
+        settings=Settings(model=get_shim(model).spec, multi_label=multi_label, **settings),
+        threshold=threshold,
+        extension_prefix=extension_prefix,
+        scorer=scorer,
+        tokenizer=nlp.tokenizer,
+    )

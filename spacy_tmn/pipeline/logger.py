@@ -13,9 +13,12 @@ from spacy.util import registry
 from ..errors import warn
 from ..evaluation.coherence import describe_collapse
 from .component import TopicMemoryCategorizer
-from .schedule import LEAST_DEV_TO_CHOOSE, N_EVALUATIONS
 
 LogStep = Callable[[dict[str, Any] | None], None]
+N_EVALUATIONS = 5
+"""How often `spacy-tmn train` has spaCy's loop evaluate."""
+_LEAST_DEV_TO_CHOOSE = 1000
+"""With fewer dev texts, the best evaluation is more likely a lucky one than a better model."""
 _WIDTH = 10
 
 
@@ -57,7 +60,9 @@ class _Log:
         names = [key.removeprefix("cats_").upper() for key in self.scores]
         header = ["STEP", "EPOCH", *self.losses.values(), *names, "SECONDS"]
         self.widths = [max(_WIDTH, len(title)) for title in header]
-        console = Console(file=stdout, markup=False, highlight=False, soft_wrap=True)
+        console = Console(
+            file=stdout, markup=False, highlight=False, soft_wrap=True, force_jupyter=False
+        )
         hidden = not (progress_bar and console.is_terminal)
         self.progress = Progress(console=console, transient=True, disable=hidden)
         self.task = self.progress.add_task("Training", total=self.max_steps or None)
@@ -88,7 +93,7 @@ class _Log:
                 f"These scores are of {self.dev['n_texts']:,} dev texts. The last accuracy has a "
                 f"95% interval of {self.dev['low']:.1%} to {self.dev['high']:.1%}."
                 + " Too few to choose a step by: the last is the safer model."
-                * (self.dev["n_texts"] < LEAST_DEV_TO_CHOOSE)
+                * (self.dev["n_texts"] < _LEAST_DEV_TO_CHOOSE)
             )
         has_scores = self.dev is not None or not self.ours
         if has_scores and self.n_steps - self.n_evaluated >= min(

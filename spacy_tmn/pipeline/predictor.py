@@ -10,7 +10,6 @@ from spacy.util import minibatch
 
 from ..errors import TMNError
 from ..evaluation.predictions import Predictions, decide
-from ..model.forward import get_shim
 from ..runtime.decisions import Outputs
 from ..runtime.labels import match_labels
 from ..runtime.predictor import ChunkClassifier, DocClassifier, Predictor
@@ -53,12 +52,12 @@ def explain_text(nlp: Language, text: str, label: str | None = None) -> Explanat
 def make_predictor(nlp: Language, tmn: TopicMemoryCategorizer | None = None) -> Predictor:
     """For one of a pipeline's TMN components, by default the first, with its present weights."""
     tmn = tmn or find_component(nlp)
-    shim, pipes = get_shim(tmn.model), [pipe for _, pipe in nlp.pipeline]
+    classifier, pipes = tmn.classifier, [pipe for _, pipe in nlp.pipeline]
     # Any other component before it might merge or split tokens.
     is_first = all(isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)])
     classify: Callable[[Sequence[str]], Outputs] = DocClassifier(nlp, partial(_through_docs, tmn))
-    if is_first and shim.engine and not shim.sentence_head and works_by_chunk(nlp.tokenizer):
-        classify = ChunkClassifier(shim.engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
+    if is_first and classifier.engine and not classifier.head and works_by_chunk(nlp.tokenizer):
+        classify = ChunkClassifier(classifier.engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
     return Predictor(classify, tmn.state, tmn.cfg["threshold"], nlp.max_length)
 
 

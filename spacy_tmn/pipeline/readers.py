@@ -1,13 +1,24 @@
-"""Registered readers for a config: a corpus with a cap on unlabelled texts, and label names."""
+"""The registered functions that feed spaCy's training loop: corpus, label names and batcher."""
 
-from collections.abc import Callable, Iterator
+import random
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+from spacy.attrs import LOWER
 from spacy.language import Language
 from spacy.training import Corpus, Example
-from spacy.util import registry
+from spacy.util import minibatch, registry
 
-MAX_UNLABELLED = 100_000
+from ..training.batches import make_batches
+from ..training.dataset import is_wanted
+from ..training.labels import true_labels
+from ..training.plan import MAX_UNLABELLED
+
+_POOL_SIZE = 50_000
+"""How many examples of a stream are sorted and shuffled together."""
 
 
 @registry.readers("spacy_tmn.Corpus.v1")
@@ -35,3 +46,38 @@ def read_label_names_v1(*, path: Path) -> dict[str, str]:
     from ..data.corpus.label_names import read_label_names
 
     return read_label_names(path)
+
+
+@registry.batchers("spacy_tmn.batcher.v1")
+def make_batcher(
+    size: int = 128, max_tokens: int = 4096, min_labelled: int = 32
+) -> Callable[[Iterable[Example]], Iterator[list[Example]]]:
+    """Batches of up to `size` texts and `max_tokens` tokens once padded.
+
+    Where labels are few, labelled texts are repeated so that `min_labelled` of
+    every `size` have one. Of a text that comes many times, each epoch takes a few copies.
+    """
+    return partial(_batches, size=size, max_tokens=max_tokens, min_labelled=min_labelled)
+
+
+def _batches(
+    examples: Iterable[Example], *, size: int, max_tokens: int, min_labelled: int
+) -> Iterator[list[Example]]:
+    for pooled in minibatch(examples, _POOL_SIZE):
+        seen: Counter[Hashable] = Counter()
+        pool = [
+            eg
+            for eg in pooled
+            if is_wanted(
+                seen, (hash(eg.predicted.to_array(LOWER).tobytes()), true_labels(eg.reference.cats))
+            )
+        ]
+        for batch in make_batches(
+            np.array([len(example) for example in pool]),
+            np.array([bool(example.reference.cats) for example in pool]),
+            np.random.default_rng(random.getrandbits(64)),
+            size=size,
+            max_tokens=max_tokens,
+            min_labelled=min_labelled,
+        ):
+            yield [pool[row] for row in batch]

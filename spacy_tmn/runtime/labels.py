@@ -58,6 +58,10 @@ def cats_to_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: b
 
 def gold_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
     """`cats_to_array`, with soft labels rounded to 1 or 0."""
-    values = cats_to_array(rows, labels, multi_label=multi_label)
+    return round_gold(cats_to_array(rows, labels, multi_label=multi_label), multi_label=multi_label)
+
+
+def round_gold(values: Array, *, multi_label: bool) -> Array:
+    """Soft labels rounded to 1 or 0. NaN stays, for unknown."""
     true = values >= TRUE_FROM if multi_label else top_label(values)
     return np.where(np.isnan(values), values, true)

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -15,6 +15,8 @@ from .text import is_emoji
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+_BLOCK_CELLS = 1 << 22
+"""How many cosines `nearest` holds at a time."""
 _LONGEST_WORD = 100
 _LEADING_WORD = "a"
 _WORD_START_MARKS = "▁Ġ"
@@ -29,6 +31,18 @@ def unit(rows: NDArray[Any]) -> Floats:
 def starts_of(lengths: Ints) -> Ints:
     """Where each item starts, if items of these lengths lie end to end."""
     return lengths.cumsum() - lengths
+
+
+def nearest(queries: Floats, vectors: Floats, k: int) -> tuple[Ints, Floats]:
+    """The rows of the `k` vectors nearest to each query, in no order, and their cosines."""
+    k = min(k, len(vectors))
+    rows, cosines = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
+    size = max(1, _BLOCK_CELLS // len(vectors))
+    for block in (slice(start, start + size) for start in range(0, len(queries), size)):
+        products = queries[block] @ vectors.T
+        rows[block] = np.argpartition(products, -k)[:, -k:]
+        cosines[block] = np.take_along_axis(products, rows[block], 1)
+    return rows, cosines
 
 
 class Vectors(ABC):
@@ -201,7 +215,3 @@ class SpelledPieceVectors(PieceVectors):
 
 
 VECTOR_KINDS = {kind.kind: kind for kind in (WordVectors, PieceVectors, SpelledPieceVectors)}
-
-
-LoadVectors = Callable[[Sequence[str]], Vectors]
-"""Loads pretrained vectors, given the training words, which it must not leave out."""

@@ -7,13 +7,13 @@ from spacy.language import Language
 
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..display.progress import silent
 from ..errors import warn
 from ..evaluation.calibration import check_precision
 from ..pipeline.component import find_component
-from ..pipeline.loading import load_pipeline
-from ..pipeline.saving import save_pipeline
+from ..pipeline.loading import load_pipeline, save_pipeline
+from ..training.calibration import calibrate_on
 from .classify import classify_file
-from .train.calibration import calibrate_on
 
 
 @takes_objects("dev")
@@ -43,7 +43,7 @@ def calibrate(
     if n_seen := (predictions.seen & predictions.labelled).sum():
         warn(f"{dev}: the model was trained on {n_seen:,} of these texts, which are left out.")
     target = tmn.calibration.precision
-    calibrate_on(tmn, predictions, precision, log or (lambda _: None))
+    calibrate_on(tmn.classifier, predictions, tmn.cfg["threshold"], precision, log or silent)
     if target is not None and tmn.calibration.precision is None:
         warn(f"The pipeline no longer abstains. To keep its target, give --precision {target:g}.")
     if output is not None:

@@ -3,9 +3,10 @@
 import random
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from spacy.language import Language
 from spacy.tokens import DocBin
 from spacy.util import minibatch
@@ -16,20 +17,28 @@ from ..data.corpus.languages import blank_pipeline
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.readers.docbin import read_docs
+from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
-from ..model.sentence_encoder import share_encoders
 from ..pipeline.component import TopicMemoryCategorizer
 from ..pipeline.loading import MODEL, device_of, load_on_device
 from ..pipeline.predictor import make_docs
-from ..pipeline.targets import SYNTHETIC
+from ..runtime.decisions import Mask
+from ..runtime.labels import match_labels
+from ..runtime.text import Normalizer
 from ..runtime.tokens import tokenize
-from ..training.teacher.augmentation import augment
-from .train.fitting import fit_student
+from ..runtime.vectors import Floats
+from ..training.augmentation import make_up
+from ..training.dataset import SYNTHETIC, Dataset, Kind
+from ..training.labels import LabelColumns
+from ..training.teacher import Teacher
+from .train.job import Job
 from .train.options import TrainOptions, takes_train_options
 from .train.output import DATA, check_output_dir, publish
-from .train.run import prepare_corpus, score_topics_on, settle_options
-from .train.trainer import Trainer
+from .train.run import has_own_dev, prepare_corpus, settle_options
 
+_JOINED_SHARE = 0.5
+_DROPPED_SHARE = 0.25
+"""The share of made-up texts that have another's second half, and of words that they drop."""
 NOT_DISTILLED = ("lang", "teacher", "label_names", "ignore_labels", "folds")
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
 _SHARD_SIZE = 20_000
@@ -75,63 +84,91 @@ def distill(
         corpus = prepare_corpus(
             source, scratch / "corpus", settings, options, log, may_lack_labels=bool(resumed)
         )
-        if log:
-            n_texts = (corpus.n_labelled + corpus.n_unlabelled) * (1 + augment)
-            log(f"The teacher is scoring {n_texts:,} texts")
         with device_of(teacher, nlp, gpu_id):
             soft = write_soft_labels(
-                nlp, corpus, scratch / DATA, n_copies=augment, seed=settings.seed or 0
+                PipelineTeacher(nlp, log or silent), corpus, scratch / DATA, augment
             )
-        with share_encoders(log):
-            student, metrics = fit_student(Trainer(soft, scratch, settings, resumed), tmns, log)
-        metrics = metrics and metrics | {"topics": score_topics_on(student, corpus)}
-        publish(student, metrics, soft, scratch, output_dir)
+        job = Job(
+            soft,
+            settings,
+            resumed,
+            log,
+            keeps_dev_out=has_own_dev(source, settings),
+            may_fold=False,
+        )
+        student, metrics = job.run(scratch, [tmn.state.trained_on for tmn in tmns])
+        publish(student, metrics, job, scratch, output_dir)
     return output_dir / MODEL
 
 
-def write_soft_labels(
-    teacher: Language, corpus: Corpus, folder: Path, *, n_copies: int, seed: int
-) -> Corpus:
-    """Write a corpus with the same dev, in whose train every text has soft `cats`."""
-    nlp = blank_pipeline(corpus.lang)
-    docs = list(read_docs(corpus.train, nlp.vocab))
-    tokens = [[token.text_with_ws for token in doc] for doc in docs if len(doc)]
-    made_up = list(augment(tokens, n_copies, random.Random(seed)))
-    texts = [doc.text for doc in docs] + made_up
-    soft = replace(corpus, folder=folder, n_labelled=len(texts), n_unlabelled=0, n_test=0)
-    soft.train.mkdir(parents=True)
-    n_tokens = 0
-    for number, shard in enumerate(minibatch(range(len(texts)), _SHARD_SIZE)):
+@dataclass(frozen=True)
+class PipelineTeacher:
+    """The `Teacher` that is a trained spaCy pipeline."""
+
+    nlp: Language
+    log: Log
+
+    def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
         # A transformer wastes less on padding if its texts are of like length.
-        shard.sort(key=lambda index: len(texts[index]))
+        order = sorted(np.flatnonzero(rows), key=lambda row: len(data.texts[row]))
+        self.log(f"The teacher is scoring {len(order):,} texts")
+        soft, progress = np.full_like(data.gold, np.nan), Progress(len(order))
+        docs = self.nlp.pipe(make_docs(self.nlp, (data.texts[row] for row in order)))
+        names: dict[str, str] = {}
+        for done, (row, doc) in enumerate(zip(order, docs, strict=True), 1):
+            names = names or match_labels(data.labels, doc.cats)
+            if missing := [label for label in data.labels if names[label] not in doc.cats]:
+                raise TMNError(
+                    f"The teacher gives no score for the labels {missing}, only for "
+                    f"{list(doc.cats)}. It must be a text classifier that was trained with the "
+                    "labels of this data."
+                )
+            soft[row] = [doc.cats[name] for name in names.values()]
+            if progress.is_due():
+                self.log(f"  {done:,} done, {progress.time_left(done)}")
+        if data.multi_label:
+            return soft
+        soft = soft.clip(min=np.finfo(np.float32).tiny)
+        return soft / soft.sum(1, keepdims=True)
+
+
+def write_soft_labels(teacher: Teacher, corpus: Corpus, folder: Path, n_copies: int) -> Corpus:
+    """Write a corpus with the same dev, in whose train every text has soft `cats`.
+
+    Args:
+        n_copies: How many made-up texts to add for each real one.
+    """
+    nlp, columns = (
+        blank_pipeline(corpus.lang),
+        LabelColumns(corpus.labels, multi_label=corpus.multi_label),
+    )
+    docs = ((doc, doc, False) for doc in read_docs(corpus.train, nlp.vocab))
+    data = Dataset.from_docs(docs, columns, Normalizer(corpus.lang, keep_case=True), nlp.tokenizer)
+    rows = np.flatnonzero(data.is_given)
+    words, _ = make_up(
+        data, rows, n_copies * len(rows), _drop_words, joined_share=_JOINED_SHARE, longest=None
+    )
+    data = data.add(Kind.SYNTHETIC, words)
+    scores = teacher.soft_labels(data, np.ones(len(data), bool))
+    targets = np.where(
+        np.isnan(data.gold), scores, scores + _GOLD_SHARE * (data.gold - scores)
+    ).clip(0, 1)
+
+    soft = replace(corpus, folder=folder, n_labelled=len(data), n_unlabelled=0, n_test=0)
+    soft.train.mkdir(parents=True)
+    for number, shard in enumerate(minibatch(range(len(data)), _SHARD_SIZE)):
         saved = DocBin(attrs=["ORTH"], store_user_data=True)
-        for index, scored in zip(
-            shard, teacher.pipe(make_docs(teacher, (texts[i] for i in shard))), strict=True
-        ):
-            doc = tokenize(nlp.make_doc, texts[index])
-            gold = docs[index].cats if index < len(docs) else {}
-            doc.cats = _targets(scored.cats, gold, corpus)
-            if index >= len(docs):
-                doc.user_data[SYNTHETIC] = True
+        for row in shard:
+            doc = tokenize(nlp.make_doc, data.texts[row])
+            doc.cats = dict(zip(data.labels, targets[row].tolist(), strict=True))
+            doc.user_data = {} if data.is_real[row] else {SYNTHETIC: True}
             saved.add(doc)
-            n_tokens += len(doc)
         saved.to_disk(soft.train / f"{number:06}.spacy")
     (shutil.copytree if corpus.dev.is_dir() else shutil.copyfile)(corpus.dev, soft.dev)
-    soft = replace(soft, n_tokens=n_tokens)
+    soft = replace(soft, n_tokens=len(data.corpus.tokens))
     soft.save()
     return soft
 
 
-def _targets(scores: dict[str, float], gold: dict[str, float], corpus: Corpus) -> dict[str, float]:
-    if missing := [label for label in corpus.labels if label not in scores]:
-        raise TMNError(
-            f"The teacher gives no score for the labels {missing}, only for {list(scores)}. It "
-            "must be a text classifier that was trained with the labels of this data."
-        )
-    total = 1.0 if corpus.multi_label else sum(scores[label] for label in corpus.labels)
-    targets = {}
-    for label in corpus.labels:
-        score = scores[label] / total if total else 1 / len(corpus.labels)
-        absent = 0.0 if gold and not corpus.multi_label else score
-        targets[label] = min(1.0, score + _GOLD_SHARE * (gold.get(label, absent) - score))
-    return targets
+def _drop_words(words: list[str], rng: random.Random) -> list[str]:
+    return [word for word in words if rng.random() >= _DROPPED_SHARE]

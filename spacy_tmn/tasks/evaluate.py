@@ -16,7 +16,6 @@ from ..errors import TMNError, warn
 from ..evaluation.coherence import describe_problem, topic_quality
 from ..evaluation.metrics import compare_predictions, measure
 from ..evaluation.predictions import Predictions
-from ..model.forward import get_shim
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.predictor import make_docs
@@ -76,15 +75,18 @@ def score_predictions(
 
 
 def score_topics(nlp: Language, texts: Iterable[str]) -> dict[str, Any]:
-    """The quality of each topic's ten highest-ranked words, measured on the `texts`.
+    normalizer = find_component(nlp).classifier.lexicon.normalizer
+    return score_topic_words(nlp, read_words(make_docs(nlp, texts), normalizer, nlp.tokenizer))
+
+
+def score_topic_words(nlp: Language, tokens: Iterable[list[str]]) -> dict[str, Any]:
+    """The quality of each topic's ten highest-ranked words, measured on texts of `tokens`.
 
     The words that a topic shows were chosen for their NPMI, so scoring those would flatter.
     """
     tmn = find_component(nlp)
     if problem := describe_problem([topic["words"] for topic in tmn.get_topics()]):
         warn(problem)
-    normalizer = get_shim(find_component(nlp).model).lexicon.normalizer
-    tokens = read_words(make_docs(nlp, texts), normalizer, nlp.tokenizer)
     return topic_quality(tmn.get_ranked_words(), tokens) | {"warning": problem}
 
 

@@ -22,12 +22,11 @@ from ..errors import TMNError, warn
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_pipeline
 from ..pipeline.predictor import classify_texts
-from ..pipeline.teaching import count_affordable
 from ..runtime.labels import match_labels
 from ..runtime.text import text_hash
-from ..runtime.vectors import Floats, Ints
-from ..training.teacher.graph import nearest
-from ..training.teacher.topics import cluster
+from ..runtime.vectors import Floats, Ints, nearest
+from ..training.plan import count_affordable
+from ..training.teacher.graph import cluster
 from .vectors import teacher_of, text_vectors
 
 _MAX_LABELLED = 5000

@@ -16,9 +16,8 @@ from ..errors import TMNError, warn
 from ..evaluation.coherence import describe_problem
 from ..evaluation.topics import leading_labels, merge_topics, merged_weights, profile_topics
 from ..pipeline.component import find_component
-from ..pipeline.loading import load_pipeline
+from ..pipeline.loading import load_pipeline, save_pipeline
 from ..pipeline.predictor import classify_texts
-from ..pipeline.saving import save_pipeline
 from .classify import classify_file
 
 

@@ -2,13 +2,15 @@
 
 import unicodedata
 from array import array
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..errors import TMNError, warn
-from ..runtime.lexicon import PhraseIndex
+from ..runtime.decisions import Mask
+from ..runtime.lexicon import PhraseIndex, characters_of
 from ..runtime.text import Normalizer, is_emoji, looks_like_identifier
 from ..runtime.vectors import Ints, starts_of
 
@@ -21,6 +23,8 @@ _MIN_TEXTS = 3
 _MAX_NAME_PHRASES = 5000
 _TEXTS_PER_MIN_TEXT = 7000
 """A step costs more with each topic word, so a large corpus leaves its rare ones out."""
+_LEAST_PHRASE_COUNT = 5
+_LEAST_PHRASE_NPMI = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,48 @@ class TokenizedCorpus:
         pairs = np.unique((texts * n_ids + ids)[ids >= 0])
         return np.bincount(pairs % max(n_ids, 1), minlength=n_ids)
 
-    def __iter__(self) -> Iterator[list[str]]:
-        for start, length in zip(starts_of(self.lengths), self.lengths, strict=True):
-            yield [self.words[token] for token in self.tokens[start : start + length]]
+    def __getitem__(self, text: int) -> list[str]:
+        tokens = self.tokens[self._starts[text] :][: self.lengths[text]]
+        return list(map(self.words.__getitem__, tokens.tolist()))
+
+    def select(self, texts: Mask) -> "TokenizedCorpus":
+        """Some of the texts, with only the words that they have."""
+        used, tokens = np.unique(self.tokens[texts.repeat(self.lengths)], return_inverse=True)
+        words = list(map(self.words.__getitem__, used.tolist()))
+        return TokenizedCorpus(words, tokens, self.lengths[texts], self.normalizer)
+
+    def extend(self, texts: Sequence[list[str]]) -> "TokenizedCorpus":
+        """With further texts after these."""
+        ids = {word: index for index, word in enumerate(self.words)}
+        tokens = [ids.setdefault(word, len(ids)) for text in texts for word in text]
+        return replace(
+            self,
+            words=list(ids),
+            tokens=np.append(self.tokens, np.array(tokens, np.int64)),
+            lengths=np.append(self.lengths, np.array(list(map(len, texts)), np.int64)),
+        )
+
+    def count_words(self) -> dict[str, int]:
+        """How often each word occurs."""
+        counts = np.bincount(self.tokens, minlength=len(self.words)).tolist()
+        return dict(zip(self.words, counts, strict=True))
+
+    def join(self, words: Sequence[str]) -> str:
+        """Words as a text, with spaces unless the corpus is in a script without them."""
+        return (" " if self._has_spaces else "").join(words)
+
+    @cached_property
+    def _has_spaces(self) -> bool:
+        return not is_read_by_character(self.words)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return starts_of(self.lengths)
+
+
+def is_read_by_character(words: Sequence[str]) -> bool:
+    """Whether a fifth of the words are in a script such as Chinese."""
+    return 5 * sum(bool(characters_of(word)) for word in words) > len(words)
 
 
 @dataclass(frozen=True)
@@ -84,28 +127,18 @@ class VocabularyRules:
 
     stop_words: Collection[str]
     min_texts: int
-    max_words: int
-    max_topic_words: int
-    phrases: bool
-
-    @classmethod
-    def for_corpus(
-        cls,
-        corpus: TokenizedCorpus,
-        stop_words: Collection[str],
-        *,
-        min_texts: int | None = None,
-        max_words: int = MAX_WORDS,
-        max_topic_words: int = MAX_TOPIC_WORDS,
-        phrases: bool = False,
-    ) -> "VocabularyRules":
-        """The usual rules. By default, `min_texts` suits the size of the corpus."""
-        min_texts = min_texts or max(_MIN_TEXTS, len(corpus.lengths) // _TEXTS_PER_MIN_TEXT)
-        return cls(stop_words, min_texts, max_words, max_topic_words, phrases)
+    max_words: int = MAX_WORDS
+    max_topic_words: int = MAX_TOPIC_WORDS
+    phrases: bool = False
 
     def is_content_word(self, word: str) -> bool:
         """Whether the word can be a topic word, if it is frequent enough."""
         return is_content_word(word, self.stop_words)
+
+
+def usual_min_texts(n_texts: int) -> int:
+    """In how many texts a topic word must occur, unless the config says."""
+    return max(_MIN_TEXTS, n_texts // _TEXTS_PER_MIN_TEXT)
 
 
 def is_content_word(word: str, stop_words: Collection[str]) -> bool:
@@ -113,18 +146,21 @@ def is_content_word(word: str, stop_words: Collection[str]) -> bool:
 
 
 def choose_vocabulary(
-    corpus: TokenizedCorpus, rules: VocabularyRules, *, extending: bool = False
+    corpus: TokenizedCorpus, rules: VocabularyRules, *, extending: bool = False, check: bool = False
 ) -> tuple[list[str], list[str]]:
     """The words that get a residual, and the topic words, each with the commonest first.
 
-    If they are for `extending` a trained model's, there need not be many.
+    Args:
+        extending: Whether they are added to a trained model's, so that there need not be many.
+        check: Warn if there are too few texts for good topics.
     """
     counts = corpus.count_texts(corpus.tokens, len(corpus.words))
     ranked = [(corpus.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
     candidates = [(word, count) for word, count in ranked if rules.is_content_word(word)]
     topic_words = [word for word, count in candidates if count >= rules.min_texts]
     if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
-        _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)
+        if check or len(candidates) < 2:
+            _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)
         topic_words = [word for word, _ in candidates]
     topic_words = topic_words[: min(rules.max_topic_words, rules.max_words)]
     if rules.phrases:
@@ -150,11 +186,7 @@ def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[
         topic_tokens(corpus, [word for word in topic_words if " " not in word]),
         len(topic_words),
     )
-    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0) & (ids[:-1] != ids[1:])
-    is_pair &= ~np.isin(np.arange(1, len(ids)), corpus.lengths.cumsum())
-    pairs, numbers = np.unique(
-        np.where(is_pair, ids[:-1] * size + ids[1:], -1), return_inverse=True
-    )
+    pairs, numbers = np.unique(_pair_ids(ids, corpus.lengths, size), return_inverse=True)
     counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
     return {
         f"{topic_words[pairs[place] // size]} {topic_words[pairs[place] % size]}": int(
@@ -192,13 +224,20 @@ def _is_word(word: str) -> bool:
 def _find_phrases(
     corpus: TokenizedCorpus, topic_words: list[str], rules: VocabularyRules
 ) -> list[str]:
-    from gensim.models.phrases import Phrases
+    """The pairs of topic words that follow each other far more often than chance, best first."""
+    ids, size = topic_tokens(corpus, topic_words), len(topic_words)
+    pairs, counts = np.unique(_pair_ids(ids, corpus.lengths, size), return_counts=True)
+    kept = (pairs >= 0) & (counts >= max(rules.min_texts, _LEAST_PHRASE_COUNT))
+    (firsts, seconds), together = np.divmod(pairs[kept], size), counts[kept] / len(ids)
+    alone = np.bincount(ids[ids >= 0], minlength=size) / len(ids)
+    npmi = np.log(together / (alone[firsts] * alone[seconds])) / -np.log(together)
+    best = np.argsort(-npmi, kind="stable")[: np.count_nonzero(npmi > _LEAST_PHRASE_NPMI)]
+    best = best[: rules.max_topic_words - size]
+    return [f"{topic_words[firsts[n]]} {topic_words[seconds[n]]}" for n in best]
 
-    model = Phrases(
-        corpus, min_count=max(rules.min_texts, 5), threshold=0.5, scoring="npmi", delimiter=" "
-    )
-    known = set(topic_words)
-    scored = model.export_phrases()
-    phrases = [phrase for phrase in scored if known.issuperset(phrase.split(" "))]
-    phrases.sort(key=lambda phrase: (-scored[phrase], phrase))
-    return phrases[: rules.max_topic_words - len(topic_words)]
+
+def _pair_ids(ids: Ints, lengths: Ints, size: int) -> Ints:
+    """For each token but the last, a number for it and the next, if both are topic words."""
+    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0) & (ids[:-1] != ids[1:])
+    is_pair &= ~np.isin(np.arange(1, len(ids)), lengths.cumsum())
+    return np.where(is_pair, ids[:-1] * size + ids[1:], -1)

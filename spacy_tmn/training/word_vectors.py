@@ -1,19 +1,23 @@
 """The lexicon that training starts from, and word vectors fitted on the training texts."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..runtime.lexicon import N_WEIGHED_WORDS, Lexicon, characters_of, raw_vectors
-from ..runtime.vectors import Floats, Ints, LoadVectors, Vectors, WordVectors, starts_of, unit
+from ..runtime.vectors import Floats, Ints, Vectors, WordVectors, starts_of, unit
 from .vocabulary import (
     TokenizedCorpus,
     VocabularyRules,
     choose_vocabulary,
     count_name_phrases,
+    is_read_by_character,
     topic_tokens,
 )
 
+N_COMMON_WORDS = 20_000
+_MAX_TRAINING_WORDS = 10_000
 _FITTED_WIDTH = 200
 _TOPIC_VECTOR_WIDTH = 256
 _PASSAGE_LENGTH = 32
@@ -21,11 +25,11 @@ _PASSAGE_LENGTH = 32
 
 
 def fit_lexicon(
-    corpus: TokenizedCorpus, rules: VocabularyRules, load: LoadVectors | None
+    corpus: TokenizedCorpus, rules: VocabularyRules, pretrained: Vectors | None
 ) -> Lexicon:
-    """Choose the vocabulary, and `load` its vectors or else fit them on the texts."""
+    """Choose the vocabulary. Without `pretrained` vectors, fit some on the texts."""
     words, topic_words = choose_vocabulary(corpus, rules)
-    if load is None:
+    if pretrained is None:
         ids = {word: index for index, word in enumerate(words)}
         table = fit_vectors(
             np.array([ids.get(word, -1) for word in corpus.words])[corpus.tokens],
@@ -37,10 +41,11 @@ def fit_lexicon(
         )
         vectors: Vectors = WordVectors.from_words(words, table)
     else:
-        vectors = load(words)
+        vectors = pretrained
     vectors = vectors.in_8_bits()
-    spelled = [word for word in words if characters_of(word)]
-    characters = sorted(set("".join(spelled))) if 5 * len(spelled) > len(words) else []
+    characters = (
+        sorted(set("".join(map(characters_of, words)))) if is_read_by_character(words) else []
+    )
     table = raw_vectors(vectors, words, by_character=bool(characters))
     return Lexicon(
         words=words,
@@ -48,10 +53,36 @@ def fit_lexicon(
         topic_words=topic_words,
         vectors=vectors,
         normalizer=corpus.normalizer,
-        common_words=vectors.common_words(N_WEIGHED_WORDS) if load else (),
+        common_words=vectors.common_words(N_WEIGHED_WORDS) if pretrained else (),
         name_phrases=count_name_phrases(corpus, topic_words),
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
+
+
+def enrich_vectors(
+    vectors: Vectors, encode: Callable[[Sequence[str]], Floats], words: Sequence[str]
+) -> Vectors:
+    """Add a sentence encoder's output for each common word, and each of the training `words`.
+
+    The outputs are first turned to lie as near to the common words' rows as they can (orthogonal
+    Procrustes), so that all other rows still fit in, and the table keeps its size.
+    """
+    chosen = {vectors.rows(word)[0]: word for word in vectors.common_words(N_COMMON_WORDS)}
+    n_common = len(chosen)
+    if n_common <= vectors.width:  # So few would fit any rotation.
+        return vectors
+    whole = [word for word in words if word.isalpha() and len(vectors.rows(word)) == 1]
+    for word in whole[:_MAX_TRAINING_WORDS]:
+        chosen.setdefault(vectors.rows(word)[0], word)
+    rows, outputs = list(chosen), encode(list(chosen.values()))
+    table = vectors.table * vectors.scales[:, None]
+    table = unit(table - table[rows[:n_common]].mean(0))
+    outputs = unit(outputs - outputs[:n_common].mean(0))
+    left, _, right = np.linalg.svd(
+        outputs[:n_common].T @ table[rows[:n_common]], full_matrices=False
+    )
+    table[rows] = unit(table[rows] + outputs @ (left @ right))
+    return type(vectors)(table, vectors.index, vectors.source)
 
 
 def fit_topic_vectors(corpus: TokenizedCorpus, lexicon: Lexicon, ids: Ints) -> Floats:

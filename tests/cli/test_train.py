@@ -38,6 +38,7 @@ def test_300_rows_train_with_no_tuning_and_the_config_runs_again(small_file, tmp
         "config.cfg",
         "metrics.json",
         "model-best",
+        "plan.json",
         "training-data",
     ]
     nlp = spacy.load(out / "model-best")
@@ -112,8 +113,8 @@ def test_a_failed_or_interrupted_run_leaves_the_previous_model(small_file, held_
 
     command = [sys.executable, "-u", "-m", "spacy_tmn", "train", small_file, out]
     command += ["--embeddings", "none", "--steps", "5000", "--dev", held_out_file]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert any("0/5000" in line for line in process.stdout)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("/5000" in line and "left" in line for line in process.stderr)
         process.send_signal(signal.SIGTERM)
         process.communicate(timeout=100)
     assert process.returncode != 0

@@ -1,5 +1,7 @@
 """Every architecture, through the component."""
 
+import copy
+
 import numpy as np
 import pytest
 import spacy
@@ -8,10 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from thinc.api import Adam
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn import functional as F
 
 from spacy_tmn import TMNError
 from spacy_tmn.data.corpus.languages import blank_pipeline
-from spacy_tmn.model.forward import TrainBatch, get_shim, run_batch
+from spacy_tmn.nn.batch import gather
+from spacy_tmn.nn.embed import dropout
+from spacy_tmn.nn.encoders import CNN
+from spacy_tmn.nn.optimizer import NetworkOptimizer
+from spacy_tmn.pipeline.examples import read_batch
+from spacy_tmn.training.step import Learner
 from tests.helpers import (
     MODELS,
     PAPER,
@@ -24,8 +32,8 @@ from tests.helpers import (
 )
 
 
-def shim_of(nlp):
-    return get_shim(nlp.get_pipe("textcat_tmn").model)
+def classifier_of(nlp):
+    return nlp.get_pipe("textcat_tmn").classifier
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -44,7 +52,7 @@ def test_learns_reloads_and_ignores_its_batch(name, sample_rows, tmp_path):
 def test_labels_reach_the_topic_words_only_in_joint_training(model, joint, sample_rows):
     config = {"model": model | {"joint": joint, "topic_head": False}, "topic_weight": 0.0}
     nlp = fit(sample_rows[:200], epochs=0, config=config)
-    network = shim_of(nlp).network
+    network = classifier_of(nlp).network
     before = network.topics.topic_word_weights().detach().clone()
     nlp.update(make_examples(nlp, sample_rows[:50]), sgd=Adam(0.01, L2=0.0))
     assert torch.equal(network.topics.topic_word_weights(), before) != joint
@@ -52,7 +60,7 @@ def test_labels_reach_the_topic_words_only_in_joint_training(model, joint, sampl
 
 def test_separate_training_does_topics_first_and_then_leaves_them(sample_rows):
     nlp = fit(sample_rows[:200], epochs=0, config={"model": {"joint": False}, "topic_steps": 1})
-    network = shim_of(nlp).network
+    network = classifier_of(nlp).network
     moved = []
     for _ in range(2):
         before = [network.topics.centres.clone(), network.output.weight.clone()]
@@ -64,21 +72,61 @@ def test_separate_training_does_topics_first_and_then_leaves_them(sample_rows):
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.slow
-def test_tensors_are_made_on_the_device_of_the_network(name, sample_rows):
-    """Fake tensors refuse to mix devices, as those on a GPU do."""
-    nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name]})
-    shim = shim_of(nlp)
-    docs = [nlp.make_doc(row["text"]) for row in sample_rows[:6]]
-    texts = shim.featurizer(docs)
-    batch = TrainBatch(docs, np.arange(6), np.arange(3), np.arange(3, 6), 0.3)
-    shim.network.to("meta")
+def test_a_step_stays_on_the_device_and_reads_nothing_back(name, sample_rows):
+    """Fake tensors refuse to mix devices, as those on a GPU do, and have no values to wait for."""
+    rows = sample_rows[:3] + [{"text": row["text"]} for row in sample_rows[3:6]]
+    nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name], "self_training_start": 0})
+    classifier = classifier_of(nlp).to(torch.device("meta"))
     with FakeTensorMode(allow_non_fake_inputs=True):
-        outputs = run_batch(shim.network, batch, texts, None, 0.4)
-        (outputs.logits.sum() + outputs.topic_loss).backward()
-        results = [*vars(outputs).values(), *shim.runner.run(texts)]
+        learner = Learner(classifier, nlp.get_pipe("textcat_tmn").settings)
+        texts, targets = read_batch(make_examples(nlp, rows), classifier, None)
+        learner.learn(texts, targets, np.arange(len(rows)), 0.4)
         with pytest.raises(RuntimeError, match="device"):
-            shim.network.output(torch.zeros(1, shim.network.output.in_features))
-    assert {result.device.type for result in results} == {"meta"}
+            classifier.network.output(torch.zeros(1, classifier.network.output.in_features))
+    assert classifier.network.output.weight.grad.device.type == "meta"
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 5), min_size=4, max_size=4), min_size=1, max_size=4))
+def test_pooling_distinct_words_equals_pooling_the_sequence(tokens):
+    torch.manual_seed(0)
+    cnn = CNN(input_width=3, windows=[1, 3], n_filters=4, depth=1, sum_words=True, dense_width=0)
+    words, tokens = torch.randn(5, 3, requires_grad=True), torch.tensor(tokens)
+    lengths, found = (tokens > 0).sum(1).clamp(min=1), []
+    for pooled in (
+        cnn.pool_words(words, tokens, lengths),
+        cnn.eval()(gather(words, tokens), lengths),
+    ):
+        found.append(
+            [pooled, *torch.autograd.grad(pooled.square().sum(), [words, *cnn.parameters()])]
+        )
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(301, 333), rate, True)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.005)
+
+
+def test_the_optimizer_agrees_with_pytorchs(sample_rows):
+    ours = classifier_of(fit(sample_rows[:100], epochs=0)).network
+    theirs, optimizer = copy.deepcopy(ours), NetworkOptimizer(ours)
+    references = [
+        torch.optim.SparseAdam([theirs.embed.residual], 0.01 * theirs.embed.residual_rate),
+        torch.optim.AdamW(theirs.output.parameters(), 0.01, weight_decay=0.1),
+    ]
+    for rows in [1, 2, 2], [2, 3], [1]:
+        for network in ours, theirs:
+            words = F.embedding(torch.tensor(rows), network.embed.residual, sparse=True)
+            ((words - 1).square().sum() + network.output.weight.square().sum()).backward()
+        optimizer.step(Adam(0.01, L2=0.1, grad_clip=0.0), 1.0)
+        for reference in references:
+            reference.step()
+            reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.fixture(scope="module")
@@ -92,14 +140,14 @@ def with_and_without_table(model_dir):
 @given(data=st.data())
 def test_the_table_equals_the_network(with_and_without_table, data):
     plain, *tabled = with_and_without_table
-    words = st.sampled_from(shim_of(plain).lexicon.words) | st.text("ab \n😀", max_size=3)
+    words = st.sampled_from(classifier_of(plain).lexicon.words) | st.text("ab \n😀", max_size=3)
     texts = data.draw(st.lists(st.lists(words, max_size=25).map(" ".join), min_size=1, max_size=6))
-    assert shim_of(plain).engine is None
+    assert classifier_of(plain).engine is None
     for nlp in tabled:
-        assert shim_of(nlp).engine
+        assert classifier_of(nlp).engine
         assert_same(nlp.pipe(texts), plain.pipe(texts))
     tabled[1]("")
-    assert len(shim_of(tabled[1]).engine.table.rows) <= 30
+    assert len(classifier_of(tabled[1]).engine.table.rows) <= 30
 
 
 @pytest.mark.parametrize(
@@ -126,8 +174,8 @@ def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
         )
         for use_table in (False, True)
     )
-    lexicon = shim_of(tabled).lexicon
-    assert shim_of(tabled).engine
+    lexicon = classifier_of(tabled).lexicon
+    assert classifier_of(tabled).engine
     assert bool(lexicon.characters) == (lang == "zh")
     assert ("super bowl" in lexicon.topic_words) == ("phrases" in settings)
     for texts in (["", "refund", "网球 the super bowl", rows[0]["text"]], ["", ""]):

@@ -10,10 +10,9 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from spacy_tmn import TMNError
-from spacy_tmn.model import hub
-from spacy_tmn.model.forward import get_shim
-from spacy_tmn.pipeline import embeddings
-from spacy_tmn.pipeline.embeddings import load_embeddings
+from spacy_tmn.nn import hub
+from spacy_tmn.pipeline import pretrained
+from spacy_tmn.pipeline.pretrained import load_embeddings
 from spacy_tmn.runtime.vectors import SpelledPieceVectors
 from spacy_tmn.training.word_vectors import fit_vectors
 from tests.conftest import SAMPLE, run_module
@@ -48,7 +47,7 @@ def test_word_tables(form, tmp_path):
 
 
 def test_a_word_table_keeps_the_training_words_beyond_its_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(embeddings, "MAX_UNSEEN_WORDS", 1)
+    monkeypatch.setattr(pretrained, "MAX_UNSEEN_WORDS", 1)
     (tmp_path / "glove.txt").write_text("a 1 1\nb 2 2\nc 3 3\n")
     loaded = load_embeddings(str(tmp_path / "glove.txt"), lang="en", words=["c"])
     assert loaded[["a", "b", "c"]][:, 0].tolist() == [1, 0, 3]
@@ -74,7 +73,7 @@ def test_a_transformer_folder_covers_unseen_words_and_is_not_needed_later(tmp_pa
     save_file({"bert.embeddings.word_embeddings.weight": table}, folder / "model.safetensors")
 
     nlp = fit(sample_rows[:200], initialize={"embeddings": str(folder)})
-    vectors = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon.vectors
+    vectors = nlp.get_pipe("textcat_tmn").classifier.lexicon.vectors
     np.testing.assert_allclose(vectors[["ba"]][0], table[[2, 27]].astype(float).mean(0), atol=0.02)
     assert nlp("zzyzx")._.predicted_labels
     assert nlp("§")._.predicted_labels == []

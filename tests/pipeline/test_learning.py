@@ -7,7 +7,6 @@ import torch
 from thinc.api import Adam
 
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.model.forward import get_shim
 from spacy_tmn.nn.network import classification_loss
 from tests.helpers import MODELS, accuracy, assert_same, fit, make_examples, part
 
@@ -15,7 +14,7 @@ MULTI = "textcat_tmn_multilabel"
 
 
 def network_of(nlp):
-    return get_shim(nlp.pipeline[-1][1].model).network
+    return nlp.pipeline[-1][1].classifier.network
 
 
 @pytest.mark.parametrize(
@@ -196,7 +195,7 @@ def test_a_nan_loss_stops_training(nlp, sample_rows):
 def test_init_from_starts_where_the_saved_model_stands(nlp, model_dir, sample_rows):
     resumed = fit(sample_rows[:100], epochs=0, initialize={"init_from": str(model_dir)})
     nlp.get_pipe("textcat_tmn").calibration = resumed.get_pipe("textcat_tmn").calibration
-    assert get_shim(resumed.pipeline[0][1].model).network.sizes.n_topics == len(nlp("")._.topics)
+    assert resumed.pipeline[0][1].classifier.network.sizes.n_topics == len(nlp("")._.topics)
     known = [" ".join(topic["words"]) for topic in nlp.get_pipe("textcat_tmn").get_topics()]
     assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.01)
 

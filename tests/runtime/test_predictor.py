@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.data.corpus.languages import blank_pipeline
-from spacy_tmn.model.forward import get_shim
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.tokens import ChunkSplitter
 from tests.helpers import MODELS, chinese_rows, fit, outputs
@@ -111,7 +110,7 @@ def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, mon
     monkeypatch.setattr("spacy_tmn.runtime.tokens.MAX_STRINGS", 100)
     small = spacy.load(model_dir, config=SMALL)
     predictor, n_strings = spacy_tmn.load(small), len(small.vocab.strings)
-    shim = get_shim(find_component(small).model)
+    classifier = find_component(small).classifier
     batches = [[f"{row['text']} new-{n}"] for n, row in enumerate(sample_rows[:300])]
     with ThreadPoolExecutor(4) as pool:
         found = np.vstack([one.probabilities for one in pool.map(predictor.predict, batches)])
@@ -119,8 +118,8 @@ def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, mon
         found, spacy_tmn.load(nlp).predict([t for (t,) in batches]).probabilities, atol=1e-5
     )
     predictor.predict([])
-    assert len(shim.engine.table.rows) <= 40 and len(shim.engine._chunks) <= 160
-    assert set(shim.lexicon.words[:30]) <= set(shim.engine.table.rows)
+    assert len(classifier.engine.table.rows) <= 40 and len(classifier.engine._chunks) <= 160
+    assert set(classifier.lexicon.words[:30]) <= set(classifier.engine.table.rows)
     assert len(small.vocab.strings) == n_strings
 
 

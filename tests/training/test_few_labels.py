@@ -13,8 +13,8 @@ from spacy.cli.train import train as spacy_train
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.corpus.label_names import read_label_names
-from spacy_tmn.model.sentence_encoder import SentenceEncoder
 from spacy_tmn.pipeline.readers import make_corpus_reader
+from spacy_tmn.training.teacher.self_training import ProbeTeacher
 from tests.conftest import ROOT
 from tests.helpers import accuracy, assert_same
 
@@ -24,16 +24,6 @@ ENCODER = "components.textcat_tmn.model.sentence_encoder"
 
 def texts_of(rows):
     return [row["text"] for row in rows]
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """Every text that an encoder is run on."""
-    texts, call = [], SentenceEncoder.__call__
-    monkeypatch.setattr(
-        SentenceEncoder, "__call__", lambda self, new: texts.extend(new) or call(self, new)
-    )
-    return texts
 
 
 @pytest.mark.slow
@@ -57,13 +47,14 @@ def test_minilm_beats_training_without_it_and_is_not_saved(sample_rows, tmp_path
 def test_each_text_is_encoded_once_and_no_held_out_text_reaches_its_fold(
     tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
 ):
-    rows, shown, gather = sample_rows[:60], [], spacy_tmn.pipeline.prepare.gather_evidence
+    rows, shown, teach = sample_rows[:60], [], ProbeTeacher.soft_labels
 
-    def record(encoder, examples, *others):
-        shown.append({example.predicted.text for example in examples})
-        return gather(encoder, examples, *others)
+    def record(self, data, usable):
+        sources = data.sources[usable].ravel()
+        shown.append({data.texts[row] for row in sources[data.is_real[sources]]})
+        return teach(self, data, usable)
 
-    monkeypatch.setattr("spacy_tmn.pipeline.prepare.gather_evidence", record)
+    monkeypatch.setattr(ProbeTeacher, "soft_labels", record)
     copies = [text.upper() for text in texts_of(rows)]
     spacy_tmn.train(rows, tmp_path, unlabelled=copies, embeddings=tiny_encoder, folds=2, steps=2)
     assert len(encoded) == len(set(encoded))
@@ -76,7 +67,7 @@ def test_each_text_is_encoded_once_and_no_held_out_text_reaches_its_fold(
 def test_plain_spacy_train_has_a_teacher_with_a_bound(
     tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("spacy_tmn.pipeline.teaching.MAX_TEXTS", 200)
+    monkeypatch.setattr("spacy_tmn.training.plan.MAX_ENCODED", 200)
     others = texts_of(sample_rows[50:900])
     corpus = spacy_tmn.convert(sample_rows[:50], tmp_path, unlabelled=others)
     settings = {"paths.train": str(corpus.train), "paths.dev": str(corpus.dev)}
@@ -185,9 +176,10 @@ def test_a_large_dev_weighs_the_encoder_and_scores_the_saved_model(
         true = [found.labels.index(row["label"]) for row in dev]
         return -np.log(found.probabilities[range(len(dev)), true]).mean()
 
+    fitted = log_loss("fitted")
+    monkeypatch.setattr("spacy_tmn.training.calibration.fit_blend", lambda *_, **__: np.ones(3))
     fixed = log_loss("fixed")
-    monkeypatch.setattr("spacy_tmn.tasks.train.calibration.LEAST_DEV_TO_CHOOSE", 100)
-    assert log_loss("fitted") < fixed - 0.01
+    assert fitted < fixed - 0.01
     stated = json.loads((tmp_path / "fitted" / "metrics.json").read_text())
     found = spacy_tmn.evaluate(tmp_path / "fitted" / "model-best", dev)
     assert found["accuracy"] == pytest.approx(stated["accuracy"], abs=0.01)

@@ -1,20 +1,25 @@
 """Scores that a user can trust: held-out texts, folds, and abstention that fails safe."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binomtest, kstest
 
 import spacy_tmn
 from spacy_tmn import TMNWarning
 from spacy_tmn.data.corpus.splits import assign_folds
+from spacy_tmn.display.progress import silent
 from spacy_tmn.evaluation.calibration import fit_min_confidence
 from spacy_tmn.evaluation.intervals import share_interval
+from spacy_tmn.evaluation.predictions import decide
 from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.runtime.decisions import Outputs
+from spacy_tmn.training.calibration import calibrate_on
 from tests.display.commands import run_command
 from tests.helpers import accuracy
 
@@ -67,13 +72,16 @@ def test_folds_score_every_row_and_train_on_every_row(sample_rows, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_tiny_dev_chooses_no_step_and_is_learned_from_afterwards(sample_rows, tmp_path):
+@pytest.mark.parametrize("n_rows", [96, 1100])
+def test_our_own_dev_is_learned_from_afterwards(n_rows, sample_rows, tmp_path):
     said = []
     state = find_component(
-        spacy.load(spacy_tmn.train(sample_rows[:96], tmp_path, log=said.append, **QUICK))
+        spacy.load(spacy_tmn.train(sample_rows[:n_rows], tmp_path, log=said.append, **QUICK))
     ).state
-    assert (state.steps, len(state.trained_on)) == (41, 96)
-    assert "on 15 held-out texts" in said[-2] and "--folds" in said[-1]
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert (state.steps, len(state.trained_on)) == (plan["steps"] + plan["final_steps"], n_rows)
+    assert f"on {plan['n_scored']} held-out texts" in "".join(said)
+    assert ("--folds" in said[-1]) == (n_rows == 96)
 
 
 def test_texts_that_were_trained_on_are_counted_and_set_aside(nlp, sample_rows):
@@ -118,10 +126,31 @@ def test_the_target_brings_folds_and_survives_init_from_and_distill(sample_rows,
         assert calibration.precision == 0.9 and calibration.min_confidence > 0.2
 
 
-def test_novelty_ranks_held_out_texts_evenly(careful, sample_rows):
-    novelty = [doc._.novelty for doc in careful.pipe(row["text"] for row in sample_rows[1100:])]
-    np.testing.assert_allclose(np.sort(novelty), np.linspace(0, 1, len(novelty)), atol=0.02)
-    assert careful("")._.novelty == 1
+def test_novelty_is_even_on_other_texts_and_high_on_other_subjects(model_dir, sample_rows):
+    nlp = spacy_tmn.calibrate(model_dir, sample_rows[1100::2])
+    usual = [doc._.novelty for doc in nlp.pipe(row["text"] for row in sample_rows[1101::2])]
+    assert kstest(usual, "uniform").statistic < 0.2
+    others = ["the striker scored twice in the final", "a recipe for lentil soup with garlic"]
+    assert min(doc._.novelty for doc in nlp.pipe(others)) > 0.7
+    assert nlp("")._.novelty == 1
+
+
+def test_a_cut_off_fitted_to_noise_is_not_reported_as_precise(nlp):
+    """The surest texts of any sample are right more often by chance, and a cut-off finds them."""
+    classifier, n_labels, stated, own = find_component(nlp).classifier, 8, [], []
+    for seed in range(10):
+        rng, n = np.random.default_rng(seed), 60
+        logits = rng.normal(size=(n, n_labels)).astype("float32")
+        is_right = rng.random(n) < 0.5
+        gold = np.eye(n_labels)[np.where(is_right, logits.argmax(1), logits.argmin(1))]
+        known, texts = np.ones(n, bool), [f"text {number}" for number in range(n)]
+        outputs = Outputs(logits, logits, known, known, rng.normal(size=n).astype("float32"))
+        found = replace(decide(texts, outputs, classifier.state, 0.5), gold=gold)
+        with pytest.warns(TMNWarning):
+            fair = calibrate_on(classifier, found, 0.5, 0.6, silent)
+        stated.append(fair.gold[fair.given])
+        own.append(gold[decide(texts, outputs, classifier.state, 0.5).given])
+    assert np.concatenate(stated).mean() < np.concatenate(own).mean() - 0.02
 
 
 def test_only_a_model_with_a_target_abstains_on_novel_texts(model_dir, held_out_file, sample_rows):

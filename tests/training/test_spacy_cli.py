@@ -12,7 +12,6 @@ from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNWarning
 from spacy_tmn.evaluation.coherence import diversity
-from spacy_tmn.model.forward import get_shim
 from tests.conftest import ROOT, run_module
 from tests.helpers import accuracy, assert_same
 
@@ -33,7 +32,7 @@ def settings(model_dir):
 
 
 def lexicon_of(model):
-    return get_shim(spacy.load(model).get_pipe("textcat_tmn").model).lexicon
+    return spacy.load(model).get_pipe("textcat_tmn").classifier.lexicon
 
 
 def test_patience_stops_a_run_that_does_not_improve(settings, tmp_path, capsys):

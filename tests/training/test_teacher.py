@@ -1,17 +1,11 @@
-import random
-
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from spacy_tmn.model.forward import get_shim
-from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.runtime.vectors import unit
-from spacy_tmn.training.teacher import augmentation
-from spacy_tmn.training.teacher.fitting import Evidence, fit_teacher
-from spacy_tmn.training.teacher.graph import nearest
-from spacy_tmn.training.teacher.names import label_texts
+from spacy_tmn.runtime.vectors import nearest, unit
+from spacy_tmn.training.labels import label_texts
 from spacy_tmn.training.teacher.probe import fit_probe
+from spacy_tmn.training.teacher.self_training import Evidence, fit_teacher
 
 CENTRES = unit(np.random.default_rng(0).normal(size=(4, 30)))
 
@@ -25,11 +19,9 @@ def blobs(sizes, noise=0.25):
 
 def teach(vectors, labels, known, names=CENTRES[:0], name_labels=(), multi_label=False):
     gold = np.where(known[:, None], np.eye(4, dtype="float32")[labels], np.nan)
-    lexical = np.zeros((len(vectors) + len(names), 1), "float32")
+    texts = ["same"] * (len(vectors) + len(names))
     prior = np.full(4, 0.25, "float32")
-    evidence = Evidence(
-        vectors, gold, names, np.array(name_labels, int), lexical, prior, multi_label
-    )
+    evidence = Evidence(vectors, gold, names, np.array(name_labels, int), texts, prior, multi_label)
     return fit_teacher(evidence)
 
 
@@ -46,7 +38,7 @@ def test_the_probe_is_logistic_regression():
 
 
 def test_nearest_agrees_with_a_full_sort(monkeypatch):
-    monkeypatch.setattr("spacy_tmn.training.teacher.graph._BLOCK_CELLS", 500)
+    monkeypatch.setattr("spacy_tmn.runtime.vectors._BLOCK_CELLS", 500)
     vectors, _ = blobs(20)
     expected = np.argsort(vectors @ vectors.T)[:, -3:]
     assert (np.sort(nearest(vectors, vectors, 3)[0]) == np.sort(expected)).all()
@@ -96,14 +88,3 @@ def test_names_alone_teach_and_misleading_ones_are_ignored():
 def test_names_count_where_they_are_words(labels, expected):
     assert [text for _, text in label_texts(labels, {})] == expected
     assert label_texts(labels, {labels[1]: "about"})[-1] == (1, "about")
-
-
-def test_folds_share_made_up_texts_but_none_from_a_held_out_text(nlp, monkeypatch):
-    monkeypatch.setattr(augmentation, "_CHANGES", {"keep": 1.0})
-    lexicon, earlier = get_shim(find_component(nlp).model).lexicon, {}
-    texts = [[word] * 4 for word in ("parcel", "refund", "password")]
-    first = augmentation.vary_texts(texts, lexicon, 90, random.Random(0), earlier)
-    second = augmentation.vary_texts(texts[:2], lexicon, 60, random.Random(1), earlier)
-    assert any({"parcel", "password"} <= set(text) for text in first)
-    assert not any("password" in text for text in second)
-    assert len(set(map(id, first)) & set(map(id, second))) > 40

@@ -8,8 +8,7 @@ import torch
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.model.forward import get_shim
-from spacy_tmn.pipeline.embeddings import ENGLISH_EMBEDDINGS
+from spacy_tmn.pipeline.pretrained import ENGLISH_EMBEDDINGS
 from tests.helpers import accuracy, assert_same
 
 TEXT = "My parcel has not arrived"
@@ -45,5 +44,5 @@ def test_the_transformer_config(tmp_path, sample_rows):
     with nlp.select_pipes(disable="transformer"), pytest.raises(TMNError, match="Enable"):
         nlp(TEXT)
 
-    vectors = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon.vectors
+    vectors = nlp.get_pipe("textcat_tmn").classifier.lexicon.vectors
     assert re.fullmatch(f"{ENGLISH_EMBEDDINGS}@[0-9a-f]{{40}}", vectors.source)

@@ -3,7 +3,6 @@ import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spacy_tmn.model.forward import get_shim
 from spacy_tmn.runtime.lexicon import PhraseIndex
 from spacy_tmn.runtime.text import Normalizer
 from spacy_tmn.training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
@@ -21,7 +20,7 @@ def test_topic_words_are_real_words_of_any_script_in_enough_texts():
 
 def test_caps(sample_rows):
     nlp = fit(sample_rows[:300], initialize={"max_words": 70, "max_topic_words": 40})
-    lexicon = get_shim(nlp.get_pipe("textcat_tmn").model).lexicon
+    lexicon = nlp.get_pipe("textcat_tmn").classifier.lexicon
     assert (len(lexicon.words), len(lexicon.topic_words)) == (70, 40)
     assert "delivery" in lexicon.topic_words
 

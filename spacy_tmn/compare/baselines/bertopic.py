@@ -6,8 +6,9 @@ import numpy as np
 
 from ...data.corpus.languages import stop_words_of
 from ...errors import TMNError, import_extra
-from ...model.sentence_encoder import SentenceEncoder
-from ...pipeline.embeddings import default_encoder
+from ...nn.device import find_device
+from ...nn.sentence_encoder import SentenceEncoder
+from ...pipeline.pretrained import default_encoder
 from ...runtime.vectors import Floats, unit
 from ..classifier import Classifier
 from ..task import Task
@@ -19,7 +20,9 @@ _OUTLIERS = -1
 def fit_svm_bertopic(task: Task) -> Classifier:
     """An SVM on a text's cosine with each topic."""
     import_extra("bertopic", "peers")  # Before the minutes that encoding takes.
-    encode = SentenceEncoder(default_encoder("auto", task.corpus.lang))
+    encode = SentenceEncoder(
+        default_encoder("auto", task.corpus.lang), find_device(task.settings.gpu_id)
+    )
     words, centres = find_topics(
         [" ".join(token.text for token in doc) for doc in task.all_docs],
         encode([doc.text for doc in task.all_docs]),

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...model.sentence_encoder import SentenceEncoder
-from ...pipeline.embeddings import default_encoder
+from ...nn.device import find_device
+from ...nn.sentence_encoder import SentenceEncoder
+from ...pipeline.pretrained import default_encoder
 from ..classifier import Classifier, choose
 from ..task import Task
 from .linear import Linear, linear_candidates, logistic
@@ -29,7 +30,9 @@ class MiniLM(Linear):
 
 
 def fit_minilm(task: Task) -> Classifier:
-    encoder = SentenceEncoder(default_encoder("auto", task.corpus.lang))
+    encoder = SentenceEncoder(
+        default_encoder("auto", task.corpus.lang), find_device(task.settings.gpu_id)
+    )
     best = choose(task, linear_candidates(task, encoder, logistic, (10.0, 1.0, 100.0)))
     model = MiniLM(encoder, best.weights)
     model.threshold, model.choices = best.threshold, best.choices

@@ -11,9 +11,9 @@ from spacy.util import registry
 
 from ...data.atomic import scratch_dir
 from ...pipeline.component import find_component
-from ...tasks.train.config import component_name, make_config
+from ...tasks.train.config import component_name
+from ...tasks.train.job import Job
 from ...tasks.train.options import TrainOptions
-from ...tasks.train.run import train_on_corpus
 from ..classifier import Classifier, Scores, choose
 from ..task import Task
 from .pipelines import Pipeline
@@ -64,7 +64,7 @@ class Network:
             self.options(task), overrides={**self.overrides(task), **(overrides or {})}
         )
         with scratch_dir(task.scratch / "pipeline") as folder:
-            return train_on_corpus(task.corpus, folder, options)[0]
+            return Job(task.corpus, options).run(folder)[0]
 
     def options(self, task: Task) -> TrainOptions:
         steps = None if self.separate else task.settings.steps
@@ -83,9 +83,10 @@ class Network:
 
     def count_steps(self, task: Task) -> int:
         """Those of the classifier, without any that the config gives to the topics alone."""
-        config = make_config(task.corpus, replace(task.settings, config=self.config))
-        topic_steps = config["components"][component_name(config)].get("topic_steps", 0)
-        return task.settings.steps or config["training"]["max_steps"] - topic_steps
+        if task.settings.steps:
+            return task.settings.steps
+        settings = Job(task.corpus, replace(task.settings, config=self.config)).plan.settings
+        return settings.steps - settings.topic_steps
 
     def settings(self, task: Task) -> dict[str, Any]:
         """The config with all defaults filled in.
@@ -93,7 +94,7 @@ class Network:
         So a changed default makes a saved result stale, and two ways to write
         the same network share one.
         """
-        config = make_config(task.corpus, self.options(task)).interpolate()
+        config = Job(task.corpus, self.options(task)).config.interpolate()
         name = component_name(config)
         block = config["components"][name]
         defaults = Language.get_factory_meta(block["factory"]).default_config
@@ -123,9 +124,6 @@ class TopicsThenSVM(Network):
             f"{_COMPONENT}.topic_steps": steps,
             f"{_COMPONENT}.model.memory": {"@architectures": "spacy_tmn.NoMemory.v1"},
             f"{_COMPONENT}.model.encoder": {"@architectures": "spacy_tmn.CNN.v1", "n_filters": 1},
-            # The classifier is never trained, so it must not choose the step. A tie takes the last.
-            "training.score_weights": {"cats_accuracy": 0.0, "cats_micro_f": 0.0},
-            "training.eval_frequency": steps,
         }
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import import_extra
-from ...model.device import current_device
-from ...model.sentence_encoder import MAX_PIECES
-from ...pipeline.embeddings import default_encoder
+from ...nn.device import find_device
+from ...nn.sentence_encoder import MAX_PIECES
+from ...pipeline.pretrained import default_encoder
 from ..classifier import Classifier, choose
 from ..task import Bools, Task
 from .linear import linear_candidates, logistic
@@ -30,19 +30,26 @@ def fit_setfit(task: Task) -> Classifier:
         gold[rows],
         multi_label=task.corpus.multi_label,
         seed=task.seed,
+        gpu_id=task.settings.gpu_id,
     )
     return choose(task, linear_candidates(task, model.encode, logistic, (1.0, 10.0, 100.0)))
 
 
 def train_setfit(
-    encoder: str, texts: Sequence[str], gold: Bools, *, multi_label: bool, seed: int
+    encoder: str,
+    texts: Sequence[str],
+    gold: Bools,
+    *,
+    multi_label: bool,
+    seed: int,
+    gpu_id: int = -1,
 ) -> Any:
     """A `SetFitModel` from the named `encoder`, trained on texts and their (texts, labels) gold."""
     setfit, datasets = (import_extra(name, "peers") for name in ("setfit", "datasets"))
     model = setfit.SetFitModel.from_pretrained(
         encoder,
         multi_target_strategy="one-vs-rest" if multi_label else None,
-        device=str(current_device()),
+        device=str(find_device(gpu_id)),
     )
     model.model_body.max_seq_length = min(model.model_body.max_seq_length, MAX_PIECES)
     targets = gold.astype(int) if multi_label else gold.argmax(1)

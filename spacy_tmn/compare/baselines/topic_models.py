@@ -10,11 +10,16 @@ from spacy.tokens import Doc
 
 from ...data.corpus.languages import stop_words_of
 from ...errors import import_extra
-from ...pipeline.embeddings import vector_source
+from ...pipeline.pretrained import find_embeddings
 from ...runtime.text import Normalizer
 from ...runtime.tokens import read_words
 from ...runtime.vectors import unit
-from ...training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
+from ...training.vocabulary import (
+    TokenizedCorpus,
+    VocabularyRules,
+    choose_vocabulary,
+    usual_min_texts,
+)
 from ...training.word_vectors import fit_lexicon
 from ..classifier import Classifier, choose, dev_score
 from ..task import Task
@@ -118,8 +123,9 @@ def _vectors(task: Task) -> Dense:
     """The TF-IDF weighted sum of the vectors that TMN would be given."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    source = vector_source(task.embeddings or "auto", task.nlp.vocab)
-    lexicon = fit_lexicon(*_corpus_and_rules(task), source)
+    corpus, rules = _corpus_and_rules(task)
+    vectors = find_embeddings(task.embeddings or "auto", task.nlp.vocab, corpus.words)
+    lexicon = fit_lexicon(corpus, rules, vectors)
     tfidf = TfidfVectorizer(analyzer=list, vocabulary=lexicon.words).fit(_training_words(task))
     table = lexicon.embed(lexicon.words)
     return Dense(lambda texts: unit(tfidf.transform(_tokenize(task, texts)) @ table))
@@ -136,7 +142,9 @@ def _count_topic_words(task: Task) -> tuple[Any, Any]:
 
 def _corpus_and_rules(task: Task) -> tuple[TokenizedCorpus, VocabularyRules]:
     corpus = TokenizedCorpus.from_texts(_training_words(task), Normalizer(task.corpus.lang))
-    return corpus, VocabularyRules.for_corpus(corpus, stop_words_of(task.nlp.Defaults))
+    return corpus, VocabularyRules(
+        stop_words_of(task.nlp.Defaults), usual_min_texts(len(corpus.lengths))
+    )
 
 
 def _training_words(task: Task) -> list[list[str]]:

@@ -15,7 +15,6 @@ from thinc.api import Config
 from ...data.atomic import atomic_file
 from ...data.corpus.languages import ANY_LANGUAGE
 from ...errors import TMNError
-from ...model.forward import get_shim
 from ...nn.folding import can_fold, fold
 from ...pipeline.component import TopicMemoryCategorizer, find_component
 from ...pipeline.loading import load_on_device
@@ -113,7 +112,7 @@ def _describe_package(
 ) -> dict[str, str]:
     """The files of the wheel's .dist-info folder, apart from RECORD."""
     requirements = [*_REQUIREMENTS, *filter(None, [_SEGMENTERS.get(str(nlp.lang))])]
-    if isinstance(get_shim(tmn.model).lexicon.vectors, PieceVectors):
+    if isinstance(tmn.classifier.lexicon.vectors, PieceVectors):
         requirements.append("tokenizers>=0.20")
     headers = [f"Name: {package}", f"Version: {version}", "Requires-Python: >=3.11"]
     headers += [f"Requires-Dist: {requirement}" for requirement in requirements]
@@ -129,8 +128,8 @@ def _describe_package(
 def _model_files(
     nlp: Language, tmn: TopicMemoryCategorizer, package: str, meta: dict[str, Any]
 ) -> dict[str, bytes]:
-    shim = get_shim(tmn.model)
-    if shim.sentence_head or not can_fold(shim.network):
+    classifier = tmn.classifier
+    if classifier.head or not can_fold(classifier.network):
         raise TMNError(
             "This model needs PyTorch to predict, so it cannot be exported. `spacy-tmn distill` "
             "makes a default model that imitates it, and that one can."
@@ -146,14 +145,14 @@ def _model_files(
         "factory": f"{package}_textcat_tmn",
         "threshold": float(tmn.cfg["threshold"]),
         "extension_prefix": tmn.extension_prefix,
-        "model": {"table_size": shim.options.table_size},
+        "model": {"table_size": classifier.spec.table_size},
     }
     language = {"lang": nlp.lang, "pipeline": [tmn.name], "batch_size": nlp.batch_size}
     config = Config({"nlp": language | {"tokenizer": block}, "components": {tmn.name: component}})
-    arrays = {name: _narrow(array) for name, array in fold(shim.network).to_arrays().items()}
+    arrays = {name: _narrow(array) for name, array in fold(classifier.network).to_arrays().items()}
     tokenizer: Any = nlp.tokenizer
     return tmn.state.to_files(
-        save_lexicon(shim.lexicon, vars(shim.network.sizes))
+        save_lexicon(classifier.lexicon, vars(classifier.network.sizes))
         | {
             NETWORK_FILE: safetensors.numpy.save(arrays),
             CONFIG_FILE: config.to_bytes(),

@@ -9,7 +9,6 @@ import numpy as np
 from spacy.language import Language
 
 from ...evaluation.predictions import Array, Predictions
-from ...model.forward import get_shim
 from ...pipeline.component import find_component
 from ...pipeline.explanation import Explanation
 from ...pipeline.predictor import explain_text
@@ -99,7 +98,7 @@ def novel_groups(nlp: Language, predictions: Predictions) -> list[dict[str, Any]
     texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
     if not texts:
         return []
-    lexicon, words = get_shim(find_component(nlp).model).lexicon, content_words(nlp, texts)
+    lexicon, words = find_component(nlp).classifier.lexicon, content_words(nlp, texts)
     vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
     return [
         {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}

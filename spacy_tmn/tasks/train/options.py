@@ -20,14 +20,14 @@ class TrainOptions:
     """How to train. `train`, `distill` and `compare_systems` take these as keywords.
 
     Attributes:
-        dev: A file to choose and calibrate the model on, in place of a share of the input.
+        dev: A file to score and calibrate the model on. It is not trained on.
         unlabelled: A file of further texts, for the topics and for self-training.
         lang: A spaCy language code. By default "en", or a public set's own language.
         multi_label: By default, whether any row has several labels.
         embeddings: A Hugging Face model, a spaCy pipeline, a vector file, "auto" or "none".
             By default the config's.
-        config: A config file, used as it stands, or the name of a shipped config, whose
-            batch size and steps are scaled to the data.
+        config: A config file, or the name of a shipped one. Its batch size and steps are
+            scaled to the data if it says `scale_to_data = true` under [system].
         init_from: A saved pipeline to go on from, with its language and architecture.
         teacher: The sentence encoder that helps in training, "auto" or "none". By default
             the config's.

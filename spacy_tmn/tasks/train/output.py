@@ -8,12 +8,15 @@ from spacy.language import Language
 from ...data.atomic import check_output, copy_other_files, replace_path, write_json
 from ...data.corpus.folder import ENTRIES, Corpus
 from ...errors import TMNError
-from ...pipeline.loading import MODEL
-from ...pipeline.saving import write_pipeline
+from ...pipeline.loading import MODEL, write_pipeline
+from .job import Job
 
 DATA = "training-data"
 METRICS = "metrics.json"
+_PLAN = "plan.json"
 _CONFIG = "config.cfg"
+_MARKS = {METRICS: b'"macro_f1"', _PLAN: b'"final_steps"'}
+"""What tells the JSON files that we wrote from a user's files of the same names."""
 
 
 def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
@@ -24,21 +27,20 @@ def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
     for path, ours in [(model, (model / "meta.json").is_file()), (data, Corpus.is_corpus(data))]:
         if path.exists() and not ours and (path.is_file() or any(path.iterdir())):
             raise TMNError(f"Training would replace {path}. Move it, or choose another folder.")
+    for path in (output_dir / name for name in _MARKS):
+        if path.exists() and not _is_ours(path):
+            raise TMNError(f"Training would replace {path}. Move it, or choose another folder.")
     # A converted folder is only read, even if it is the one that an earlier run wrote.
-    if (output_dir / METRICS).exists() and not _is_ours(output_dir / METRICS):
-        raise TMNError(
-            f"Training would replace {output_dir / METRICS}. Move it, or choose another folder."
-        )
     for path in (model, data):
         check_output(path, *(file for file in inputs if file and not Corpus.is_corpus(file)))
 
 
 def publish(
-    nlp: Language, metrics: dict[str, Any] | None, corpus: Corpus, scratch: Path, output_dir: Path
+    nlp: Language, metrics: dict[str, Any] | None, job: Job, scratch: Path, output_dir: Path
 ) -> None:
     """Move the results from the run's `scratch` folder into place, the model last."""
     has_data = (scratch / DATA).exists()
-    folder = output_dir / DATA if has_data else corpus.folder
+    folder = output_dir / DATA if has_data else job.corpus.folder
     nlp.config["paths"].update(
         {split: str(folder / f"{split}.spacy") for split in ("train", "dev")}
     )
@@ -50,6 +52,7 @@ def publish(
     # A config.cfg that is not the previous model's is the user's own.
     if not copy.exists() or (previous.exists() and copy.read_bytes() == previous.read_bytes()):
         copy.write_bytes((scratch / "final" / _CONFIG).read_bytes())
+    write_json(job.plan.to_dict(), output_dir / _PLAN)
     if metrics is not None:
         write_json(metrics, output_dir / METRICS)
     elif _is_ours(output_dir / METRICS):
@@ -57,6 +60,5 @@ def publish(
     replace_path(scratch / "final", output_dir / MODEL)
 
 
-def _is_ours(metrics: Path) -> bool:
-    """Whether `train` or `evaluate` wrote this file."""
-    return metrics.is_file() and b'"macro_f1"' in metrics.read_bytes()
+def _is_ours(path: Path) -> bool:
+    return path.is_file() and _MARKS[path.name] in path.read_bytes()

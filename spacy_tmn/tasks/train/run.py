@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from spacy.language import Language
 
@@ -14,21 +12,15 @@ from ...data.corpus.label_names import read_label_names
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.public import PUBLIC_SETS
-from ...data.readers.docbin import read_docs
 from ...errors import TMNError
-from ...model.device import use_device
-from ...model.forward import get_shim
-from ...model.sentence_encoder import share_encoders
 from ...pipeline.component import find_component
-from ...pipeline.loading import FACTORIES, MODEL, load_on_device
-from ...pipeline.readers import MAX_UNLABELLED
+from ...pipeline.loading import FACTORIES, MODEL, load_on_device, use_device
+from ...runtime.state import STATE_FILE
 from ..convert import convert
-from ..evaluate import MAX_REFERENCE_TEXTS, score_topics
 from .config import component_name, read_config
-from .fitting import fit_pipeline
+from .job import Job
 from .options import TrainOptions, takes_train_options
 from .output import DATA, check_output_dir, publish
-from .trainer import Trainer
 
 
 @takes_objects("source", "dev", "unlabelled", "label_names")
@@ -41,15 +33,15 @@ def train(
     log: Callable[[str], None] | None = None,
     train_options: TrainOptions,
 ) -> Path:
-    """Train through spaCy's loop, and return the path of `output_dir`/model-best.
+    """Train a pipeline, and return the path of `output_dir`/model-best.
 
     Nothing in `output_dir` changes unless the whole run succeeds.
 
     Args:
         source: A file with or without labels, a public set's name, or a folder from `convert`.
-        output_dir: Where the pipeline, its config, its scores and the converted data go.
+        output_dir: Where the pipeline, its config, its plan, its scores and the converted data go.
         options: How to read the files.
-        log: Called with messages. Without it, the training log is not printed either.
+        log: Called with messages. Without it, nothing is printed.
 
     The other keywords are the fields of `TrainOptions`.
     """
@@ -63,20 +55,16 @@ def train(
             source, scratch / DATA, settings, options, log, may_lack_labels=True
         )
         _check_labels(corpus, source, settings)
-        is_our_split = (
-            settings.dev is None and corpus.folder == scratch / DATA and source not in PUBLIC_SETS
-        )
-        nlp, metrics = train_on_corpus(
-            corpus, scratch, settings, resumed, log, may_train_on_dev=is_our_split
-        )
-        publish(
-            nlp,
-            metrics and metrics | {"topics": score_topics_on(nlp, corpus)},
-            corpus,
-            scratch,
-            output_dir,
-        )
+        _keep_classifier(corpus, source, settings, output_dir / MODEL)
+        job = Job(corpus, settings, resumed, log, keeps_dev_out=has_own_dev(source, settings))
+        nlp, metrics = job.run(scratch)
+        publish(nlp, metrics, job, scratch, output_dir)
     return output_dir / MODEL
+
+
+def has_own_dev(source: str | Path, settings: TrainOptions) -> bool:
+    """Whether the user has set dev aside, or it is a split of ours that can be learned from."""
+    return settings.dev is not None or Corpus.is_corpus(source) or source in PUBLIC_SETS
 
 
 def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) -> None:
@@ -91,6 +79,20 @@ def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) ->
         raise TMNError(f"{source} has no labels, which --precision needs. Check --label-column.")
 
 
+def _keep_classifier(
+    corpus: Corpus, source: str | Path, settings: TrainOptions, model: Path
+) -> None:
+    """A sheet that nobody has filled in must not turn a classifier into a topic model."""
+    if corpus.labels or settings.label_names or settings.init_from or settings.ignore_labels:
+        return
+    states = (path.read_bytes() for path in model.glob(f"*/{STATE_FILE}"))
+    if any(b'"labels": []' not in state for state in states):
+        raise TMNError(
+            f"{source} has no labels, so a model with only topics would replace the classifier in "
+            f"{model}. Fill in the labels, choose another folder, or confirm with --ignore-labels."
+        )
+
+
 def settle_options(
     source: str | Path, settings: TrainOptions
 ) -> tuple[TrainOptions, Language | None]:
@@ -102,13 +104,13 @@ def settle_options(
         settings = replace(settings, multi_label=True)
     if settings.init_from is None:
         has_language = Corpus.is_corpus(source) or source in PUBLIC_SETS
-        if Path(settings.config).is_file() and not has_language:
+        if not has_language:
             settings = replace(settings, lang=settings.lang or config.get("nlp", {}).get("lang"))
         return settings, None
     resumed = load_on_device(settings.init_from, -1)
     old = find_component(resumed)
     lang, multi_label = resumed.lang, old.multi_label if old.labels else settings.multi_label
-    if settings.n_topics not in (None, get_shim(old.model).network.sizes.n_topics):
+    if settings.n_topics not in (None, old.classifier.network.sizes.n_topics):
         raise TMNError("With --init-from, the topics are the saved model's. Leave out --n-topics.")
     settings = replace(settings, precision=settings.precision or old.calibration.precision)
     differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
@@ -117,7 +119,8 @@ def settle_options(
             "With --init-from, the embeddings, the language and the kind of labels are the saved "
             "model's. Leave out --embeddings, --lang, --keep-case and --multi-label."
         )
-    return replace(settings, lang=lang, multi_label=multi_label), resumed
+    # For a single-label model the rows decide, so that a mismatch gets its own message.
+    return replace(settings, lang=lang, multi_label=multi_label or settings.multi_label), resumed
 
 
 def prepare_corpus(
@@ -150,7 +153,7 @@ def prepare_corpus(
     if (
         settings.dev
         or settings.unlabelled
-        or settings.ignore_labels
+        or (settings.ignore_labels and corpus.labels)
         or settings.lang not in (None, corpus.lang)
         or settings.multi_label not in (None, corpus.multi_label)
     ):
@@ -160,26 +163,3 @@ def prepare_corpus(
             "`spacy-tmn convert`, or give the original file."
         )
     return corpus
-
-
-def train_on_corpus(
-    corpus: Corpus,
-    scratch: Path,
-    settings: TrainOptions,
-    resumed: Language | None = None,
-    log: Callable[[str], None] | None = None,
-    *,
-    may_train_on_dev: bool = False,
-) -> tuple[Language, dict[str, Any] | None]:
-    """Train in the folder `scratch`. Returns the calibrated pipeline, and its held-out scores."""
-    if log and corpus.n_unlabelled > MAX_UNLABELLED:
-        log(f"Training reads {MAX_UNLABELLED:,} of the {corpus.n_unlabelled:,} unlabelled rows")
-    with share_encoders(log):
-        trainer = Trainer(corpus, scratch, settings, resumed)
-        return fit_pipeline(trainer, log, may_train_on_dev=may_train_on_dev)
-
-
-def score_topics_on(nlp: Language, corpus: Corpus) -> dict[str, Any]:
-    """The topics' quality, with the first training texts as the reference."""
-    docs = islice(read_docs(corpus.train), MAX_REFERENCE_TEXTS)
-    return score_topics(nlp, (doc.text for doc in docs))

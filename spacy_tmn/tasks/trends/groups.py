@@ -9,9 +9,8 @@ import numpy as np
 
 from ...evaluation.topics import varied
 from ...runtime.decisions import Mask
-from ...runtime.vectors import Floats, Ints, unit
-from ...training.teacher.graph import nearest
-from ...training.teacher.topics import cluster
+from ...runtime.vectors import Floats, Ints, nearest, unit
+from ...training.teacher.graph import cluster
 
 _UNFAMILIAR_FROM = 0.7
 """The novelty above which a text may belong to an emerging group."""

@@ -1,27 +1,16 @@
-"""Nearest neighbours among unit vectors, and smoothing over them."""
+"""Neighbours and clusters among sentence vectors."""
 
 from typing import Any
 
 import numpy as np
 
-from ...runtime.vectors import Floats, Ints
+from ...runtime.decisions import probabilities
+from ...runtime.vectors import Floats, nearest, unit
 
-_BLOCK_CELLS = 1 << 24
-"""How many cosines are held at a time."""
 _N_NEIGHBOURS = 10
 _N_STEPS = 6
-
-
-def nearest(queries: Floats, vectors: Floats, k: int) -> tuple[Ints, Floats]:
-    """The rows of the `k` vectors nearest to each query, in no order, and their cosines."""
-    k = min(k, len(vectors))
-    rows, cosines = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
-    size = max(1, _BLOCK_CELLS // len(vectors))
-    for block in (slice(start, start + size) for start in range(0, len(queries), size)):
-        products = queries[block] @ vectors.T
-        rows[block] = np.argpartition(products, -k)[:, -k:]
-        cosines[block] = np.take_along_axis(products, rows[block], 1)
-    return rows, cosines
+_N_SMOOTHINGS = 6
+_SHARPNESS = 20.0
 
 
 def neighbour_graph(vectors: Floats) -> Any:
@@ -41,3 +30,26 @@ def smooth(values: Floats, graph: Any, share: float) -> Floats:
     for _ in range(_N_STEPS):
         smoothed = (1 - share) * values + share * (graph @ smoothed)
     return smoothed
+
+
+def cluster(vectors: Floats, n_clusters: int, *, seed: int, n_init: int = 1) -> Floats:
+    """The unit k-means centres, which are fewer if the vectors are not distinct enough."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    n_clusters = min(n_clusters, len(np.unique(vectors.round(4), axis=0)))
+    # With several threads, k-means adds in no fixed order, and a seed would not repeat.
+    with threadpool_limits(1):
+        kmeans = KMeans(n_clusters, n_init=n_init, max_iter=50, random_state=seed)
+        return unit(kmeans.fit(vectors).cluster_centers_)
+
+
+def soft_topics(vectors: Floats, n_topics: int, seed: int) -> Floats:
+    """Each text's (texts, topics) weights in clusters of the smoothed vectors."""
+    smoothed = unit(vectors - vectors.mean(0))
+    graph = neighbour_graph(smoothed)
+    for _ in range(_N_SMOOTHINGS):
+        smoothed = unit(graph @ smoothed)
+    cosines = smoothed @ cluster(smoothed, n_topics, seed=seed, n_init=3).T
+    weights = probabilities(_SHARPNESS * cosines, multi_label=False).astype(np.float32)
+    return np.pad(weights, [(0, 0), (0, n_topics - weights.shape[1])])

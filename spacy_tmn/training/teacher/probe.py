@@ -1,37 +1,15 @@
 """Logistic regression on sentence vectors. Unlike scikit-learn's, it takes soft labels."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...nn.sentence_head import Probe
 from ...runtime.vectors import Floats, unit
 
 _MAX_ITERATIONS = 60
 _BIAS_INPUT = 1.0
 """Independent labels need a bias. It is the weight of one more input, which has this value."""
-
-
-@dataclass(frozen=True)
-class Probe:
-    """logits = unit(vector - centre) W + b.
-
-    Attributes:
-        floor: A text's logits are raised together until the top one reaches this.
-    """
-
-    centre: Floats
-    weights: Floats
-    bias: Floats
-    floor: float = -np.inf
-
-    def __call__(self, vectors: Floats) -> Floats:
-        return lift(unit(vectors - self.centre) @ self.weights + self.bias, self.floor)
-
-
-def lift(logits: Floats, floor: float) -> Floats:
-    """Raise each row whose top is under the `floor` to it."""
-    return logits + np.maximum(0, floor - logits.max(1, keepdims=True))
 
 
 def fit_probe(

@@ -1,1 +1,0 @@
-"""The Thinc model: architectures, the forward pass and the shim."""

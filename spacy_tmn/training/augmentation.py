@@ -1,0 +1,123 @@
+"""Made-up texts, on which a teacher shows what each word is worth."""
+
+import random
+from bisect import bisect
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from ..nn.batch import TokenBatch
+from ..nn.classifier import Classifier
+from ..runtime.vectors import Ints, nearest, unit
+from .dataset import Dataset, Kind
+from .vocabulary import TokenizedCorpus, is_content_word
+from .word_vectors import N_COMMON_WORDS
+
+LONGEST = 30
+"""A teacher's variant of a longer text is made from this many of its first words."""
+_JOINED_SHARE = 0.3
+_DROPPED, _SIMILAR, _ANY = np.cumsum([0.1, 0.3, 0.2]).tolist()
+"""The chances that a word is dropped, swapped for a similar one, or swapped for any common one."""
+_N_SIMILAR = 20
+_N_REPLAYED = 10_000
+_STRAY_SHARE = 0.4
+"""Real texts also have words from outside their topic, and rare ones."""
+
+Change = Callable[[list[str], random.Random], list[str]]
+"""From the words of a text to those of a variant."""
+
+
+def make_up(
+    data: Dataset,
+    rows: Ints,
+    n_texts: int,
+    change: Change,
+    *,
+    joined_share: float = 0.0,
+    longest: int | None = LONGEST,
+) -> tuple[list[list[str]], Ints]:
+    """Variants of the `rows`, by turns, and the two rows that each was made from.
+
+    A text's variants depend on its hash, and not on its label or its place in the file. So
+    the next run makes the same ones, and finds their sentence vectors in the cache.
+
+    Args:
+        change: What happens to the words.
+        joined_share: The share of variants that have another text's second half.
+        longest: How many of a text's words are used, or None for all.
+    """
+    rows = rows[np.argsort(data.hashes[rows], kind="stable")]
+    hashes, variants, sources = data.hashes[rows].tolist(), [], []
+    for number in range(n_texts if len(rows) else 0):
+        turn, place = divmod(number, len(rows))
+        turn += (place - bisect(hashes, hashes[place] - 1)) * n_texts  # Copies differ too.
+        rng, other = random.Random(f"{hashes[place]} {turn}"), place
+        words = data.corpus[rows[place]][:longest]
+        if rng.random() < joined_share:
+            other = bisect(hashes, rng.getrandbits(64) - 2**63) % len(rows)
+            end = data.corpus[rows[other]][:longest]
+            words = words[: (len(words) + 1) // 2] + end[len(end) // 2 :]
+        variants.append(change(words, rng) or words)
+        sources.append((rows[place], rows[other]))
+    return variants, np.array(sources, np.int64).reshape(-1, 2)
+
+
+def add_variants(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
+    """With variants of the `rows` that bring in words which those lack."""
+    own = sorted({word for row in rows for word in data.corpus[row][:LONGEST] if word.isalpha()})
+    common, similar = own, {}
+    if (vectors := data.word_vectors) and (listed := vectors.common_words(N_COMMON_WORDS)):
+        common, table = listed, vectors[listed]
+        centre = table.mean(0)
+        neighbours, _ = nearest(unit(vectors[own] - centre), unit(table - centre), _N_SIMILAR)
+        similar = dict(zip(own, np.sort(neighbours).tolist(), strict=True))
+
+    def vary(word: str, rng: random.Random) -> str:
+        draw = rng.random()
+        if draw < _DROPPED:
+            return ""
+        if draw < _SIMILAR:
+            return common[rng.choice(similar[word])] if word in similar else word
+        return rng.choice(common or [word]) if draw < _ANY else word
+
+    def change(words: list[str], rng: random.Random) -> list[str]:
+        return [new for word in words if (new := vary(word, rng))]
+
+    words, sources = make_up(data, rows, n_texts, change, joined_share=_JOINED_SHARE)
+    return data.add(Kind.MADE_UP, words, sources=sources)
+
+
+def add_replayed(data: Dataset, rows: Ints, saved: Classifier, labels: Sequence[str]) -> Dataset:
+    """With texts that a `saved` model writes, and then gives one of these `labels`.
+
+    A saved model holds no training text, but its topics can write some. Each is one of the
+    `rows` with its content words replaced, so only the topic and not the style sets it apart.
+    """
+    topics, lexicon, state = saved.network.topics, saved.lexicon, saved.state
+    with torch.no_grad():
+        bounds = topics.topic_word_weights().softmax(-1).cumsum(-1).cpu().numpy()
+    shares = topics.mean_mixture.tolist()
+
+    def change(words: list[str], rng: random.Random) -> list[str]:
+        topic = bounds[rng.choices(range(len(shares)), shares)[0]]
+
+        def write() -> str:
+            if rng.random() < _STRAY_SHARE:
+                return rng.choice(lexicon.words)
+            return lexicon.topic_words[topic[:-1].searchsorted(np.float32(rng.random()))]
+
+        return " ".join(
+            write() if is_content_word(w, data.stop_words) else w for w in words
+        ).split()
+
+    words, sources = make_up(data, rows, _N_REPLAYED, change)
+    corpus = TokenizedCorpus.from_texts(words, lexicon.normalizer)
+    texts = TokenBatch.of(
+        corpus.words, corpus.tokens, corpus.lengths, lexicon, saved.network.device
+    )
+    outputs = saved.classify(texts)
+    probs = state.get_probabilities(outputs.logits, outputs.has_words).astype(np.float32)
+    kept = np.flatnonzero(np.isin(state.labels, labels)[probs.argmax(1)])
+    gold = np.pad(probs[kept], [(0, 0), (0, len(data.labels) - len(state.labels))])
+    return data.add(Kind.REPLAYED, [words[row] for row in kept], gold=gold, sources=sources[kept])

@@ -1,0 +1,185 @@
+"""Calibrating on held-out predictions, and scoring them without flattery."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from ..data.corpus.summary import abridge
+from ..display.metrics import with_interval
+from ..display.progress import Log
+from ..errors import warn
+from ..evaluation.calibration import (
+    fit_blend,
+    fit_familiarity,
+    fit_min_confidence,
+    fit_temperature,
+    fit_thresholds,
+    texts_needed,
+)
+from ..evaluation.predictions import Predictions, decide
+from ..evaluation.scores import abstention_scores, given_precisions
+from ..nn.classifier import Classifier
+from ..runtime.decisions import NOVEL_FROM, Array, Calibration, Mask, probabilities
+from ..runtime.state import State
+from ..runtime.text import fingerprints
+
+FEW_TEXTS = 100
+_N_PARTS = 10
+"""Each of this many parts of the held-out texts is judged by a calibration on the others."""
+_MAX_LABELS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """Fits a calibration on some of the held-out texts, and applies it to others.
+
+    Attributes:
+        terms: (terms, texts, labels), the parts of the logits that are weighed against each other.
+    """
+
+    held_out: Predictions
+    terms: Array | None
+    state: State
+    threshold: float
+    precision: float | None
+
+    @property
+    def usable(self) -> Mask:
+        return self.held_out.labelled & self.held_out.has_words & ~self.held_out.seen
+
+    def fit(self, rows: Mask) -> tuple[Calibration, Array | None, float]:
+        """The calibration, a factor for each of the terms, and the precision that `rows` show."""
+        rows, multi_label, factors = rows & self.usable, self.state.multi_label, None
+        if not rows.any():
+            return (
+                Calibration(min_confidence=self.precision or 0, precision=self.precision),
+                None,
+                0,
+            )
+        gold = self.held_out.gold[rows, : len(self.state.labels)]
+        if self.terms is not None:
+            factors = fit_blend(self.terms[:, rows], gold, multi_label=multi_label)
+        logits = self._logits(rows, factors)
+        calibration = Calibration(
+            temperature=fit_temperature(logits, gold, multi_label=multi_label),
+            familiarity=fit_familiarity(self.held_out.familiarity[rows][(gold == 1).any(1)]),
+            precision=self.precision,
+        )
+        if multi_label:
+            probs = probabilities(logits / calibration.temperature, multi_label=True)
+            thresholds = fit_thresholds(probs, gold, self.threshold)
+            # Fitted thresholds would hide the config's, which `spacy find-threshold` varies.
+            if set(thresholds) != {self.threshold}:
+                calibration = replace(calibration, thresholds=thresholds)
+        if self.precision is None:
+            return calibration, factors, 0
+        familiar = self.apply(rows, calibration, factors)
+        cut, shown = fit_min_confidence(
+            familiar.probs, familiar.gold, familiar.given, self.precision
+        )
+        return replace(calibration, min_confidence=cut), factors, shown
+
+    def apply(self, rows: Mask, calibration: Calibration, factors: Array | None) -> Predictions:
+        found, state = self.held_out.select(rows), replace(self.state, calibration=calibration)
+        outputs = replace(found.outputs, logits=self._logits(rows, factors))
+        again = decide(found.texts, outputs, state, self.threshold)
+        return replace(again, gold=found.gold, seen=found.seen, rows=found.rows).with_labels(
+            found.labels
+        )
+
+    def cross_fit(self) -> Predictions:
+        """All the texts, each decided by a calibration that neither it nor a copy has shaped."""
+        parts = np.unique(fingerprints(self.held_out.texts), return_inverse=True)[1] % _N_PARTS
+        found = (self.apply(parts == n, *self.fit(parts != n)[:2]) for n in np.unique(parts))
+        return reduce(Predictions.join, found)
+
+    def _logits(self, rows: Mask, factors: Array | None) -> Array:
+        if self.terms is None or factors is None:
+            return self.held_out.logits[rows]
+        return np.tensordot(factors, self.terms[:, rows], 1).astype(np.float32)
+
+
+def calibrate_on(
+    classifier: Classifier,
+    held_out: Predictions,
+    threshold: float,
+    precision: float | None,
+    log: Log,
+    terms: Array | None = None,
+) -> Predictions:
+    """Set a model's calibration from predictions for texts that were not trained on.
+
+    Returns those predictions cross-fitted, so that scores of them are fair.
+
+    Args:
+        threshold: The component's, for several labels a text.
+        precision: The share of the labels given that should be right.
+        terms: For `--config encoder`, the network's, the probe's and the vote's parts of the
+            logits. Their weights are then fitted too.
+    """
+    fitter = _Fitter(held_out, terms, classifier.state, threshold, precision)
+    if not fitter.usable.any():
+        keep_cautious(classifier.state, precision)
+        return held_out
+    calibration, factors, shown = fitter.fit(fitter.usable)
+    classifier.state.calibration = calibration
+    if classifier.head and factors is not None:
+        classifier.head.weights = (classifier.head.weights * factors).astype(np.float32)
+    fair = fitter.cross_fit()
+    dev = fair.select(fair.labelled & fair.has_words & ~fair.seen)
+    n_texts, n_moved = len(dev.texts), sum(p != threshold for p in calibration.thresholds or ())
+    moved = f", {n_moved} of {len(classifier.state.labels)} thresholds moved from {threshold:g}"
+    log(
+        f"Calibrated on {n_texts:,} texts: temperature {calibration.temperature:.2f}"
+        + moved * dev.multi_label
+    )
+    if n_texts < FEW_TEXTS or not (dev.best & (dev.gold == 0)).any():
+        flaw = "is small" if n_texts < FEW_TEXTS else "has no errors to learn from"
+        warn(
+            f"Dev {flaw} ({n_texts:,} texts), so the calibration is rough and held near the "
+            "defaults. Calibrate on a few hundred texts that the model was not trained on."
+        )
+    if precision is not None:
+        _report_abstention(dev, calibration, log)
+    if precision is not None and shown < precision:
+        warn(
+            f"A precision of {100 * precision:g}% cannot be shown: allowing for chance, "
+            f"{n_texts:,} held-out texts show {shown:.1%}, so the cut-off is a cautious "
+            f"one. It would take about {max(texts_needed(precision), 2 * n_texts):,} "
+            "labels, held out or with --folds. Or correct wrong labels, or ask for less."
+        )
+    return fair
+
+
+def keep_cautious(state: State, precision: float | None) -> None:
+    """With no held-out text, give only labels that are as probable as the precision."""
+    message = (
+        "There is no labelled text that the model was not trained on, so it is not calibrated."
+    )
+    if precision is not None:
+        state.calibration = replace(
+            state.calibration, precision=precision, min_confidence=precision
+        )
+        message += (
+            f" To be cautious, it gives only labels with a probability of {precision:g}. It would "
+            f"take about {texts_needed(precision):,} held-out labels to show that precision."
+        )
+    warn(message)
+
+
+def _report_abstention(dev: Predictions, calibration: Calibration, log: Log) -> None:
+    reached = abstention_scores(dev.gold, dev.given)
+    novel = f" or above a novelty of {NOVEL_FROM:g}" * bool(calibration.familiarity)
+    log(
+        f"Abstaining below a probability of {calibration.min_confidence:.3f}{novel}: of "
+        f"{len(dev.texts):,} held-out texts, {with_interval(reached, 'coverage')} get a label, "
+        f"with a precision of {with_interval(reached, 'precision')}"
+    )
+    by_label = given_precisions(dev.gold, dev.given, dev.labels)
+    ranked = sorted(by_label.items(), key=lambda item: item[1]["precision"])
+    for label, row in ranked[:_MAX_LABELS_SHOWN]:
+        log(f"  {label}: {with_interval(row, 'precision')} right of {row['n_given']:,} given")
+    target = calibration.precision or 0
+    if below := [repr(label) for label, row in ranked if row["precision"] < target]:
+        warn(f"At that cut-off, {len(below)} label(s) are below the target: {abridge(below, 10)}.")

@@ -1,0 +1,182 @@
+"""The training texts as arrays. They are read and tokenized once, and a fold is a mask of rows."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..runtime.decisions import Array, Mask
+from ..runtime.text import MAX_REPEATS, Normalizer, text_hash
+from ..runtime.tokens import Tokenizer, read_words
+from ..runtime.vectors import Floats, Ints, Vectors
+from .labels import LabelColumns, true_labels
+from .settings import Settings
+from .vocabulary import TokenizedCorpus, VocabularyRules
+
+SYNTHETIC = "spacy_tmn.synthetic"
+"""Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
+
+
+class Kind(IntEnum):
+    """Where a row comes from. The topic model and the vocabulary are of `REAL` rows only."""
+
+    REAL = 0
+    SYNTHETIC = 1
+    """A made-up text that came with the corpus, as those of `distill` do."""
+    NAME = 2
+    """A label's name or description."""
+    MADE_UP = 3
+    """A variant of other rows, for the teacher to label."""
+    REPLAYED = 4
+    """A text that a saved model wrote and labelled, so that its labels are not forgotten."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Each array has one row a text.
+
+    Attributes:
+        corpus: The texts as word ids.
+        labels: In the order of the network's outputs.
+        gold: (texts, labels), with NaN for unknown, and so all NaN for an unlabelled text.
+        hashes: The same for copies of a text.
+        kinds: Each row's `Kind`.
+        is_dev: Whether the row came from the dev split.
+        sources: (texts, 2), the rows that a text was made from, or else its own number twice.
+        stop_words: Words that are never topic words.
+        tokenizer: The pipeline's.
+        word_vectors: The pretrained ones. Without them, each model fits its own.
+        encoded: The rows that have a sentence vector, in rising order.
+        sentence_vectors: (encoded rows, width).
+    """
+
+    texts: list[str]
+    corpus: TokenizedCorpus
+    labels: list[str]
+    multi_label: bool
+    gold: Floats
+    hashes: Ints
+    kinds: Array
+    is_dev: Mask
+    sources: Ints
+    tokenizer: Tokenizer | None
+    stop_words: Collection[str] = ()
+    word_vectors: Vectors | None = None
+    encoded: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    sentence_vectors: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    @classmethod
+    def from_docs(
+        cls,
+        rows: Iterable[tuple[Any, Any, bool]],
+        columns: LabelColumns,
+        normalizer: Normalizer,
+        tokenizer: Tokenizer | None,
+    ) -> "Dataset":
+        """Read spaCy's Docs in one pass, and keep none of them.
+
+        Args:
+            rows: A Doc with the tokens, a Doc with the gold `cats`, and whether the row is dev.
+            columns: Collects the labels.
+        """
+        texts: list[str] = []
+        facts: list[tuple[int, bool, bool]] = []
+        seen: Counter[Hashable] = Counter()
+
+        def docs() -> Iterator[Any]:
+            for doc, reference, is_dev in rows:
+                text = doc.text
+                key = text_hash(text)
+                if is_wanted(seen, (key, is_dev, true_labels(reference.cats))):
+                    columns.add(reference)
+                    texts.append(text)
+                    facts.append((key, SYNTHETIC in reference.user_data, is_dev))
+                    yield doc
+
+        corpus = TokenizedCorpus.from_texts(read_words(docs(), normalizer, tokenizer), normalizer)
+        hashes, is_synthetic, is_dev = np.array(facts, np.int64).reshape(-1, 3).T
+        labels, gold = columns.finish()
+        return cls(
+            texts=texts,
+            corpus=corpus,
+            labels=labels,
+            multi_label=columns.multi_label,
+            gold=gold,
+            hashes=hashes,
+            kinds=np.where(is_synthetic, Kind.SYNTHETIC, Kind.REAL),
+            is_dev=is_dev > 0,
+            sources=np.arange(len(texts))[:, None].repeat(2, 1),
+            tokenizer=tokenizer,
+        )
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @cached_property
+    def labelled(self) -> Mask:
+        return np.asarray(~np.isnan(self.gold).all(1))
+
+    @cached_property
+    def is_real(self) -> Mask:
+        return np.asarray(self.kinds == Kind.REAL)
+
+    @cached_property
+    def is_given(self) -> Mask:
+        """The rows that came with the corpus and have words, which are those that fill batches."""
+        return np.asarray(self.kinds <= Kind.SYNTHETIC) & (self.corpus.lengths > 0)
+
+    def without(self, left_out: Mask) -> Mask:
+        """All rows but these, and but the texts that were made from them."""
+        return np.asarray(~left_out[self.sources].any(1))
+
+    def copies_of(self, rows: Mask) -> Mask:
+        """These rows, and any others with the same text."""
+        return np.isin(self.hashes, self.hashes[rows]) & (self.kinds != Kind.NAME)
+
+    def rules(self, settings: Settings) -> VocabularyRules:
+        return VocabularyRules(
+            self.stop_words,
+            settings.min_texts or 1,
+            settings.max_words,
+            settings.max_topic_words,
+            settings.phrases,
+        )
+
+    def add(
+        self,
+        kind: Kind,
+        words: Sequence[list[str]],
+        *,
+        texts: Sequence[str] | None = None,
+        gold: Floats | None = None,
+        sources: Ints | None = None,
+    ) -> "Dataset":
+        """With further rows, given as lists of `words`. By default they have no labels."""
+        texts = list(map(self.corpus.join, words)) if texts is None else texts
+        if gold is None:
+            gold = np.full((len(words), len(self.labels)), np.nan, np.float32)
+        if sources is None:
+            sources = np.arange(len(self), len(self) + len(words))[:, None].repeat(2, 1)
+        return replace(
+            self,
+            texts=[*self.texts, *texts],
+            corpus=self.corpus.extend(words),
+            gold=np.vstack([self.gold, gold]),
+            hashes=np.append(self.hashes, np.fromiter(map(text_hash, texts), np.int64)),
+            kinds=np.append(self.kinds, np.full(len(words), kind)),
+            is_dev=np.append(self.is_dev, np.zeros(len(words), bool)),
+            sources=np.vstack([self.sources, sources]),
+        )
+
+
+def is_wanted(seen: Counter[Hashable], key: Hashable) -> bool:
+    """Count a text, and say whether it is among its first few copies.
+
+    The `key` includes the text's labels, so unlabelled copies never push out a labelled one.
+    """
+    seen[key] += 1
+    return seen[key] <= MAX_REPEATS

@@ -1,0 +1,320 @@
+"""From a dataset and a plan to a trained model, in memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..display.progress import Log, Progress, silent
+from ..errors import TMNError
+from ..nn.batch import TokenBatch
+from ..nn.classifier import Classifier
+from ..nn.sentence_encoder import SentenceEncoder
+from ..nn.sentence_head import SentenceHead, SentenceSpec
+from ..runtime.decisions import Mask
+from ..runtime.labels import match_labels
+from ..runtime.state import State
+from ..runtime.tokens import read_words
+from ..runtime.vectors import Floats, Ints
+from .augmentation import add_replayed, add_variants
+from .batches import make_batches
+from .dataset import Dataset, Kind
+from .initialize import grow_network, move_topics, new_network
+from .labels import label_shares, label_texts
+from .plan import Plan
+from .step import Learner, Targets
+from .teacher.encoder import CachedEncoder
+from .teacher.graph import soft_topics
+from .teacher.self_training import NAME_WEIGHT, ProbeTeacher
+from .vocabulary import topic_tokens
+from .word_vectors import enrich_vectors, fit_lexicon, incidence
+
+_COHERENCE_WINDOW = 16
+"""When a topic's words are chosen, two occur together if they share a passage of this length."""
+_MOST_ADDED = {Kind.MADE_UP: 3.0, Kind.REPLAYED: 4.0}
+"""How many texts of a kind may be added to a batch for each one that it has."""
+_LEAST_LABELLED = 0.25
+"""The share of a batch that the batcher usually fills with labelled texts."""
+_TAUGHT_RATE = 0.5
+"""Where the teacher has labelled only a sample, a batch gets this many of them for each text."""
+_NEW_RATE = 1.0
+"""How much more often than the others the final steps take the rows that were held out."""
+_TEXTS_A_LABEL = (10, 300)
+_HEAD_WEIGHTS = ((0.4, 0.6), (0.6, 0.15), (0.2, 0.45))
+"""Those of the network, the probe and the vote, at each of the `_TEXTS_A_LABEL`."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Rows to add to the batches: lots of them, each with how many for each text of a batch."""
+
+    lots: list[tuple[Ints, float]]
+    rng: np.random.Generator
+
+    def draw(self, n_texts: int) -> Ints:
+        drawn = [
+            self.rng.choice(rows, min(len(rows), int(rate * n_texts + self.rng.random())), False)
+            for rows, rate in self.lots
+        ]
+        return np.concatenate([np.zeros(0, np.int64), *drawn])
+
+
+@dataclass(frozen=True)
+class Run:
+    """A model in training, and what it learns from.
+
+    Attributes:
+        rows: The dataset's rows that it may use.
+        targets: For all rows of the dataset.
+        taught_prior: Each label's share of the texts as the teacher sees them, if it teaches.
+    """
+
+    classifier: Classifier
+    rows: Mask
+    targets: Targets
+    extras: Extras
+    taught_prior: Floats | None
+
+
+def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[Dataset, Plan]:
+    """Add the rows and the vectors that the plan calls for. All folds then share them."""
+    settings, real = plan.settings, plan.rows & data.is_given & data.is_real
+    if encoder and data.word_vectors and not settings.saved and settings.teacher != "none":
+        counts = data.corpus.select(real).count_words()
+        words = sorted(counts, key=lambda word: (-counts[word], word))
+        vectors = enrich_vectors(data.word_vectors, lambda words: encoder(words, "words"), words)
+        data = replace(data, word_vectors=vectors)
+    data = replace(data, word_vectors=data.word_vectors and data.word_vectors.in_8_bits())
+
+    # The lowest hashes are a random sample that the next run will take again.
+    sampled = [
+        rows[np.argsort(data.hashes[rows], kind="stable")[:n]]
+        for mask, n in zip((data.labelled, ~data.labelled), plan.n_encoded, strict=True)
+        for rows in [np.flatnonzero(real & mask)]
+    ]
+    n_given, data = len(data), _add_names(data, plan)
+    chosen = np.concatenate([*sampled, np.arange(n_given, len(data))])
+    if plan.n_made_up:
+        data = add_variants(data, chosen[data.corpus.lengths[chosen] > 0], plan.n_made_up)
+    if plan.replayed and settings.start:
+        data = add_replayed(data, np.flatnonzero(real), settings.start, plan.replayed)
+    if encoder and any(plan.n_encoded):
+        made_up = np.flatnonzero(data.kinds == Kind.MADE_UP)
+        replayed = _sample_replayed(data, plan, np.ones(len(data), bool))
+        encoded = np.sort(np.concatenate([chosen, made_up, replayed]))
+        sentence_vectors = encoder([data.texts[row] for row in encoded])
+        data = replace(data, encoded=encoded, sentence_vectors=sentence_vectors)
+    rows = data.without(np.pad(~plan.rows, (0, len(data) - n_given)))
+    return data, replace(plan, rows=rows)
+
+
+def fit(
+    data: Dataset,
+    plan: Plan,
+    rows: Mask,
+    optimizer: Any,
+    *,
+    earlier: Run | None = None,
+    log: Log = silent,
+) -> Run:
+    """Train for the plan's steps on some rows of a `complete` dataset.
+
+    Args:
+        optimizer: Thinc's, for its settings and their schedules.
+        earlier: A run on fewer rows to go on from.
+        log: Told how far training has come.
+    """
+    settings, corpus = plan.settings, data.corpus
+    torch.default_generator.manual_seed(settings.seed)
+    if settings.device.type == "cuda":
+        torch.cuda.manual_seed(settings.seed)
+    run = start_run(data, plan, rows, earlier)
+    learner, lexicon = Learner(run.classifier, settings, run.taught_prior), run.classifier.lexicon
+    texts = TokenBatch.of(corpus.words, corpus.tokens, corpus.lengths, lexicon, settings.device)
+    progress, logged = Progress(settings.steps), 0
+    for step, batch in enumerate(islice(_batches(data, plan, run), settings.steps), 1):
+        learner.learn(texts, run.targets, batch, settings.dropout)
+        learner.update(optimizer)
+        optimizer.step_schedules()
+        if progress.is_due() or step == settings.steps:
+            of_labels, of_topics = (loss / (step - logged) for loss in learner.take_losses())
+            left = f", {progress.time_left(step)}" * (step < settings.steps)
+            log(
+                f"  step {step}/{settings.steps}: label loss {of_labels:.1f}, "
+                f"topic loss {of_topics:.1f}{left}"
+            )
+            logged = step
+    return run
+
+
+def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None) -> Run:
+    """All that comes before the first step: the first weights, and the teacher's targets."""
+    settings, rng = plan.settings, np.random.default_rng(int(torch.randint(2**31, ())))
+    start = earlier.classifier if earlier else settings.start
+    if not settings.start:
+        rows = rows & (data.kinds != Kind.REPLAYED)
+    classifier = _start_classifier(data, plan, rows, start, rng)
+    if earlier:
+        classifier.state.steps = earlier.classifier.state.steps
+
+    labels, taught_prior = data.gold, None
+    if data.labels and rows[data.encoded].any():
+        teacher = ProbeTeacher(classifier.state.prior)
+        soft = teacher.soft_labels(data, rows)
+        if settings.teach:
+            labels = np.where(data.labelled[:, None], data.gold, soft)
+            taught_prior = np.nanmean(soft[data.kinds != Kind.MADE_UP], 0).clip(min=1e-4)
+        if spec := settings.model.sentence:
+            classifier.head = _fit_head(spec, teacher)
+            classifier.encoder = SentenceEncoder(str(settings.encoder), prompt=spec.prompt)
+
+    topics = earlier.targets.topics if earlier else np.zeros((len(data), 0), np.float32)
+    if settings.teach and not start and (is_clustered := (rows & data.is_real)[data.encoded]).any():
+        topics = np.zeros((len(data), plan.n_topics), np.float32)
+        vectors, seed = data.sentence_vectors[is_clustered], int(rng.integers(2**31))
+        topics[data.encoded[is_clustered]] = weights = soft_topics(vectors, plan.n_topics, seed)
+        move_topics(
+            classifier.network,
+            classifier.lexicon,
+            data.corpus.select(np.asarray(topics.any(1))),
+            weights,
+        )
+
+    targets = Targets(labels, topics, data.labelled, data.is_real, settings.device)
+    extras = Extras(_choose_extras(data, plan, rows, targets, earlier), rng)
+    return Run(classifier.to(settings.device), rows, targets, extras, taught_prior)
+
+
+def _start_classifier(
+    data: Dataset, plan: Plan, rows: Mask, start: Classifier | None, rng: np.random.Generator
+) -> Classifier:
+    """A model on the CPU, whose words are those of the `rows` and of the model to `start` from."""
+    settings, real = plan.settings, rows & data.is_real
+    corpus, rules, spec = data.corpus.select(real), data.rules(settings), settings.model
+    if start:
+        network, lexicon = grow_network(spec.network, start, corpus, rules, len(data.labels))
+    else:
+        lexicon = fit_lexicon(corpus, rules, data.word_vectors)
+        sizes = {"n_labels": len(data.labels), "context_width": settings.context_width}
+        network = new_network(spec.network, corpus, lexicon, rng, n_topics=plan.n_topics, **sizes)
+
+    old = start.state if start else State(data.multi_label)
+    counted = np.append(np.flatnonzero(rows & data.is_given), _sample_replayed(data, plan, rows))
+    named = map(data.labels.index, match_labels(settings.label_names or (), data.labels).values())
+    state = State(
+        data.multi_label,
+        data.labels,
+        label_shares(data.gold[counted], list(named), multi_label=data.multi_label),
+        topic_names=dict(old.topic_names),
+        # The new texts of a saved model may be few, and would choose other words.
+        shown_words=old.shown_words,
+        trained_on=np.union1d(old.trained_on, data.hashes[real & data.labelled].astype(np.uint32)),
+        is_initialized=True,
+    )
+    if data.multi_label and not old.labels:
+        network.init_bias_from_prior(state.prior)
+    classifier = Classifier(spec, network, lexicon, state, data.tokenizer)
+    if not settings.start:
+        ids, size = topic_tokens(corpus, lexicon.topic_words), len(lexicon.topic_words)
+        classifier.incidence = incidence(ids, corpus.lengths, size, _COHERENCE_WINDOW).tocsc()
+    return classifier
+
+
+def _batches(data: Dataset, plan: Plan, run: Run) -> Iterator[Ints]:
+    settings, rows = plan.settings, np.flatnonzero(run.rows & data.is_given)
+    while len(rows):
+        for batch in make_batches(
+            data.corpus.lengths[rows],
+            data.labelled[rows],
+            run.extras.rng,
+            size=settings.batch_size,
+            max_tokens=settings.max_tokens,
+            min_labelled=settings.min_labelled,
+        ):
+            yield np.append(rows[batch], run.extras.draw(len(batch)))
+
+
+def _choose_extras(
+    data: Dataset, plan: Plan, rows: Mask, targets: Targets, earlier: Run | None
+) -> list[tuple[Ints, float]]:
+    given = rows & data.is_given
+    n_texts, n_labelled = max(1, given.sum()), (given & data.labelled).sum()
+    names, made_up, replayed = (
+        np.flatnonzero(rows & (data.kinds == kind))
+        for kind in (Kind.NAME, Kind.MADE_UP, Kind.REPLAYED)
+    )
+    # A name comes about as often as `NAME_WEIGHT` labelled texts do.
+    of_names, labelled_share = NAME_WEIGHT * len(names), max(_LEAST_LABELLED, n_labelled / n_texts)
+    extras = [
+        (names, of_names / max(1, of_names + n_labelled) * labelled_share),
+        (made_up, min(_MOST_ADDED[Kind.MADE_UP], len(made_up) / max(1, sum(plan.n_encoded)))),
+        (replayed, _replay_rate(plan)),
+    ]
+    if 2 * (given & targets.is_taught).sum() < (given & ~data.labelled).sum():
+        extras.append((np.flatnonzero(given & targets.is_taught), _TAUGHT_RATE))
+    if earlier:
+        new = np.flatnonzero(given & data.labelled & ~earlier.rows)
+        extras.append((new, _NEW_RATE * labelled_share * len(new) / max(1, n_labelled)))
+    return [(rows, rate) for rows, rate in extras if len(rows)]
+
+
+def _replay_rate(plan: Plan) -> float:
+    """As many texts for each replayed label as a batch has for each of the others."""
+    n_others = max(1, len(plan.labels) - len(plan.replayed))
+    return min(_MOST_ADDED[Kind.REPLAYED], len(plan.replayed) / n_others)
+
+
+def _sample_replayed(data: Dataset, plan: Plan, rows: Mask) -> Ints:
+    """As many replayed rows as stand for their labels beside the labelled ones."""
+    replayed = np.flatnonzero(data.kinds == Kind.REPLAYED)[
+        : round(_replay_rate(plan) * plan.n_labelled)
+    ]
+    return replayed[rows[replayed]]
+
+
+def _add_names(data: Dataset, plan: Plan) -> Dataset:
+    """With each label's name and description as a text that has the label."""
+    settings, given = plan.settings, plan.settings.label_names or {}
+    described = {label: given[name] for name, label in match_labels(given, data.labels).items()}
+    # A listener's batch is fixed by the component before it, so no text can be added to it.
+    wanted = (settings.use_label_names or described) and not settings.has_tok2vec
+    names = label_texts(data.labels, described) if wanted else []
+    has_rows = np.nansum(data.gold[plan.rows], 0) > 0
+    known = {data.labels[label] for label in (*np.flatnonzero(has_rows), *dict(names))}
+    known.update(settings.saved.state.labels if settings.saved else ())
+    if unknown := [label for label in described if label not in known]:
+        why = (
+            "this config cannot learn from names"
+            if settings.has_tok2vec
+            else "their names are codes"
+        )
+        raise TMNError(
+            f"Nothing says what the labels {unknown} mean: no row has them, and {why}. Label "
+            "some rows with them, or give them a description in --label-names."
+        )
+    texts, normalizer = [text for _, text in names], data.corpus.normalizer
+    if data.tokenizer:
+        words = list(read_words(map(data.tokenizer, texts), normalizer, data.tokenizer))
+    else:
+        words = [list(map(normalizer, text.split())) for text in texts]
+    gold = np.eye(len(data.labels), dtype=np.float32)[[label for label, _ in names]]
+    return data.add(Kind.NAME, words, texts=texts, gold=gold)
+
+
+def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher) -> SentenceHead:
+    """With few labels the probe counts most. With many, the network and the vote do."""
+    evidence = teacher.evidence
+    voters = evidence.labelled & bool(spec.n_neighbours)
+    votes: Floats = np.where(np.isnan(evidence.gold), evidence.prior, evidence.gold)[voters]
+    size = np.log(max(1.0, evidence.labelled.sum() / evidence.gold.shape[1]))
+    weights = np.array(
+        [np.interp(size, np.log(_TEXTS_A_LABEL), w) for w in _HEAD_WEIGHTS], np.float32
+    )
+    weights[2] *= bool(votes.any(0).all())  # A label that has only its name would lose every vote.
+    vectors = evidence.vectors[voters]
+    return SentenceHead(
+        spec, teacher.probe, vectors, votes, weights, multi_label=evidence.multi_label
+    )

@@ -1,0 +1,273 @@
+"""Every choice that training makes from the data. The folds and the final run share them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data.corpus.summary import abridge
+from ..errors import TMNError
+from ..evaluation.calibration import texts_needed
+from ..runtime.decisions import Mask
+from .dataset import Dataset
+from .settings import Settings
+from .vocabulary import choose_vocabulary, usual_min_texts
+
+USUAL_FOLDS = 5
+MAX_UNLABELLED = 100_000
+"""More unlabelled rows than this would cost time and memory, and change little."""
+
+_MANY_LABELS = 100
+"""With this many texts a label and few unlabelled ones, the network alone is as good as one that
+a teacher has taught, so the encoder's time is saved."""
+MAX_ENCODED = 25_000
+_MAX_ENCODED_CHARS = 1_500_000
+_CHARS_READ = 600
+"""The teacher reads as many texts as take a few minutes, and about this much of each."""
+_MAX_VOTERS = 50_000
+"""`--config encoder` saves the vectors of labelled texts, which this keeps under 100 MB."""
+N_TAUGHT_TEXTS = 10_000
+_VARIANTS_A_TEXT = 100
+"""The network needs thousands of texts to learn what the teacher knows. Made-up ones fill the
+gap, but only so many variants of one text differ enough."""
+_FEW_EXAMPLES = 10
+_RARE_SHARE = 0.25
+"""A saved model would forget a label that now has under `_FEW_EXAMPLES` rows and under this share
+of a typical label's."""
+
+_USUAL_N_TOPICS = 50
+_TOPICS_PER_ROOT_TEXT = 0.7
+_WORDS_PER_TOPIC = 10
+"""A small corpus gets as many topics as it has texts and distinct words to fill."""
+
+_USUAL_STEPS = 1000
+"""What a corpus of middling size needs. A shipped config's steps are for such a corpus."""
+_MIN_STEPS = 200
+_TAUGHT_STEPS = 500
+"""A teacher brings thousands of texts, however few the corpus has."""
+_USUAL_EPOCHS = 20
+"""By then the gold labels of a small corpus have been learned, and pseudo-labels can begin."""
+_MIN_EPOCHS = 4
+"""A large corpus still gets this many, or with mostly unlabelled texts one fewer."""
+_FEW_LABELS = 1000
+"""Self-training from fewer labelled texts settles in half the usual steps."""
+_EARLIEST_SELF_TRAINING = 100
+_WARM_SHARE = 0.6
+"""A model that knows its labels already needs only this share of a taught run's steps."""
+_FINAL_SHARE = 0.3
+"""After the steps that give a score, this share of them again learns from the held-out rows."""
+_ROUNDING = 50
+_BATCH_SIZES = {4000: 128, 1000: 64, 0: 32}
+"""From this many texts on, this batch size. A small corpus then still has many steps an epoch."""
+_BATCH_TOKENS = 3500
+"""About how many tokens the batcher lets into a batch of long texts."""
+
+Scoring = Literal["none", "dev", "split", "folds"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What a run will do.
+
+    Attributes:
+        settings: With the steps, the batch size, `teach` and `min_texts` decided.
+        rows: The rows that the shipped model learns from.
+        scoring: Which rows give the score: none, a "dev" that the user has set aside, a "split"
+            of our own, or all of them in `settings.folds` "folds".
+        n_scored: How many rows that is.
+        scores_afresh: Whether the models that give the score leave out the weights of
+            `init_from`, because that model was trained on most of those rows.
+        final_steps: The steps on all `rows` that follow the last model that gave a score.
+        n_encoded: How many labelled and how many unlabelled texts the encoder reads.
+        n_made_up: How many made-up texts the teacher labels.
+        replayed: The saved model's labels that it keeps by writing texts of its own.
+    """
+
+    settings: Settings
+    labels: list[str]
+    rows: Mask
+    n_labelled: int
+    n_unlabelled: int
+    scoring: Scoring
+    n_scored: int
+    scores_afresh: bool
+    final_steps: int
+    n_topics: int
+    n_encoded: tuple[int, int]
+    n_made_up: int
+    replayed: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of plan.json."""
+        own = {key: value for key, value in vars(self).items() if key not in ("settings", "rows")}
+        names = ("folds", "encoder", "teach", "min_texts", "batch_size", "steps", "topic_steps")
+        return own | {key: getattr(self.settings, key) for key in (*names, "self_training_start")}
+
+    def describe(self) -> str:
+        """The plan in a few sentences, one a line."""
+        settings, n_rows = self.settings, f"{self.n_labelled + self.n_unlabelled:,}"
+        labels = f"{len(self.labels)} labels ({abridge(map(repr, self.labels), 12)}) and "
+        lines = [
+            f"The model will learn {labels * bool(self.labels)}{self.n_topics} topics from "
+            f"{self.n_labelled:,} labelled and {self.n_unlabelled:,} unlabelled texts."
+        ]
+        if settings.teach:
+            made_up = f" and {self.n_made_up:,} made-up ones" * bool(self.n_made_up)
+            lines.append(
+                f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{made_up}."
+            )
+        if self.replayed:
+            lines.append(
+                f"Texts that the saved model writes keep {abridge(map(repr, self.replayed))}."
+            )
+        if settings.steps:
+            lines.append(f"Training takes {settings.steps:,} steps of {settings.batch_size} texts.")
+        then = f"The last model then goes on with all {n_rows} texts."
+        if self.scores_afresh:
+            then = "The saved model knows them, so only the final run goes on from it."
+        scores = {
+            "dev": f"The score is of the {self.n_scored:,} texts that you have set aside.",
+            "split": f"{self.n_scored:,} labelled texts are held out for the score. {then}",
+            "folds": f"The score is of all labelled texts, in {settings.folds} folds. {then}",
+        }
+        return "\n".join(filter(None, [*lines, scores.get(self.scoring)]))
+
+
+def make_plan(data: Dataset, settings: Settings) -> Plan:
+    """Decide once, from all rows that the shipped model will learn from."""
+    folds = _count_folds(data, settings)
+    scored = data.labelled & data.is_real & (data.is_dev | bool(folds))
+    scoring: Scoring = "folds" if folds else "dev" if settings.keeps_dev_out else "split"
+    scoring = scoring if scored.any() else "none"
+    rows = ~data.is_dev if scoring == "dev" else np.ones(len(data), bool)
+
+    given, real = rows & data.is_given, rows & data.is_given & data.is_real
+    n_labelled, n_unlabelled = (
+        int((given & mask).sum()) for mask in (data.labelled, ~data.labelled)
+    )
+    teach = bool(settings.encoder) and settings.teach
+    if teach is None:
+        teach = n_labelled < _MANY_LABELS * len(data.labels) or n_unlabelled > n_labelled
+    min_texts = settings.min_texts or usual_min_texts(int(real.sum()))
+    settings = replace(settings, folds=folds, teach=teach, min_texts=min_texts)
+    settings = _scale(settings, data, given)
+
+    n_encoded = _count_encoded(data, real, settings)
+    n_made_up = min(N_TAUGHT_TEXTS - sum(n_encoded), _VARIANTS_A_TEXT * max(sum(n_encoded), 1))
+    is_second_run = scoring in ("split", "folds")
+    afresh = is_second_run and _knows_most(settings, data, scored)
+    return Plan(
+        settings=settings,
+        labels=data.labels,
+        rows=rows,
+        n_labelled=n_labelled,
+        n_unlabelled=n_unlabelled,
+        scoring=scoring,
+        n_scored=int(scored.sum()),
+        scores_afresh=afresh,
+        final_steps=math.ceil(settings.steps * is_second_run * (1 if afresh else _FINAL_SHARE)),
+        n_topics=_count_topics(data, real, settings),
+        n_encoded=n_encoded,
+        n_made_up=max(0, n_made_up) if teach and data.labels and any(n_encoded) else 0,
+        replayed=_find_rare_labels(data, given, settings),
+    )
+
+
+def count_affordable(texts: list[str]) -> int:
+    """How many texts like these an encoder has time for."""
+    length = np.mean([min(len(text), _CHARS_READ) for text in texts] or [1])
+    return int(min(MAX_ENCODED, _MAX_ENCODED_CHARS / max(1.0, float(length))))
+
+
+def _count_folds(data: Dataset, settings: Settings) -> int | None:
+    """Folds if they are asked for, or if dev is too small to show the precision that is."""
+    can_fold = (data.labelled & data.is_real).sum() > len(data.labels) > 0
+    if settings.folds and not can_fold:
+        raise TMNError("--folds needs more labelled rows than there are labels. Leave it out.")
+    if settings.folds or settings.precision is None or not (can_fold and settings.may_fold):
+        return settings.folds
+    n_dev = (data.labelled & data.is_dev).sum()
+    return USUAL_FOLDS if n_dev < 2 * texts_needed(settings.precision) else None
+
+
+def _knows_most(settings: Settings, data: Dataset, scored: Mask) -> bool:
+    """Whether the model to go on from was trained on most of the `scored` rows.
+
+    A model that starts afresh can stand in for it only if the rows have all of its labels.
+    """
+    if settings.start is None or not _has_rows_for_saved_labels(settings, data):
+        return False
+    is_known = np.isin(data.hashes[scored].astype(np.uint32), settings.start.state.trained_on)
+    return bool(is_known.mean() > 0.5)
+
+
+def _has_rows_for_saved_labels(settings: Settings, data: Dataset) -> bool:
+    n_saved = len(settings.start.state.labels) if settings.start else 0
+    return bool(n_saved and np.nansum(data.gold[:, :n_saved], 0).all())
+
+
+def _find_rare_labels(data: Dataset, rows: Mask, settings: Settings) -> list[str]:
+    # A listener's batch is fixed by the component before it, so no text can be added to it.
+    if settings.start is None or settings.has_tok2vec or not rows.any():
+        return []
+    counts = np.nansum(data.gold[rows], 0)
+    enough = min(_FEW_EXAMPLES, _RARE_SHARE * np.median(counts[counts > 0].tolist() or [1]))
+    return [
+        label for label, n in zip(settings.start.state.labels, counts, strict=False) if n < enough
+    ]
+
+
+def _count_topics(data: Dataset, real: Mask, settings: Settings) -> int:
+    if settings.start:
+        return settings.start.network.sizes.n_topics
+    _, topic_words = choose_vocabulary(data.corpus.select(real), data.rules(settings), check=True)
+    for_texts = max(round(_TOPICS_PER_ROOT_TEXT * real.sum() ** 0.5), len(data.labels))
+    fitted = max(2, min(_USUAL_N_TOPICS, for_texts, len(topic_words) // _WORDS_PER_TOPIC))
+    return settings.model.n_topics or fitted
+
+
+def _count_encoded(data: Dataset, real: Mask, settings: Settings) -> tuple[int, int]:
+    """Labelled and unlabelled texts share the encoder's time, and either takes what is left."""
+    has_head = settings.model.sentence is not None and bool(data.labels)
+    if not (settings.teach or has_head):
+        return 0, 0
+    limit = count_affordable([data.texts[row] for row in np.flatnonzero(real)])
+    n_labelled, n_unlabelled = int((real & data.labelled).sum()), int((real & ~data.labelled).sum())
+    n_labelled = min(n_labelled, _MAX_VOTERS if has_head else max(limit // 2, limit - n_unlabelled))
+    return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
+
+
+def _scale(settings: Settings, data: Dataset, rows: Mask) -> Settings:
+    """Fit the batch size and the steps, so that 300 rows and 30,000 need no tuning."""
+    n_rows, n_labelled = int(rows.sum()), int((rows & data.labelled).sum())
+    size, steps, topic_steps = settings.batch_size, settings.steps, settings.topic_steps
+    usual_size = next(size for least, size in _BATCH_SIZES.items() if n_rows >= least)
+    if "batch_size" in settings.scaled:
+        size = min(size, usual_size)
+    if "steps" in settings.scaled:
+        n_tokens = int(data.corpus.lengths[rows].sum())
+        needed = _steps_needed(
+            n_labelled, n_rows, max(n_rows / usual_size, n_tokens / _BATCH_TOKENS)
+        )
+        if settings.teach:
+            is_warm = _has_rows_for_saved_labels(settings, data)
+            needed = round(max(needed, _TAUGHT_STEPS) * (_WARM_SHARE if is_warm else 1))
+        steps = max(1, round(steps * needed / _USUAL_STEPS / _ROUNDING)) * _ROUNDING
+    if "topic_steps" in settings.scaled and settings.steps:
+        topic_steps = topic_steps * steps // settings.steps
+    start = settings.self_training_start
+    if "self_training_start" in settings.scaled and start is not None:
+        if n_labelled < n_rows:
+            start = max(_EARLIEST_SELF_TRAINING, _USUAL_EPOCHS * n_labelled // usual_size)
+        start = min(start, (steps - topic_steps) // 2)
+    return replace(
+        settings, batch_size=size, steps=steps, topic_steps=topic_steps, self_training_start=start
+    )
+
+
+def _steps_needed(n_labelled: int, n_rows: int, steps_an_epoch: float) -> int:
+    epoch, epochs, usual = math.ceil(steps_an_epoch), _MIN_EPOCHS, _USUAL_STEPS
+    if n_labelled < min(_FEW_LABELS, n_rows - n_labelled):
+        epochs, usual = epochs - 1, usual // 2
+    return max(_MIN_STEPS, epochs * epoch, min(usual, _USUAL_EPOCHS * epoch))

@@ -1,0 +1,155 @@
+"""Encoding many texts once: through the cache, and on all cores."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from importlib.metadata import version
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...display.progress import Log, Progress, silent
+from ...nn.device import CPU, one_thread
+from ...nn.hub import MODULES_FILE, find_file, full_name
+from ...nn.sentence_encoder import MAX_CHARS, MAX_PIECES, load_model
+from ...runtime.text import Normalizer
+from ...runtime.vectors import Floats, unit
+from .cache import read_vectors, write_vectors
+
+_BATCH_PIECES = {"cpu": 512, "cuda": 8192}
+_TEXTS_A_WRITE = 2000
+"""Vectors reach the cache in lots of this size, so an interrupted run keeps most of its work."""
+_KEY_BYTES = 16
+_LIBRARIES = ("torch", "transformers", "sentence-transformers")
+
+
+class CachedEncoder:
+    """A sentence encoder that is loaded only if the cache lacks one of the texts.
+
+    A text's vector does not depend on the texts that it is encoded with, so a run gives the
+    same model whatever the cache holds. It is computed in bfloat16 where the processor has that,
+    which is over twice as fast and gives a cosine of about 0.9999 with the exact vector.
+
+    Args:
+        name: A sentence-transformers model on the Hugging Face hub, or a folder.
+        device: Where it runs.
+        log: Told what is encoded, and how long that will take.
+        prompt: Goes before each text. By default, the model's own.
+    """
+
+    def __init__(
+        self, name: str, device: torch.device = CPU, log: Log | None = None, prompt: str = ""
+    ) -> None:
+        self.name = full_name(name)
+        self.device = device
+        self.prompt = prompt
+        self._log = log or silent
+        self._n_threads = torch.get_num_threads() if device == CPU else 1
+        self._dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
+
+    def __call__(self, texts: Sequence[str], kind: str = "texts") -> Floats:
+        """The (texts, width) unit vectors. `kind` is what the log calls the texts."""
+        cleaned = [Normalizer().clean(text, MAX_CHARS) for text in texts] or [""]
+        keys = [
+            hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
+            for text in cleaned
+        ]
+        found = read_vectors(list(dict.fromkeys(keys)))
+        new = {key: text for key, text in zip(keys, cleaned, strict=True) if key not in found}
+        if new:
+            self._log(f"Encoding {len(new):,} {kind} with {self.name}")
+            found |= self._encode_new(new)
+        vectors = np.frombuffer(b"".join(map(found.__getitem__, keys)), "<f2")
+        return vectors.reshape(len(keys), -1)[: len(texts)].astype(np.float32)
+
+    @cached_property
+    def _identity(self) -> bytes:
+        """A hash of all that the vectors depend on, other than the texts."""
+        folder = Path(self.name).expanduser()
+        if folder.is_dir():
+            stats = [(path, path.stat()) for path in sorted(folder.resolve().rglob("*.*"))]
+            revision: Any = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats]
+        else:
+            file = find_file(self.name, MODULES_FILE) or find_file(self.name, "config.json")
+            revision = self.name, file and file.parent.name
+        settings = self.prompt, MAX_PIECES, self.device.type, self._dtype, _BATCH_PIECES
+        return hashlib.blake2b(
+            repr([revision, settings, *map(version, _LIBRARIES)]).encode()
+        ).digest()
+
+    @cached_property
+    def _model(self) -> Any:
+        return load_model(self.name, self.device).to(self._dtype)
+
+    def _encode_new(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
+        """The vectors of these texts, by their keys. They are written to the cache too."""
+        lengths = dict(zip(texts, self._count_pieces(list(texts.values())), strict=True))
+        progress, n_pieces = Progress(sum(lengths.values())), 0
+        found: dict[bytes, bytes] = {}
+        unsaved: dict[bytes, bytes] = {}
+        for keys, vectors in self._run(texts, lengths):
+            unsaved.update(zip(keys, map(bytes, vectors.astype("<f2")), strict=False))
+            n_pieces += sum(map(lengths.__getitem__, keys))
+            if len(unsaved) >= _TEXTS_A_WRITE or len(found) + len(unsaved) == len(texts):
+                write_vectors(unsaved)
+                found |= unsaved
+                unsaved = {}
+            if progress.is_due():
+                self._log(f"  {len(found) + len(unsaved):,} done, {progress.time_left(n_pieces)}")
+        return found
+
+    def _run(
+        self, texts: dict[bytes, str], lengths: dict[bytes, int]
+    ) -> Iterator[tuple[list[bytes], Floats]]:
+        """Batches of keys, each with its vectors. Threads take whole batches, and so never wait.
+
+        Rounding depends on a batch's shape. So a batch holds texts of one length, and always
+        as many of them: the last one is filled up with copies.
+        """
+        running: deque[tuple[list[bytes], Future[Floats]]] = deque()
+        pool = ThreadPoolExecutor(self._n_threads, initializer=torch.set_num_threads, initargs=(1,))
+        with one_thread(), pool:
+            for length, group in groupby(
+                sorted(texts, key=lengths.__getitem__), lengths.__getitem__
+            ):
+                keys, size = list(group), max(1, _BATCH_PIECES[self.device.type] // length)
+                for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
+                    filled = batch + batch[-1:] * (size - len(batch))
+                    inputs = self._tokenize([texts[key] for key in filled])
+                    running.append((batch, pool.submit(self._forward, inputs)))
+                    if len(running) > self._n_threads:
+                        done, vectors = running.popleft()
+                        yield done, vectors.result()
+            yield from ((batch, vectors.result()) for batch, vectors in running)
+
+    def _count_pieces(self, texts: list[str]) -> Iterator[int]:
+        """A static model pads nothing, and counts as reading one piece."""
+        for start in range(0, len(texts), _TEXTS_A_WRITE):
+            batch = texts[start : start + _TEXTS_A_WRITE]
+            mask = self._tokenize(batch).get("attention_mask", torch.ones(len(batch), 1))
+            yield from mask.sum(1).clamp(min=1).long().tolist()
+
+    def _tokenize(self, texts: list[str]) -> dict[str, Any]:
+        model = self._model
+        prompt = self.prompt or model.prompts.get(model.default_prompt_name) or ""
+        # sentence-transformers 6 has renamed the method.
+        tokenize = getattr(model, "preprocess", None) or model.tokenize
+        return dict(tokenize([prompt + text for text in texts]))
+
+    @torch.inference_mode()
+    def _forward(self, inputs: dict[str, Any]) -> Floats:
+        moved = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
+        return unit(self._model(moved)["sentence_embedding"].float().cpu().numpy())
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return hasattr(torch.cpu, "get_capabilities") and bool(
+        torch.cpu.get_capabilities().get("avx512_bf16")
+    )

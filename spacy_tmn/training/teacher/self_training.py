@@ -1,0 +1,184 @@
+"""The teacher: a probe that is fitted on the labels, and then on its own smoothed predictions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...nn.sentence_head import Probe, lift
+from ...runtime.decisions import Mask, probabilities
+from ...runtime.vectors import Floats, Ints, unit
+from ..dataset import Dataset, Kind
+from .graph import neighbour_graph, smooth
+from .lexical import LEXICAL_WEIGHT, lexical_vectors
+from .probe import fit_probe
+
+C = 10.0
+"""The inverse strength of the probe's regularisation."""
+NAME_WEIGHT = 2.0
+"""As how many examples a label's name counts."""
+_N_ROUNDS = 5
+_MADE_UP_SHARPENING = 2.0
+_NEIGHBOURS_SHARE = 0.6
+_NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
+_SHARPENING = 4.0
+_N_BALANCING_STEPS = 3
+_MOSTLY = 0.9
+_TOP_LOGIT_FLOOR = 0.5
+"""If `_MOSTLY` texts have a label, a text's best independent label gets at least this logit.
+From a few examples, a probe ranks labels well, but finds them all unlikely."""
+_TOLERANCE = 4.0
+"""A label's share may differ from its prior by this factor before it is corrected. It is wide,
+since people often label as many rows of a rare label as of a common one."""
+_UNLABELLED_WEIGHT = 2.0
+"""All unlabelled texts together weigh this many times the labelled ones."""
+_LEAST_WEIGHT_A_LABEL = 10.0
+"""With fewer examples a label than this, the unlabelled texts weigh as if there were as many."""
+_MISLEADING_RANK = 0.4
+"""Names are ignored if a text is nearer to this share of the others than to its own label's."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the teacher learns from.
+
+    Attributes:
+        vectors: (texts, width), of the real texts.
+        gold: (texts, labels), with NaN for unknown, and so all NaN for an unlabelled text.
+        names: (names, width), of the labels' names and descriptions.
+        name_labels: The label of each of those.
+        texts: The texts and then the names, whose words count beside their vectors.
+        prior: Each label's expected share of the texts.
+        multi_label: Whether a text can have any number of labels.
+    """
+
+    vectors: Floats
+    gold: Floats
+    names: Floats
+    name_labels: Ints
+    texts: list[str]
+    prior: Floats
+    multi_label: bool
+
+    @property
+    def labelled(self) -> Any:
+        return ~np.isnan(self.gold).all(1)
+
+    @property
+    def floor(self) -> float:
+        """For `Probe.floor`."""
+        has_label = (self.gold[self.labelled] == 1).any(1)
+        is_usual = self.multi_label and len(has_label) and has_label.mean() >= _MOSTLY
+        return _TOP_LOGIT_FLOOR if is_usual else -np.inf
+
+
+class ProbeTeacher:
+    """The `Teacher` that fits a probe on the dataset's sentence vectors.
+
+    Args:
+        prior: Each label's expected share of the texts.
+
+    Attributes:
+        probe, evidence: What the last call has fitted, and on what.
+    """
+
+    probe: Probe
+    evidence: Evidence
+
+    def __init__(self, prior: list[float]) -> None:
+        self._prior = np.array(prior, np.float32)
+
+    def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
+        kinds, usable = data.kinds[data.encoded], rows[data.encoded]
+        is_name, is_made_up = usable & (kinds == Kind.NAME), usable & (kinds == Kind.MADE_UP)
+        is_text = usable & ~is_name & ~is_made_up
+        texts, names = data.encoded[is_text], data.encoded[is_name]
+        self.evidence = Evidence(
+            vectors=data.sentence_vectors[is_text],
+            gold=data.gold[texts],
+            names=data.sentence_vectors[is_name],
+            name_labels=data.gold[names].argmax(1),
+            texts=[data.texts[row] for row in (*texts, *names)],
+            prior=self._prior,
+            multi_label=data.multi_label,
+        )
+        soft = np.full_like(data.gold, np.nan)
+        self.probe, soft[texts] = fit_teacher(self.evidence)
+        logits = _MADE_UP_SHARPENING * self.probe(data.sentence_vectors[is_made_up])
+        multi_label = data.multi_label and bool(self.evidence.labelled.any())
+        soft[data.encoded[is_made_up]] = probabilities(logits, multi_label=multi_label)
+        return soft
+
+
+def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
+    """A probe on sentence vectors, and (texts, labels) soft labels for the texts of `evidence`."""
+    gold, labelled, centre = evidence.gold, evidence.labelled, evidence.vectors.mean(0)
+    # Names alone cannot show how often labels come together, so each text is given one.
+    multi_label = evidence.multi_label and bool(labelled.any())
+    vectors = np.vstack([evidence.vectors, evidence.names])
+    targets = np.vstack([gold, np.eye(gold.shape[1], dtype=np.float32)[evidence.name_labels]])
+    weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
+    soft = np.nan_to_num(gold)
+    if not labelled.all():
+        lexical = LEXICAL_WEIGHT * lexical_vectors(evidence.texts)
+        features = unit(np.hstack([unit(vectors - centre), lexical]))
+        soft, targets, weights = _self_train(features, targets, weights, evidence, multi_label)
+    probe = fit_probe(vectors, centre, targets, weights, c=C, multi_label=multi_label)
+    return replace(probe, floor=evidence.floor), soft
+
+
+def _self_train(
+    features: Floats, targets: Floats, weights: Floats, evidence: Evidence, multi_label: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The soft labels, and the `targets` and `weights` with those of the unlabelled texts."""
+    gold, known, origin = evidence.gold, weights > 0, np.zeros(features.shape[1], np.float32)
+    fit = partial(fit_probe, centre=origin, c=C, multi_label=multi_label)
+    probe = fit(features[known], targets=targets[known], row_weights=weights[known])
+    texts, rows = features[: len(gold)], np.flatnonzero(~evidence.labelled)
+    total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
+    targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
+    weights[rows] = min(1.0, total / len(rows))
+    share = _NEIGHBOURS_SHARE if evidence.labelled.any() else _NAMES_ONLY_NEIGHBOURS_SHARE
+    for done in range(_N_ROUNDS):
+        if done:
+            probe = fit(features, targets=targets, row_weights=weights, start=probe)
+        probs = probabilities(probe(texts), multi_label=multi_label).astype(np.float32)
+        spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
+        soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
+        targets[rows] = soft[rows]
+    return soft, targets, weights
+
+
+def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
+    """A name stands in for all the rows of a label that has none. Misleading ones count for 0."""
+    true, labels = evidence.gold == 1, evidence.name_labels
+    counts = true.sum(0)
+    typical = np.median(counts[counts > 0]) if counts.any() else 0.0
+    rows, columns = np.nonzero(true[:, labels])
+    weight = NAME_WEIGHT
+    if len(rows) and len(labels) > 1:
+        cosines = unit(evidence.vectors[rows] - centre) @ unit(evidence.names - centre).T
+        n_nearer = (cosines > cosines[np.arange(len(rows)), columns, None]).sum(1)
+        weight *= n_nearer.mean() / (len(labels) - 1) < _MISLEADING_RANK
+    alone = np.maximum(NAME_WEIGHT, typical / np.bincount(labels, minlength=1)[labels])
+    return np.where(counts[labels] > 0, weight, alone).astype(np.float32)
+
+
+def _sharpen(probs: Floats, evidence: Evidence) -> Floats:
+    """Raise the probabilities to a power, and keep each label's mean near its prior."""
+    # Without examples, a label whose name is vague would lose its texts to the others.
+    tolerance = _TOLERANCE if evidence.labelled.any() else 1.0
+    logits, prior = _SHARPENING * np.log(probs), evidence.prior / evidence.prior.sum()
+    for _ in range(_N_BALANCING_STEPS):
+        excess = probabilities(logits, multi_label=False).mean(0) / prior
+        logits -= np.log(excess / excess.clip(1 / tolerance, tolerance))
+    return probabilities(logits, multi_label=False).astype(np.float32)
+
+
+def _sharpen_each(probs: Floats, evidence: Evidence) -> Floats:
+    """Raise the odds to a power, once texts have about as many labels as the labelled ones."""
+    logits = lift(np.log(probs / (1 - probs)), evidence.floor)
+    if np.isinf(evidence.floor):
+        logits -= np.quantile(logits, 1 - evidence.prior.mean())
+    return probabilities(_SHARPENING * logits, multi_label=True).astype(np.float32)
