@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import TMNError
 from ..pipeline.component import find_component
-from ..pipeline.loading import load_on_device
+from ..pipeline.loading import load_on_device, save_pipeline
 from ..pipeline.predictor import make_predictor
-from ..pipeline.saving import save_pipeline
 from ..runtime.decisions import Prediction
 from ..runtime.labels import label_key, match_labels
 from ..runtime.objects import as_rows
