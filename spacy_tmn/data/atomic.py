@@ -49,9 +49,9 @@ def check_output(
         if is_inside or (written and written == _identify(path, sys.stdin)):
             name = "to standard output" if str(output) == "-" else output
             raise TMNError(f"Writing {name} would replace the input {path}. Name another output.")
-    if str(output) != "-" and (path := Path(output)).is_file():
-        _check_writable(path)
-        if not keeps_labels and path.suffix.lower() in _TABLE_SUFFIXES and _may_hold_labels(path):
+    if str(output) != "-" and (file := Path(output)).is_file():
+        _check_writable(file)
+        if not keeps_labels and file.suffix.lower() in _TABLE_SUFFIXES and _may_hold_labels(file):
             raise TMNError(
                 f"{output} may hold labels that a person has filled in, which would be lost. "
                 "Name another output, or delete that file first."

@@ -122,7 +122,7 @@ class DateColumn:
 
     def settle(self) -> dict[Readings, datetime.date]:
         """The date for each of the readings, once all cells have been read."""
-        days = {}
+        days: dict[Readings, datetime.date] = {}
         for form in dict.fromkeys(readings.form for readings in self.places):
             cells = [readings for readings in self.places if readings.form == form]
             order = _ORDERS.index(self.order) if self.order else self._find_order(cells)

@@ -128,7 +128,7 @@ def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
     """A worksheet's XML with these `rows` of cells. None leaves a cell as it is."""
     from openpyxl.utils import column_index_from_string, get_column_letter
 
-    document = minidom.parseString(xml)
+    document: Any = minidom.parseString(xml)
     (data,) = document.getElementsByTagNameNS("*", "sheetData")
 
     def make(tag: str, *children: Any) -> Any:
@@ -169,7 +169,7 @@ def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
         put_in_order(row, cells)
     put_in_order(data, all_rows)
     for dimension in document.getElementsByTagNameNS("*", "dimension"):  # It is now too small.
-        document.documentElement.removeChild(dimension)
+        data.parentNode.removeChild(dimension)
     return document.toxml("utf-8")
 
 

@@ -162,7 +162,7 @@ def excel_cells(columns: Sequence[str], values: Sequence[Any], number: int) -> l
     if number >= EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
         limits = f"{EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
         raise TMNError(f"An Excel sheet holds {limits}. Write CSV or Parquet.")
-    cells = []
+    cells: list[Any] = []
     for column, value in zip(columns, values, strict=True):
         if isinstance(value, int | float) and abs(value) < _EXCEL_DIGITS:
             cells.append(value)

@@ -61,8 +61,9 @@ class Predictions(Prediction):
     def with_labels(self, labels: list[str]) -> "Predictions":
         """A copy with columns for further labels, which are never given. `gold` is unchanged."""
         edges = [(0, 0), (0, len(labels) - self.probs.shape[1])]
-        probs, best, given = (np.pad(part, edges) for part in (self.probs, self.best, self.given))
-        return replace(self, labels=labels, probabilities=probs, best=best, decisions=given)
+        names = ("probabilities", "best", "decisions")
+        padded: Any = {name: np.pad(getattr(self, name), edges) for name in names}
+        return replace(self, labels=labels, **padded)
 
     def join(self, other: "Predictions") -> "Predictions":
         """These texts and then the other's, which has the same labels."""
@@ -81,8 +82,9 @@ def decide(texts: Sequence[str], outputs: Outputs, state: State, threshold: floa
     """The answers of `State.predict` for these texts, whose true labels are not yet known."""
     found = state.predict(outputs, threshold)
     novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
+    known: dict[str, Any] = vars(outputs) | vars(found) | {"novelty": novelty}
     return Predictions(
-        **(vars(outputs) | vars(found) | {"novelty": novelty}),
+        **known,
         texts=list(texts),
         multi_label=state.multi_label,
         gold=np.full(found.probabilities.shape, np.nan, dtype=np.float32),

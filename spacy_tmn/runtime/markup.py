@@ -89,8 +89,8 @@ class _PageReader(HTMLParser):
     """
 
     # Later versions of Python add to these, and a model must answer alike on all of them.
-    CDATA_CONTENT_ELEMENTS = tuple(_NOT_HTML)  # type: ignore[assignment, misc]
-    RCDATA_CONTENT_ELEMENTS = ()
+    CDATA_CONTENT_ELEMENTS = tuple(_NOT_HTML)  # type: ignore[misc]
+    RCDATA_CONTENT_ELEMENTS = ()  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()

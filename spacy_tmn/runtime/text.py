@@ -106,7 +106,7 @@ def _read_page(text: str, origins: list[int] | None) -> str:
     """The text without markup, and with entities decoded. See `_apply` for `origins`."""
     for _ in range(_MAX_ESCAPES):
         shown = _apply(find_markup(text), text, origins)
-        decoded = ((*match.span(), html.unescape(match[0])) for match in _ENTITY.finditer(shown))
+        decoded = ((m.start(), m.end(), html.unescape(m[0])) for m in _ENTITY.finditer(shown))
         if (text := _apply(decoded, shown, origins)) == shown:
             break
     return text

@@ -77,7 +77,7 @@ def audit(
     blank = {"suggested_label": "", "suspicion": 0.0}
     rows = [
         sheet_row(data, i, {"label": cell(g == 1), **blank})
-        for i, g in zip(indices, gold, strict=True)
+        for i, g in zip(indices.tolist(), gold, strict=True)
     ]
     if output is not None and (edit := find_edit(Path(output), rows, options)):
         raise TMNError(

@@ -136,7 +136,7 @@ def _read_texts(X: Any) -> list[str]:
     """One text for each row of `X`. Unlike in a table for `train`, no column holds labels."""
     if isinstance(X, str):
         return as_texts(X)  # This refuses it.
-    texts = []
+    texts: list[str] = []
     for row in as_rows(X, pairs=False):
         cells = [row["text"]] if "text" in row else list(row.values())
         if not all(isinstance(cell, str | None) for cell in cells):

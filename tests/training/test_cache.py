@@ -157,9 +157,10 @@ def test_a_saved_encoder_keeps_its_prompt_states_its_version_and_runs_no_code(
         ("custom.Layer", "code of its own"),
         ("sentence_transformers.New", ">=99.1"),
     ]:
+        versions = {"__version__": {"sentence_transformers": "99.1"}}
         changed = {
             "modules.json": json.dumps([modules[0] | {"type": kind}]).encode(),
-            "config_sentence_transformers.json": b'{"__version__": {"sentence_transformers": "99.1"}}',
+            "config_sentence_transformers.json": json.dumps(versions).encode(),
         }
         with pytest.raises(TMNError, match=message):
             SentenceEncoder.from_files({**files, **changed}, "")

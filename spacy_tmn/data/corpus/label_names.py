@@ -12,8 +12,10 @@ from ..readers.columns import name_key
 from ..readers.formats import open_raw
 from ..readers.grid import MAX_TITLE_ROWS
 
-_LABEL_COLUMNS = ("label", "labels", "label_name", "label name", "name", "names", "category")
-_LABEL_COLUMNS += ("categories", "class", "classes", "intent", "topic", "tag", "text")
+_LABEL_COLUMNS = (
+    *("label", "labels", "label_name", "label name", "name", "names", "category", "categories"),
+    *("class", "classes", "intent", "topic", "tag", "text"),
+)
 _DESCRIPTION_COLUMNS = ("description", "descriptions", "definition", "meaning")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")
 
