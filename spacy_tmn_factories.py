@@ -19,7 +19,7 @@ REGISTERED = {
     ],
     "batchers": ["batcher"],
     "loggers": ["ConsoleLogger"],
-    "readers": ["Corpus", "read_label_names"],
+    "readers": ["Corpus", "read_label_names", "read_label_shares", "read_words"],
     "scorers": ["scorer"],
 }
 """What the package registers, each as "spacy_tmn.NAME.v1"."""
@@ -61,6 +61,7 @@ _ASSIGNS = [
     "doc._.topic_words",
     "doc._.predicted_labels",
     "doc._.novelty",
+    "doc._.predicted_parent",
 ]
 
 

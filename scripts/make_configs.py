@@ -16,7 +16,16 @@ TMN = "components.textcat_tmn"
 MODEL = f"{TMN}.model"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 TAUGHT = ("encoder", "encoder-large")
-UNTAUGHT = {f"initialize.{TMN}.teacher": "none", f"initialize.{TMN}.use_label_names": False}
+UNTAUGHT = {
+    f"initialize.{TMN}.{key}": value
+    for key, value in [
+        ("teacher", "none"),
+        ("use_label_names", False),
+        ("use_terms", False),
+        ("distractor_rate", 0.0),
+        ("boilerplate", "keep"),
+    ]
+}
 """Other systems are compared as their papers have them."""
 
 

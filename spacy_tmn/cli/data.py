@@ -9,7 +9,17 @@ from ..data.options import ReadOptions
 from ..data.public import fetch, list_names
 from ..tasks.convert import DEV_SIZE, TEST_SIZE, convert
 from .app import app, say
-from .options import DataDir, Dev, IgnoreLabels, Lang, MultiLabel, Seed, Unlabelled, reads_table
+from .options import (
+    DataDir,
+    Dev,
+    IgnoreLabels,
+    Lang,
+    MultiLabel,
+    ParentColumn,
+    Seed,
+    Unlabelled,
+    reads_table,
+)
 
 
 @app.command("fetch")
@@ -36,6 +46,7 @@ def convert_command(
     test_size: Annotated[float, typer.Option(help="Share of labelled rows for test.")] = TEST_SIZE,
     seed: Seed = 0,
     ignore_labels: IgnoreLabels = False,
+    parent_column: ParentColumn = None,
     data_dir: DataDir = None,
     *,
     options: ReadOptions,
@@ -53,6 +64,7 @@ def convert_command(
         test_size=test_size,
         seed=seed,
         ignore_labels=ignore_labels,
+        parent_column=parent_column,
         data_dir=data_dir,
         log=say,
     )

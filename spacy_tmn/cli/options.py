@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -34,6 +34,9 @@ IgnoreLabels = Annotated[
 ]
 Teacher = Annotated[
     str, option("--teacher", "NAME", "The sentence encoder: auto, a name, or none for no download.")
+]
+ParentColumn = Annotated[
+    str | None, option("--parent-column", "NAME", "Column of each label's parent.")
 ]
 GpuId = Annotated[int, typer.Option("--gpu-id", "-g", metavar="N", help="A GPU, or -1 for CPU.")]
 DataDir = Annotated[
@@ -204,6 +207,16 @@ _TRAIN_FLAGS = {
         int | None, option("--seed", "N", "Seed.  [default: 0]", min=0, max=2**32 - 1)
     ],
     "gpu_id": GpuId,
+    "parent_column": ParentColumn,
+    "boilerplate": Annotated[
+        Literal["auto", "keep"] | None,
+        option(
+            "--boilerplate", None, "Learn and skip greetings, footers, quotes and logs, or not."
+        ),
+    ],
+    "stop_words": Annotated[
+        Path | None, option("--stop-words", "FILE", "More words that are never topic words.")
+    ],
 }
 
 

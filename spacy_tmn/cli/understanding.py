@@ -34,12 +34,15 @@ def evaluate_command(
     against: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A second pipeline to compare with.")
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Score each value of this column too.")
+    ] = None,
     *,
     options: ReadOptions,
 ) -> None:
     """Score a pipeline's labels, confidence and topics."""
     metrics = evaluate(
-        model, file, output=output, reference=reference, against=against, options=options
+        model, file, output=output, reference=reference, against=against, by=by, options=options
     )
     console().print(metrics_tables(metrics))
     if against is not None:

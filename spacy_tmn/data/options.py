@@ -16,7 +16,7 @@ class ReadOptions:
     """How to read a file. Whatever is left out is detected, and reported.
 
     Attributes:
-        text_columns: Names, or numbers from 1. Several are joined with a space.
+        text_columns: Names, or numbers from 1. Several are joined by `text_separator`.
         label_column: A name, or a number from 1. Columns of 0 and 1 are joined by commas.
         label_separator: What separates several labels in one cell. Without it, no cell is split.
         format: The file's format.
@@ -28,6 +28,10 @@ class ReadOptions:
         missing_labels: Labels that stand for no label, such as "NaN" or "-1".
         header_rows: How many rows the header takes. The first of them has the columns' names.
         ignore_labels: Read every row as unlabelled, whatever columns the file has.
+        parent_column: The column with each label's parent.
+        usual_columns: The text columns to read if the file has them and `text_columns` names
+            none. Commands that are given a model put the model's here.
+        text_separator: A line break, or a space for the models of formats 1 and 2.
     """
 
     text_columns: tuple[str, ...] = ()
@@ -42,6 +46,9 @@ class ReadOptions:
     missing_labels: tuple[str, ...] = ()
     header_rows: int | None = None
     ignore_labels: bool = False
+    parent_column: str | None = None
+    usual_columns: tuple[str, ...] = ()
+    text_separator: str = "\n"
 
     def __post_init__(self) -> None:
         if self.header_rows is not None:

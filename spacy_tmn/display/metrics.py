@@ -46,7 +46,7 @@ def describe_scores(metrics: dict[str, Any]) -> str:
     )
     return (
         f"{name} {metrics[key]:.1%} on {metrics['n_texts']:,} {kind} "
-        f"(95% interval: {interval(metrics, key)})."
+        f"(95% interval: {interval(metrics, key)}), and macro F1 {metrics['macro_f1']:.1%}."
     )
 
 
@@ -92,6 +92,12 @@ def label_lines(metrics: dict[str, Any]) -> list[Line]:
         lines.append(
             line("Precision", "precision", f"of the {metrics['n_given']:,} labels given{asked}")
         )
+    if "parents" in metrics:
+        lines.append(line("Parent accuracy", "parent_accuracy", "the best label's parent is right"))
+        lines.append(line("Parent macro F1", "parent_macro_f1", "each parent counts the same"))
+    if "parents" in metrics and target is not None:
+        lines.append(line("Parent coverage", "parent_coverage", "texts that get at least a parent"))
+        lines.append(line("Parent precision", "parent_precision", "of the parents given"))
     return lines
 
 
@@ -113,6 +119,10 @@ def metrics_tables(metrics: dict[str, Any]) -> Group:
     for name, value, note in label_lines(metrics) + topic_lines(metrics["topics"]):
         summary.add_row(name, plain(value, "bold"), plain(note, "dim"))
     parts: list[Table | str] = [summary, "", _per_label(metrics["per_label"])]
+    if "parents" in metrics:
+        parts += ["", _per_label(metrics["per_parent"], "Parent")]
+    if "by" in metrics:
+        parts += ["", _by_value(metrics["by"])]
     if metrics["target_precision"] is not None:
         parts += ["", _given(metrics)]
     if metrics["confusions"]:
@@ -124,11 +134,20 @@ def metrics_tables(metrics: dict[str, Any]) -> Group:
     return Group(*parts)
 
 
-def _per_label(per_label: dict[str, dict[str, Any]]) -> Table:
+def _by_value(groups: dict[str, dict[str, Any]]) -> Table:
+    numbers = ("Accuracy", "Macro F1", "Texts")
+    many = f"The {_MAX_LABELS} commonest of {len(groups):,} values"
+    table = make_table(many if len(groups) > _MAX_LABELS else "Value", *numbers, numbers=numbers)
+    for value, row in list(groups.items())[:_MAX_LABELS]:
+        scores = _short_interval(row, "accuracy"), f"{row['macro_f1']:.1%}", f"{row['n_texts']:,}"
+        table.add_row(plain(shorten(value, _TEXT_CHARS) or "(empty)"), *scores)
+    return table
+
+
+def _per_label(per_label: dict[str, dict[str, Any]], heading: str = "Label") -> Table:
     numbers = ("Precision", "Recall", "F1", "Texts")
-    heading = "Label"
     if len(per_label) > _MAX_LABELS:
-        heading = f"The {_MAX_LABELS} weakest of {len(per_label)} labels"
+        heading = f"The {_MAX_LABELS} weakest of {len(per_label)} {heading.lower()}s"
     table = make_table(heading, *numbers, numbers=numbers)
     for label, row in sorted(per_label.items(), key=lambda item: item[1]["f1"])[:_MAX_LABELS]:
         shares = (_short_interval(row, key) for key in ("precision", "recall"))

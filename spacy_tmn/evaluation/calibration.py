@@ -34,16 +34,16 @@ def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
     return float(np.exp(minimize_scalar(cost, bounds=(-3, 3), method="bounded").x))
 
 
-def fit_blend(terms: Array, gold: Array, *, multi_label: bool) -> Array:
-    """The most probable positive factor for each of the (terms, texts, labels) of the logits."""
+def fit_blend(parts: Array, gold: Array, *, multi_label: bool) -> Array:
+    """The most probable positive factor for each of the (parts, texts, labels) of the logits."""
     from scipy.optimize import minimize
 
     def cost(log_factors: Array) -> float:
-        logits = np.tensordot(np.exp(log_factors), terms, 1)
+        logits = np.tensordot(np.exp(log_factors), parts, 1)
         surprise = 0.5 * float(log_factors @ log_factors) / _LOG_TEMPERATURE_SPREAD**2
         return surprise - _log_likelihood(logits, gold, multi_label)
 
-    return np.exp(minimize(cost, np.zeros(len(terms)), method="L-BFGS-B").x)
+    return np.exp(minimize(cost, np.zeros(len(parts)), method="L-BFGS-B").x)
 
 
 def _log_likelihood(logits: Array, gold: Array, multi_label: bool) -> float:

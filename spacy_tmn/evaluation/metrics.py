@@ -1,8 +1,13 @@
 """All the scores of a classifier, as `spacy-tmn evaluate` writes them."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..runtime.decisions import Calibration
+import numpy as np
+
+from ..runtime.labels import group_labels
+from ..runtime.state import State
 from .intervals import paired_test
 from .predictions import Predictions
 from .scores import (
@@ -19,13 +24,13 @@ from .scores import (
 )
 
 
-def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any]:
+def measure(predictions: Predictions, state: State) -> dict[str, Any]:
     """Score the predictions for the texts that the model was not trained on, if there are any.
 
     Accuracy and F1 are those of each text's best labels, even where the model abstains.
     Coverage and precision are those of the labels that it gives.
     """
-    everything = predictions.select(predictions.labelled)
+    calibration, everything = state.calibration, predictions.select(predictions.labelled)
     predictions = predictions.select(predictions.scored)
     given = given_precisions(predictions.gold, predictions.given, predictions.labels)
     gold, best = predictions.gold, predictions.best
@@ -61,7 +66,37 @@ def measure(predictions: Predictions, calibration: Calibration) -> dict[str, Any
             for (true, chosen), texts in cells
             if true != chosen
         ],
+        **(parent_scores(predictions, state.parents) if state.parents else {}),
     }
+
+
+def parent_scores(predictions: Predictions, parents: Mapping[str, str]) -> dict[str, Any]:
+    """The main scores at the level of the labels' parents, each under a key with "parent"."""
+    names, members = group_labels(predictions.labels, parents)
+    gold, best = predictions.gold @ members, predictions.best @ members > 0
+    given = np.array(predictions.predicted_parent, object)[:, None] == np.array(names, object)
+    scores = label_scores(gold, best, names) | abstention_scores(gold, given)
+    scores |= {"accuracy_interval": accuracy_interval(gold, best)} | f1_intervals(gold, best)
+    own = {"per_parent": scores.pop("per_label"), "parents": dict(parents)}
+    return {f"parent_{key}": value for key, value in scores.items()} | own
+
+
+def scores_by(predictions: Predictions, values: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The main scores for each of the texts' `values` in some column, from the commonest."""
+    scored, column = predictions.scored, np.array(values, object)
+    found = {}
+    for value, n_texts in Counter(column[scored]).most_common():
+        gold, best = (
+            part[scored & (column == value)] for part in (predictions.gold, predictions.best)
+        )
+        scores = label_scores(gold, best, predictions.labels)
+        del scores["per_label"]
+        found[value] = {
+            "n_texts": n_texts,
+            **scores,
+            "accuracy_interval": accuracy_interval(gold, best),
+        }
+    return found
 
 
 def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a pipeline said of a file's texts, beside what the file says."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import compress
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.decisions import Array, Mask, Outputs, Prediction
+from ..runtime.labels import group_labels
 from ..runtime.state import State
 
 
@@ -64,6 +65,11 @@ class Predictions(Prediction):
         names = ("probabilities", "best", "decisions")
         padded: Any = {name: np.pad(getattr(self, name), edges) for name in names}
         return replace(self, labels=labels, **padded)
+
+    def by_parent(self, parents: Mapping[str, str]) -> tuple[Array, Array]:
+        """`probs` and `gold` with a column for each parent, in the order of `group_labels`."""
+        _, members = group_labels(self.labels, parents)
+        return self.probs @ members, self.gold @ members
 
     def join(self, other: "Predictions") -> "Predictions":
         """These texts and then the other's, which has the same labels."""

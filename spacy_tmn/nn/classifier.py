@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -17,14 +17,15 @@ from ..runtime.engine import Engine
 from ..runtime.files import REMEDY, Files, read_file
 from ..runtime.lexicon import LEXICON_FILE, Lexicon, load_lexicon, save_lexicon
 from ..runtime.state import STATE_FILE, State
-from ..runtime.tokens import Tokenizer, clean_doc
+from ..runtime.terms import TERMS_FILE, TermModel
+from ..runtime.tokens import Tokenizer, locate_tokens
 from ..runtime.topic_words import N_WORDS, choose_words, default_names, rank_words
 from ..runtime.vectors import Floats, Ints
 from .batch import TokenBatch
 from .device import to_device, to_host
 from .folding import can_fold, fold
 from .network import NetworkSpec, Sizes, TopicMemoryNetwork
-from .sentence_encoder import MAX_CHARS, SentenceEncoder
+from .sentence_encoder import SentenceEncoder
 from .sentence_head import SentenceHead, SentenceSpec
 
 _WEIGHTS_FILE = "weights.safetensors"
@@ -58,6 +59,7 @@ class Classifier:
         tokenizer: The pipeline's, for texts that are tokenized again once they are cleaned.
 
     Attributes:
+        terms: The linear model on a text's terms, whose scores are added to the network's.
         encoder, head: The sentence encoder of `--config encoder`, and what scores its vectors.
         incidence: During training, which topic words each passage of the texts has. The words
             that a topic shows are chosen by it.
@@ -77,6 +79,7 @@ class Classifier:
         self.lexicon = lexicon
         self.state = state
         self.tokenizer = tokenizer
+        self.terms: TermModel | None = None
         self.encoder: SentenceEncoder | None = None
         self.head: SentenceHead | None = None
         self.incidence: Any = None
@@ -117,6 +120,7 @@ class Classifier:
             self._engine = Engine(
                 fold(network),
                 self.lexicon,
+                self.terms,
                 self.tokenizer,
                 table_size=spec.table_size,
                 multi_label=self.state.multi_label,
@@ -127,13 +131,9 @@ class Classifier:
         """The tokens of spaCy's Docs, and after them those of `more` texts, as lists of words."""
         texts: list[list[str]] = []
         positions: list[int] = []
-        start, needs_cleaning = 0, cache(self.lexicon.normalizer.needs_cleaning)
+        start = 0
         for doc in docs:
-            tokens: list[str] = [token.text for token in doc]
-            origins: Sequence[int] = range(len(doc))
-            if any(map(needs_cleaning, tokens)):
-                cleaned, origins = clean_doc(doc, self.lexicon.normalizer, self.tokenizer)
-                tokens = [token.text for token in cleaned]
+            tokens, origins = locate_tokens(doc, self.lexicon.normalizer, self.tokenizer)
             texts.append(tokens)
             positions += [start + origin for origin in origins]
             start += len(doc)
@@ -157,7 +157,31 @@ class Classifier:
         """`predict` without the sentence encoder's part."""
         if engine := self.engine:
             return engine.classify_docs(docs)
-        return self.classify(self.read(docs), context)
+        outputs, clean = self.classify(self.read(docs), context), self.lexicon.normalizer.clean
+        return self.terms.add_to(outputs, [clean(d.text) for d in docs]) if self.terms else outputs
+
+    def split_logits(self, logits: Floats, texts: Sequence[str], vectors: Floats | None) -> Floats:
+        """The (parts, texts, labels) that add up to `predict`'s logits, the network's part first.
+
+        Args:
+            logits: From `run_network`.
+            vectors: The texts' sentence vectors, if the model has a `head`.
+        """
+        parts = [logits]
+        if self.terms:
+            of_terms = self.terms(list(map(self.lexicon.normalizer.clean, texts)))
+            parts = [logits - of_terms, of_terms]
+        if self.head and vectors is not None:
+            parts = [self.head.weights[0] * part for part in parts] + [*self.head.score(vectors)]
+        return np.stack(parts)
+
+    def weigh_parts(self, factors: Floats) -> None:
+        """Multiply each part of `split_logits` but the first by its factor."""
+        if self.terms:
+            self.terms = replace(self.terms, scale=self.terms.scale * float(factors[1]))
+        if self.head:
+            self.head.weights = np.array(self.head.weights * [1, *factors[-2:]], np.float32)
+        self._engine = None
 
     @torch.no_grad()
     def classify(self, texts: TokenBatch, context: Tensor | None = None) -> Outputs:
@@ -182,7 +206,7 @@ class Classifier:
     def encode(self, texts: Sequence[str]) -> Floats:
         """The vectors of the model's own sentence encoder."""
         assert self.encoder is not None
-        return self.encoder([self.lexicon.normalizer.clean(text, MAX_CHARS) for text in texts])
+        return self.encoder(list(map(self.lexicon.normalizer.excerpt, texts)))
 
     def list_topics(self, n_words: int) -> list[dict[str, Any]]:
         """Each topic's id, name and words, with those first that were chosen to be shown."""
@@ -223,6 +247,8 @@ class Classifier:
         }
         files = save_lexicon(self.lexicon, asdict(self.network.sizes))
         files[_WEIGHTS_FILE] = safetensors.torch.save(weights)
+        # An empty file replaces that of any model that was saved in the same folder.
+        files |= self.terms.to_files() if self.terms else {TERMS_FILE: b""}
         if self.head and self.encoder:
             files |= {_ENCODER_FOLDER + k: data for k, data in self.encoder.to_files().items()}
             files |= self.head.to_files()
@@ -237,6 +263,7 @@ class Classifier:
         classifier = cls(spec, _load_network(files, spec.network, sizes), lexicon, state, tokenizer)
         if not len(state.labels) == len(state.prior) == classifier.network.sizes.n_labels:
             raise TMNError(f"The labels in {STATE_FILE} do not fit the weights. {REMEDY}")
+        classifier.terms = TermModel.from_files(files)
         if spec.sentence and state.labels:
             classifier.head = SentenceHead.from_files(spec.sentence, files)
             names = [name for name in files if name.startswith(_ENCODER_FOLDER)]

@@ -20,8 +20,6 @@ from .hub import MODULES_FILE, check_reachable, full_name
 
 MAX_PIECES = 128
 """A longer text is read by its beginning."""
-MAX_CHARS = 2000
-"""How much of a text is cleaned and cut into pieces, which is enough to fill those."""
 _BATCH_SIZE = 32
 _LIBRARY = "sentence-transformers"
 _VERSIONS_FILE = "config_sentence_transformers.json"

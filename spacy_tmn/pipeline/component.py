@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import srsly
@@ -37,8 +37,8 @@ from .shim import get_shim, read_context, thinc_device
 
 
 class TopicMemoryCategorizer(TrainablePipe):
-    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words`, `doc._.predicted_labels` and
-    `doc._.novelty`. Trained without labels, it sets only the topics.
+    """Sets `doc.cats`, `doc._.topics`, `doc._.topic_words`, `doc._.predicted_labels`,
+    `doc._.predicted_parent` and `doc._.novelty`. Trained without labels, it sets only the topics.
 
     Args:
         vocab: The pipeline's vocabulary.
@@ -274,6 +274,13 @@ class TopicMemoryCategorizer(TrainablePipe):
         keep_weights: bool = True,
         teacher_prompt: str = "",
         teach: bool | None = None,
+        label_shares: Mapping[str, float] | None = None,
+        has_title: bool = False,
+        boilerplate: Literal["auto", "keep"] = "auto",
+        stop_words: Sequence[str] = (),
+        use_terms: bool = False,
+        distractor_rate: float = 0.0,
+        use_doc_tokens: bool = False,
     ) -> None:
         """Build the vocabulary and the network from all the training examples.
 
@@ -293,6 +300,14 @@ class TopicMemoryCategorizer(TrainablePipe):
             keep_weights: If false, `init_from` gives only its word vectors.
             teacher_prompt: Goes before each text that the teacher reads, such as "query: ".
             teach: Whether the teacher gives soft labels. By default, as `teacher` says.
+            label_shares: How common some or all of the labels are thought to be.
+            has_title: Whether each text's first line is its title.
+            boilerplate: "auto" leaves greetings, footers, quotes and logs out of the network.
+            stop_words: More words that are never topic words.
+            use_terms: Add the scores of a linear model on the TF-IDF of words and their pairs.
+            distractor_rate: How many copies amid random words a batch gets for each text. They
+                make the model robust to greetings and footers that it has never seen.
+            use_doc_tokens: Read the Doc's tokens, even where our own quicker rule could cut words.
         """
         shim, old = get_shim(self.model), self.load_start(init_from)
         shim.tokenizer = nlp.tokenizer if nlp else shim.tokenizer
@@ -312,12 +327,20 @@ class TopicMemoryCategorizer(TrainablePipe):
             keep_weights=keep_weights,
             teacher_prompt=teacher_prompt,
             teach=teach,
+            label_shares=label_shares,
+            has_title=has_title,
+            boilerplate=boilerplate,
+            stop_words=stop_words,
+            use_terms=use_terms,
+            distractor_rate=distractor_rate,
+            use_doc_tokens=use_doc_tokens,
+            has_tok2vec=bool(self.model.layers),
             device=thinc_device(),
         )
         data = read_dataset(all_examples(get_examples, nlp), settings, self.vocab, shim.tokenizer)
         for tok2vec in self.model.layers:
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])
-            settings = replace(settings, has_tok2vec=True, context_width=tok2vec.get_dim("nO"))
+            settings = replace(settings, context_width=tok2vec.get_dim("nO"))
             if old and keep_weights and old.model.layers:
                 _copy_weights(old.model.layers[0], tok2vec)
         plan = make_plan(data, choose_encoder(settings, self.vocab.lang))

@@ -17,9 +17,10 @@ from ..data.corpus.languages import stop_words_for
 from ..errors import TMNError, warn
 from ..nn.batch import TokenBatch
 from ..nn.classifier import Classifier
+from ..runtime.boilerplate import Boilerplate
 from ..runtime.labels import match_labels
 from ..runtime.text import Normalizer, text_hash
-from ..runtime.tokens import Tokenizer
+from ..runtime.tokens import Tokenizer, is_replaceable
 from ..runtime.vectors import Floats
 from ..training.dataset import SYNTHETIC, Dataset, Kind
 from ..training.fit import Extras, Run
@@ -51,7 +52,15 @@ def read_dataset(
     columns = LabelColumns(
         first, multi_label=settings.multi_label, others=settings.label_names or ()
     )
-    normalizer = saved.lexicon.normalizer if saved else Normalizer(lang, settings.keep_case)
+    defaults = spacy.util.get_lang_class(lang).Defaults
+    normalizer = Normalizer(
+        lang,
+        settings.keep_case,
+        own_tokens=not (settings.has_tok2vec or settings.use_doc_tokens)
+        and is_replaceable(tokenizer, defaults),
+        boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
+    )
+    normalizer = saved.lexicon.normalizer if saved else normalizer
     data = Dataset.from_docs(rows, columns, normalizer, tokenizer)
     if len(data.labels) == 1 and not data.multi_label:
         raise TMNError(
@@ -67,9 +76,8 @@ def read_dataset(
     counts: Counter[str] = Counter()
     for word, count in data.corpus.count_words().items():
         counts[word.lower()] += count
-    return replace(
-        data, stop_words=stop_words_for(spacy.util.get_lang_class(lang).Defaults, counts)
-    )
+    added = {normalizer(word).lower() for word in settings.stop_words}
+    return replace(data, stop_words=stop_words_for(defaults, counts) | added)
 
 
 def all_examples(

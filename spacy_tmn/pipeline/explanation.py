@@ -74,7 +74,12 @@ def _network_shares(model: Model, doc: Doc, direction: Floats) -> Shares:
     bias, tokens, topics, *matches = to_host(found.bias, found.tokens, found.topics, *found.matches)
     method = "exact, in context" if context is not None else "exact"
     method = method if is_additive(network) else "gradient x input"
-    return Shares.of_tokens(len(doc), texts.positions, tokens, matches, topics, float(bias), method)
+    shares = Shares.of_tokens(
+        len(doc), texts.positions, tokens, matches, topics, float(bias), method
+    )
+    if classifier.terms is None:
+        return shares
+    return shares.plus(classifier.terms.attribute(doc, classifier.lexicon.normalizer, direction))
 
 
 def _add_sentence_shares(

@@ -20,8 +20,8 @@ TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
 _N_LEADING_TOPICS = 3
 
-NAMES = ("topics", "topic_words", "predicted_labels", "novelty")
-_OPTIONAL = ("novelty",)
+NAMES = ("topics", "topic_words", "predicted_labels", "novelty", "predicted_parent")
+_OPTIONAL = ("novelty", "predicted_parent")
 """If other code has registered one of these names, it keeps the name, and that is no error."""
 
 
@@ -56,7 +56,8 @@ def annotate(
 
 
 def _make_records(found: Prediction, notes: Sequence[TopicNote]) -> Iterator[tuple[Any, ...]]:
-    """For each Doc: its mixture as little-endian float32, its labels, leading topics and novelty.
+    """For each Doc: its mixture as little-endian float32, its labels, its leading topics, and
+    then the values of the `_OPTIONAL` names.
 
     The parts are shared between Docs where they can be. Making lists for each would keep
     Python's garbage collector busier than the network.
@@ -77,6 +78,7 @@ def _make_records(found: Prediction, notes: Sequence[TopicNote]) -> Iterator[tup
         map(decisions.__getitem__, patterns),
         *(map(note_of, column) for column in leading.T.tolist()),
         [None] * len(chosen) if novelty is None else novelty.tolist(),
+        found.predicted_parent,
         strict=True,
     )
 
@@ -124,8 +126,8 @@ def _get_tmn_value(prefix: str, name: str, doc: Doc) -> Any:
     if record is None:
         return None
     packed, labels, *leading = record
-    if name == "novelty":
-        return leading[_N_LEADING_TOPICS] if len(leading) > _N_LEADING_TOPICS else None
+    if name in _OPTIONAL:  # A record that an earlier release saved may end before them.
+        return dict(zip(_OPTIONAL, leading[_N_LEADING_TOPICS:], strict=False)).get(name)
     if name == "predicted_labels":
         return list(labels)
     mixture = np.frombuffer(packed, dtype="<f4").tolist()

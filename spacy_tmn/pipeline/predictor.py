@@ -1,6 +1,6 @@
 """Running a pipeline on strings: predictions as arrays, and explanations."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from ..errors import TMNError
 from ..evaluation.predictions import Predictions, decide
 from ..runtime.decisions import Outputs
 from ..runtime.labels import match_labels
-from ..runtime.predictor import ChunkClassifier, DocClassifier, Predictor
-from ..runtime.tokens import tokenize, works_by_chunk
+from ..runtime.predictor import DocClassifier, Predictor, without_docs
+from ..runtime.tokens import tokenize
 from .component import TopicMemoryCategorizer, find_component
 from .explanation import Explanation
 from .loading import load_on_device, load_pipeline
@@ -53,11 +53,13 @@ def make_predictor(nlp: Language, tmn: TopicMemoryCategorizer | None = None) -> 
     """For one of a pipeline's TMN components, by default the first, with its present weights."""
     tmn = tmn or find_component(nlp)
     classifier, pipes = tmn.classifier, [pipe for _, pipe in nlp.pipeline]
-    # Any other component before it might merge or split tokens.
-    is_first = all(isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)])
-    classify: Callable[[Sequence[str]], Outputs] = DocClassifier(nlp, partial(_through_docs, tmn))
-    if is_first and classifier.engine and not classifier.head and works_by_chunk(nlp.tokenizer):
-        classify = ChunkClassifier(classifier.engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
+    engine = classifier.engine
+    # Any other component before it might merge or split the Doc's tokens.
+    is_direct = classifier.lexicon.normalizer.own_tokens or all(
+        isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)]
+    )
+    classify = without_docs(engine, nlp) if engine and is_direct and not classifier.head else None
+    classify = classify or DocClassifier(nlp, partial(_through_docs, tmn))
     return Predictor(classify, tmn.state, tmn.cfg["threshold"], nlp.max_length)
 
 

@@ -48,6 +48,22 @@ def read_label_names_v1(*, path: Path) -> dict[str, str]:
     return read_label_names(path)
 
 
+@registry.readers("spacy_tmn.read_label_shares.v1")
+def read_label_shares_v1(*, path: Path) -> dict[str, float]:
+    """The shares that a `--label-names` file gives."""
+    from ..data.corpus.label_names import read_label_shares
+
+    return read_label_shares(path)
+
+
+@registry.readers("spacy_tmn.read_words.v1")
+def read_words_v1(*, path: Path) -> list[str]:
+    """The words of a `--stop-words` file."""
+    from ..data.corpus.label_names import read_word_list
+
+    return read_word_list(path)
+
+
 @registry.batchers("spacy_tmn.batcher.v1")
 def make_batcher(
     size: int = 128, max_tokens: int = 4096, min_labelled: int = 32

@@ -1,7 +1,7 @@
 """A label's score, attributed to a text's tokens and topics."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,9 @@ class Shares:
         for hop, match in zip(hops, matches, strict=True):
             hop[positions] = match
         return cls(np.bincount(positions, shares, n_tokens), topics, hops, bias, method)
+
+    def plus(self, of_tokens: NDArray[Any]) -> "Shares":
+        return replace(self, tokens=self.tokens + of_tokens)
 
 
 def explain_scores(

@@ -1,7 +1,7 @@
 """The network's outputs, their calibration, and the prediction that is made of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -92,6 +92,8 @@ class Calibration:
     """The precision that `min_confidence` was fitted to reach."""
     familiarity: tuple[float, ...] | None = None
     """Evenly spaced quantiles of how familiar held-out texts looked, from the least."""
+    parent_confidence: float | None = None
+    """A text without a label still goes to a parent whose labels together are this probable."""
 
     def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
         """The share of held-out texts that looked more familiar than each of these."""
@@ -120,6 +122,7 @@ class Prediction:
         novelty: As in `doc._.novelty`, or None for a model without it.
         familiarity: The score that novelty is the reversed rank of.
         has_topic_words: False for a text with no topic word, which gets the mean mixture.
+        parents: `predicted_parent` as an array, or None for a model whose labels have no parents.
     """
 
     labels: list[str]
@@ -129,6 +132,7 @@ class Prediction:
     novelty: NDArray[np.float64] | None
     familiarity: NDArray[np.float32]
     has_topic_words: Mask
+    parents: Array | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.topics)
@@ -142,6 +146,11 @@ class Prediction:
             given[row].append(self.labels[column])
         return given
 
+    @cached_property
+    def predicted_parent(self) -> list[str | None]:
+        """The parent of each text's label. A text that is unsure between siblings has one too."""
+        return [None] * len(self) if self.parents is None else self.parents.tolist()
+
     def to_frame(self) -> Any:
         """A pandas DataFrame with the columns of `spacy-tmn predict`, less the topic's name.
 
@@ -154,6 +163,7 @@ class Prediction:
         leading = pandas.Series(self.topics.argmax(1), dtype="Int64").where(self.has_topic_words)
         columns = {
             "labels": self.predicted_labels,
+            **({} if self.parents is None else {"parent": self.predicted_parent}),
             "confidence": self.probabilities.max(1) if self.labels else None,
             "novelty": self.novelty,
             "topic": leading,

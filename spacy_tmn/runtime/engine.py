@@ -13,9 +13,21 @@ from .attribution import Shares
 from .decisions import Outputs
 from .lexicon import Lexicon
 from .network import FoldedNetwork
-from .tokens import LONGEST_KEY, ChunkSplitter, Tokenizer, clean_doc, clean_tokens
-from .vectors import Floats, Ints
+from .terms import TermModel
+from .tokens import (
+    LONGEST_KEY,
+    ChunkSplitter,
+    Tokenizer,
+    cut_chunk,
+    has_boilerplate,
+    locate_tokens,
+    read_tokens,
+)
+from .vectors import Floats, Ints, starts_of
 from .word_table import WordTable
+
+Splitter = Callable[[str], list[str]]
+"""From a chunk to its tokens."""
 
 _KEYS_A_WORD = 4
 """For each word of the table, this many spellings and chunks are remembered."""
@@ -33,6 +45,7 @@ class Engine:
 
     Args:
         network, lexicon: The trained weights, and the words that they know.
+        terms: The linear model whose scores are added to the network's, if there is one.
         tokenizer: The pipeline's, for texts that are tokenized again once they are cleaned.
         table_size, multi_label: See `WordTable`.
     """
@@ -41,12 +54,13 @@ class Engine:
         self,
         network: FoldedNetwork,
         lexicon: Lexicon,
+        terms: TermModel | None,
         tokenizer: Tokenizer | None,
         *,
         table_size: int,
         multi_label: bool,
     ) -> None:
-        self.network, self.lexicon, self.tokenizer = network, lexicon, tokenizer
+        self.network, self.lexicon, self.terms, self.tokenizer = network, lexicon, terms, tokenizer
         self.table = WordTable(network, lexicon, table_size, multi_label=multi_label)
         self._orths: dict[int, int] = {}
         self._chunks = dict(_MARKS)  # Rows as bytes, which are quickly joined.
@@ -59,20 +73,22 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with an empty table."""
         make = partial(Engine, table_size=self.table.size, multi_label=self.table.multi_label)
-        return make, (self.network, self.lexicon, self.tokenizer)
+        return make, (self.network, self.lexicon, self.terms, self.tokenizer)
 
     def warm_up_docs(self, vocab: Any) -> None:
         """Fill in the training words, and have spaCy make their lexemes before it meets them."""
+        if self.lexicon.normalizer.own_tokens:
+            return self.warm_up_chunks(cut_chunk)
         with self._lock:
             tokens = list(filter(vocab.strings.__contains__, self._training_tokens()))
             keys = [vocab[token].orth for token in tokens]
             self._orths.update(zip(keys, self._find_rows(tokens), strict=True))
 
-    def warm_up_chunks(self, splitter: ChunkSplitter) -> None:
+    def warm_up_chunks(self, splitter: Splitter) -> None:
         """Fill in the training words, and the chunks that are just one of them."""
         with self._lock:
-            tokens = self._training_tokens()
-            self._add_chunks([t for t in tokens if len(t) <= LONGEST_KEY], splitter)
+            tokens = filterfalse(self._chunks.__contains__, self._training_tokens())
+            self._add_chunks([token for token in tokens if len(token) <= LONGEST_KEY], splitter)
 
     def _training_tokens(self) -> list[str]:
         """The words that the table always keeps, as they are spelled and with a capital."""
@@ -81,6 +97,9 @@ class Engine:
         return words + [t for t in capitalised if self.lexicon.spell(t) in self.table.rows]
 
     def classify_docs(self, docs: Sequence[Any]) -> Outputs:
+        normalizer = self.lexicon.normalizer
+        if normalizer.own_tokens:
+            return self.classify_texts([doc.text for doc in docs])
         with self._lock:
             self._trim()
             # On short texts, this takes half the time of `Doc.to_array`.
@@ -91,14 +110,30 @@ class Engine:
                 self._add_orths(docs, keys)
                 rows = _to_array(map(self._orths.__getitem__, keys), len(keys))
             lengths = _to_array(map(len, docs), len(docs))
+            if normalizer.boilerplate:
+                rows[starts_of(lengths)[[has_boilerplate(doc, normalizer) for doc in docs]]] = (
+                    _UNCLEAN
+                )
 
             def read_again(places: list[int]) -> Iterable[Ints]:
                 return (self._read_doc(docs[place], self.tokenizer) for place in places)
 
-            return self.table.classify(*_redo_unclean(rows, lengths, read_again))
+            outputs = self.table.classify(*_redo_unclean(rows, lengths, read_again))
+        if self.terms is None:
+            return outputs
+        return self.terms.add_to(outputs, [normalizer.clean(doc.text) for doc in docs])
 
-    def classify_texts(self, texts: Sequence[str], splitter: ChunkSplitter) -> Outputs:
-        """The outputs that `classify_docs` would give for the Docs of these texts."""
+    def classify_texts(self, texts: Sequence[str]) -> Outputs:
+        """What `classify_docs` would give, for a model that has its `own_tokens`."""
+        cleaned = list(map(self.lexicon.normalizer.clean, texts))
+        contents = list(map(self.lexicon.normalizer.blank, cleaned))
+        with self._lock:
+            self._trim()
+            outputs = self.table.classify(*self._read_chunks(contents, cut_chunk))
+        return self.terms.add_to(outputs, cleaned) if self.terms else outputs
+
+    def classify_chunks(self, texts: Sequence[str], splitter: ChunkSplitter) -> Outputs:
+        """What `classify_docs` would give, for a model that has only spaCy's tokens to read."""
         marked = texts
         if self._needs_spaces:
             marked = [text if " ".join(text.split()) == text else _WHOLE_MARK for text in texts]
@@ -118,26 +153,25 @@ class Engine:
 
     def attribute(self, doc: Any, mixture: Floats, direction: Floats) -> Shares:
         """The exact shares of `direction` · logits, for a Doc with this θ and a known word."""
-        normalizer, cleaned, origins = self.lexicon.normalizer, doc, list(range(len(doc)))
-        if any(normalizer.needs_cleaning(token.text) for token in doc):
-            cleaned, origins = clean_doc(doc, normalizer, self.tokenizer)
-        inputs = self.lexicon.read([self.lexicon.spell(token.text) for token in cleaned])
+        tokens, origins = locate_tokens(doc, self.lexicon.normalizer, self.tokenizer)
+        inputs = self.lexicon.read(list(map(self.lexicon.spell, tokens)))
         known = inputs.is_known
         words, matches = self.network.read_words(
             inputs.vectors[known], inputs.word_ids[known], inputs.topic_ids[known]
         )
         of_words, of_topics = self.network.attribute(words, matches, mixture, direction)
-        bias, positions = float(self.network.bias @ direction), np.array(origins)[known]
-        return Shares.of_tokens(len(doc), positions, of_words, matches, of_topics, bias, "exact")
+        bias, positions = float(self.network.bias @ direction), np.array(origins, np.int64)[known]
+        shares = Shares.of_tokens(len(doc), positions, of_words, matches, of_topics, bias, "exact")
+        if self.terms is None:
+            return shares
+        return shares.plus(self.terms.attribute(doc, self.lexicon.normalizer, direction))
 
     def _read_doc(self, doc: Any, tokenizer: Tokenizer | None) -> Ints:
         """The rows of a Doc's tokens, after cleaning its text if that is needed."""
-        normalizer, tokens = self.lexicon.normalizer, [token.text for token in doc]
-        if any(map(normalizer.needs_cleaning, tokens)):
-            tokens = clean_tokens(doc, normalizer, tokenizer)
+        tokens = read_tokens(doc, self.lexicon.normalizer, tokenizer)
         return np.array(self.table.find_rows(list(map(self.lexicon.spell, tokens))), np.int64)
 
-    def _read_chunks(self, texts: Sequence[str], splitter: ChunkSplitter) -> tuple[Ints, Ints]:
+    def _read_chunks(self, texts: Sequence[str], splitter: Splitter) -> tuple[Ints, Ints]:
         """The rows of all the texts' tokens, end to end, and each text's number of tokens."""
         # One list for the batch: one for each text would keep the garbage collector busy.
         chunks = f" {_END_MARK} ".join([*texts, ""]).split()
@@ -153,6 +187,8 @@ class Engine:
 
     def _find_rows(self, tokens: list[str]) -> list[int]:
         rows = self.table.find_rows(list(map(self.lexicon.spell, tokens)))
+        if self.lexicon.normalizer.own_tokens:
+            return rows
         unclean = map(self.lexicon.normalizer.needs_cleaning, tokens)
         return [_UNCLEAN - row if flag else row for flag, row in zip(unclean, rows, strict=True)]
 
@@ -163,7 +199,7 @@ class Engine:
             strings = {token.orth: token.text for doc in docs for token in doc}
         self._orths.update(zip(new, self._find_rows([strings[key] for key in new]), strict=True))
 
-    def _add_chunks(self, chunks: list[str], splitter: ChunkSplitter) -> list[str]:
+    def _add_chunks(self, chunks: list[str], splitter: Splitter) -> list[str]:
         """Remember the chunks' rows. Returns those that are too long to be worth keeping."""
         chunks = list(dict.fromkeys(chunks))
         tokens, ends = [], []

@@ -36,6 +36,13 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     }
 
 
+def group_labels(labels: Sequence[str], parents: Mapping[str, str]) -> tuple[list[str], Array]:
+    """The parents, and a (labels, parents) matrix of 0 and 1. A label without one is its own."""
+    of_labels = [parents.get(label, label) for label in labels]
+    names = sorted(set(of_labels))
+    return names, np.eye(len(names), dtype=np.float32)[list(map(names.index, of_labels))]
+
+
 def is_labelled(cats: Cats, *, multi_label: bool) -> bool:
     """In single-label data, `cats` that are all zero name no label."""
     return bool(cats) if multi_label else any(cats.values())

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import TMNError
+from .boilerplate import Boilerplate
 from .files import REMEDY, Files, read_file
 from .text import Normalizer
 from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
@@ -204,7 +205,7 @@ def save_lexicon(lexicon: Lexicon, sizes: dict[str, int]) -> dict[str, bytes]:
         "centre": lexicon.centre,
     }
     return {
-        LEXICON_FILE: json.dumps(description).encode(),
+        LEXICON_FILE: json.dumps(description, default=sorted).encode(),
         "vectors.safetensors": safetensors.numpy.save(arrays),
         "vector_index.json": vectors.index.encode(),
     }
@@ -218,6 +219,8 @@ def load_lexicon(files: Files) -> tuple[Lexicon, dict[str, int]]:
     try:
         source, scales = description.get("vectors_source"), arrays.get("scales")
         reading = _FORMAT_2_NORMALIZER | description.get("normalizer", _FORMAT_1_NORMALIZER)
+        if saved := reading.get("boilerplate"):
+            reading["boilerplate"] = Boilerplate(saved["has_title"], frozenset(saved["shared"]))
         lexicon = Lexicon(
             words=description["words"],
             characters=description["characters"],

@@ -11,6 +11,22 @@ _INLINE = {"b", "big", "em", "font", "i", "mark", "small", "span", "strong", "u"
 """These elements can lie inside a word. Any other tag separates words."""
 _COMMON = _INLINE | {"a", "body", "br", "div", "hr", "html", "li", "ol", "p", "td", "tr", "ul"}
 """These count as tags even with no attribute and no end tag."""
+_BLOCKS = {
+    "blockquote",
+    "br",
+    "div",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "hr",
+    "li",
+    "p",
+    "pre",
+    "summary",
+    "tr",
+}
+"""These start a new line."""
 _NOT_HTML = {"script", "style"}
 _UNSEEN = _NOT_HTML | {"head", "noscript", "template", "title"}
 _HIDING_STYLE = regex.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
@@ -108,7 +124,7 @@ class _PageReader(HTMLParser):
         self._add("")
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add("" if tag in _INLINE else " ")
+        self._add("" if tag in _INLINE else "\n" if tag in _BLOCKS else " ")
         values = dict(attrs)
         hides = "hidden" in values or _HIDING_STYLE.search(values.get("style") or "")
         self._open.setdefault(tag, []).append(len(self.parts) if hides or tag in _UNSEEN else None)
@@ -116,4 +132,4 @@ class _PageReader(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if self._open.get(tag) and (n_parts := self._open[tag].pop()) is not None:
             del self.parts[n_parts:]
-        self._add("" if tag in _INLINE else " ")
+        self._add("" if tag in _INLINE else "\n" if tag in _BLOCKS else " ")

@@ -10,8 +10,8 @@ from .decisions import Outputs, Prediction
 from .engine import Engine
 from .objects import as_rows
 from .state import State
-from .text import without_surrogates
-from .tokens import MAX_STRINGS, ChunkSplitter
+from .text import join_cells, without_surrogates
+from .tokens import MAX_STRINGS, ChunkSplitter, cut_chunk, works_by_chunk
 
 _BATCH_TEXTS = 1000
 _BATCH_CHARS = 500_000
@@ -44,11 +44,15 @@ class Predictor:
         return list(self._state.labels)
 
     def predict(self, texts: Any) -> Prediction:
-        """Classify strings: a list, a column, or a table with a column "text".
+        """Classify strings: a list, a column, or a table.
+
+        Of a table, it reads the text columns that the model was trained on, or else "text".
 
         A missing value, such as None or NaN, is read as an empty text.
         """
-        found = self._state.predict(self.run(as_texts(texts)), self._threshold)
+        found = self._state.predict(
+            self.run(as_texts(texts, self._state.text_columns)), self._threshold
+        )
         found.remember_index(texts)
         return found
 
@@ -78,7 +82,7 @@ class Predictor:
 
 
 class ChunkClassifier:
-    """Runs an `Engine` on strings, without Docs.
+    """Runs an `Engine` on strings, which it cuts as spaCy's tokenizer would, without Docs.
 
     Args:
         tokenizer, lang, defaults: As for `ChunkSplitter`.
@@ -90,7 +94,7 @@ class ChunkClassifier:
         engine.warm_up_chunks(self._splitter)
 
     def __call__(self, texts: Sequence[str]) -> Outputs:
-        return self._engine.classify_texts(texts, self._splitter)
+        return self._engine.classify_chunks(texts, self._splitter)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._engine, *self._language)
@@ -119,17 +123,34 @@ class DocClassifier:
         return type(self), (self._nlp, self._classify)
 
 
-def as_texts(texts: Any) -> list[str]:
-    """The strings of a list, a column, or a table's column "text"."""
+def without_docs(engine: Engine, nlp: Any) -> Callable[[Sequence[str]], Outputs] | None:
+    """A way to run a pipeline's engine on strings that makes no Docs, if there is one."""
+    normalizer = engine.lexicon.normalizer
+    if normalizer.own_tokens:
+        engine.warm_up_chunks(cut_chunk)
+        return engine.classify_texts
+    if works_by_chunk(nlp.tokenizer) and not (normalizer.boilerplate or engine.terms):
+        return ChunkClassifier(engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
+    return None
+
+
+def as_texts(texts: Any, columns: Sequence[str] = ()) -> list[str]:
+    """The strings of a list or a column. Of a table, its text `columns`, or else its "text"."""
     if isinstance(texts, str):
         raise TMNError("predict takes several texts. For one, pass a list: predict([text]).")
     if isinstance(texts, list) and set(map(type, texts)) <= {str}:
         return texts
-    found: list[str] = []
+    found, wanted = list[str](), [column.strip().casefold() for column in columns]
     for row in as_rows(texts):
+        by_name = {key.strip().casefold(): cell for key, cell in row.items()}
+        if wanted and all(name in by_name for name in wanted):
+            cells = (by_name[name] for name in wanted)
+            found.append(join_cells(str(cell) for cell in cells if cell is not None))
+            continue
         if "text" not in row and len(row) != 1:
+            names = " and ".join(map(repr, columns or ["text"]))
             raise TMNError(
-                f"There is no column 'text' among {list(row)}. Pass the column of texts."
+                f"There is no column {names} among {list(row)}. Pass the column of texts."
             )
         text = row["text"] if "text" in row else next(iter(row.values()))
         if not isinstance(text, str | None):

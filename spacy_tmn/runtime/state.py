@@ -10,8 +10,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..errors import TMNError
-from .decisions import NOVEL_FROM, Calibration, Mask, Outputs, Prediction, probabilities
+from .decisions import NOVEL_FROM, Array, Calibration, Mask, Outputs, Prediction, probabilities
 from .files import REMEDY, Files, checksum, read_file, verify_checksums
+from .labels import group_labels
 from .text import Fingerprints, fingerprints
 
 FORMAT_VERSION = 3
@@ -33,6 +34,8 @@ class State:
         calibration: What `calibrate` fitted.
         trained_on: Fingerprints of the labelled training texts, which have a file of their own.
         is_initialized: Whether there is a network. A topic model has one, but no labels.
+        text_columns: The columns of the table that the training texts came from.
+        parents: Each label's parent, if the labels have two levels.
     """
 
     multi_label: bool
@@ -44,6 +47,8 @@ class State:
     calibration: Calibration = field(default_factory=Calibration)
     trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
     is_initialized: bool = False
+    text_columns: list[str] = field(default_factory=list)
+    parents: dict[str, str] = field(default_factory=dict)
 
     def has_seen(self, texts: Iterable[str]) -> Mask:
         """Whether each text was among the labelled training texts."""
@@ -60,10 +65,11 @@ class State:
         """
         probs = self.get_probabilities(outputs.logits, outputs.has_words)
         given = self.calibration.decide(probs, multi_label=self.multi_label, threshold=threshold)
-        given[~outputs.has_words] = False
+        is_known = outputs.has_words
         if (novelty := self.calibration.novelty(outputs.familiarity)) is not None:
             novelty[~outputs.has_words] = 1.0
-            given[self.is_too_novel(novelty)] = False
+            is_known = is_known & ~self.is_too_novel(novelty)
+        given[~is_known] = False
         return Prediction(
             list(self.labels),
             probs,
@@ -72,7 +78,15 @@ class State:
             novelty,
             outputs.familiarity,
             outputs.has_topic_words,
+            parents=self._choose_parents(probs, given, is_known) if self.parents else None,
         )
+
+    def _choose_parents(self, probs: Array, given: Mask, is_known: Mask) -> Array:
+        names, members = group_labels(self.labels, self.parents)
+        totals, cut = probs @ members, self.calibration.parent_confidence or np.inf
+        backed_off = np.where(is_known & (totals.max(1) >= cut), totals.argmax(1), -1)
+        chosen = np.where(given.any(1), members.argmax(1)[given.argmax(1)], backed_off)
+        return np.array([*names, None], dtype=object)[chosen]
 
     def is_too_novel(self, novelty: NDArray[Any]) -> Mask:
         """Only a model with a precision target abstains on novel texts."""
@@ -126,6 +140,8 @@ class State:
                 calibration=Calibration(**calibration),
                 shown_words=saved.get("shown_words", []),
                 is_initialized=saved.get("is_initialized", bool(saved["prior"])),
+                text_columns=saved.get("text_columns", []),
+                parents=saved.get("parents", {}),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise TMNError(

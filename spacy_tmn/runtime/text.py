@@ -2,6 +2,7 @@
 
 import hashlib
 import html
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from .boilerplate import Boilerplate
 from .markup import Edit, find_markup
 
 _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
+_IGNORABLE_OR_EMOJI = regex.compile(f"[{_IGNORABLE.pattern}{_EMOJI.pattern}]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _GRAPHEME = regex.compile(r"(?!\p{ASCII}(?:\p{ASCII}|$))\X")
 """A character with its marks, unless it is plain ASCII."""
 _FORMAT_2_TAG = r"""<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9:-]*(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"""
@@ -27,6 +31,9 @@ _DOTLESS_LANGUAGES = ("tr", "az")
 _DOTLESS_CAPITALS = str.maketrans("Iİ", "ıi")
 _LOST_IN_CAPITALS = regex.compile(r"(?<=\p{Greek}\p{M}*)\p{M}|(?<=i)\u0307")
 """Greek capitals drop their accents, and the capital İ leaves its dot behind in lower case."""
+_EXCERPT_CHARS = 2000
+"""This much of a text is enough to fill a sentence encoder's pieces."""
+_NUMBER = re.compile(r"\d[\d.,:/-]*")
 Fingerprints = NDArray[np.uint32]
 MAX_REPEATS = 5
 """Training takes at most this many copies of a text, so that "N/A" cannot swamp the others."""
@@ -43,12 +50,16 @@ class Normalizer:
             characters and HTML. Models of format 1 only put words in lower case.
         parse_html: Whether HTML is read as a reader of the page would see it. Models of
             format 2 only drop whatever looks like a tag.
+        own_tokens: Whether texts are cut by `cut_words`, and not by the pipeline's tokenizer.
+        boilerplate: What is left out of a text, or None to keep all of it.
     """
 
     lang: str = "xx"
     keep_case: bool = False
     unicode: bool = True
     parse_html: bool = True
+    own_tokens: bool = False
+    boilerplate: Boilerplate | None = None
 
     def __call__(self, token: str) -> str:
         """The word that a token stands for, in a form that can be shown to users."""
@@ -84,9 +95,23 @@ class Normalizer:
         Args:
             max_chars: Return only about this much of the text's beginning.
         """
-        if self.parse_html:  # A page may have thousands of characters before its first word.
+        if self.parse_html and ("<" in text or "&" in text):
             text = _read_page(text, None)
         return self._normalize(text[:max_chars], None)
+
+    def blank(self, text: str) -> str:
+        """A cleaned text with spaces in place of its boilerplate."""
+        return self.boilerplate.blank(text) if self.boilerplate else text
+
+    def content(self, text: str) -> str:
+        """What the network reads of a text."""
+        return self.blank(self.clean(text))
+
+    def excerpt(self, text: str) -> str:
+        """What a sentence encoder is given of a text."""
+        if not self.parse_html:
+            return self.clean(text, _EXCERPT_CHARS)
+        return " ".join(self.content(text).split())[:_EXCERPT_CHARS]
 
     def clean_with_origins(self, text: str) -> tuple[str, list[int]]:
         """The result of `clean`, and the place in `text` that each of its characters is from."""
@@ -96,10 +121,22 @@ class Normalizer:
         return self._normalize(text, origins), origins
 
     def _normalize(self, text: str, origins: list[int] | None) -> str:
-        if self.parse_html and text.isascii():
+        if not self.parse_html:
+            return _apply(_normal_forms(_FORMAT_2_PARTS.finditer(text)), text, origins)
+        if text.isascii():
             return text
-        pattern = _GRAPHEME if self.parse_html else _FORMAT_2_PARTS
-        return _apply(_normal_forms(pattern.finditer(text)), text, origins)
+        runs = (run.span() for run in _NOT_ASCII.finditer(text))
+        found = (
+            match
+            for start, end in runs
+            if _may_change(text[max(0, start - 1) : end])
+            for match in _GRAPHEME.finditer(text, max(0, start - 1), end)
+        )
+        return _apply(_normal_forms(found), text, origins)
+
+
+def _may_change(run: str) -> bool:
+    return not unicodedata.is_normalized("NFKC", run) or bool(_IGNORABLE_OR_EMOJI.search(run))
 
 
 def _read_page(text: str, origins: list[int] | None) -> str:
@@ -158,6 +195,17 @@ def text_hash(text: str) -> int:
     """A signed 64-bit number, the same for texts that differ only in case and spacing."""
     folded = " ".join(text.casefold().split()).encode()
     return int.from_bytes(hashlib.blake2b(folded, digest_size=8).digest(), signed=True)
+
+
+def near_duplicate_hash(text: str) -> int:
+    """A `text_hash` that is also the same for texts that differ only in numbers."""
+    return text_hash(_NUMBER.sub("0", text))
+
+
+def join_cells(cells: Iterable[str], separator: str = "\n") -> str:
+    """One text from a row's text columns, such as its title and its body."""
+    text = separator.join(filter(None, map(str.strip, cells)))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def fingerprints(texts: Iterable[str]) -> Fingerprints:

@@ -10,6 +10,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import regex
+
 from .text import Normalizer
 
 Tokenizer = Callable[[str], Any]
@@ -26,6 +28,17 @@ MAX_STRINGS = 50_000
 
 LONGEST_KEY = 40
 """A longer chunk is not remembered."""
+
+_TOKEN = regex.compile(
+    r"""
+    (?i:https?://|www\.).+ | (?<![\w.+-])[\w.+-]++@\w+(?:[.-]\w+)+ | @\w+  # Addresses.
+    | \d++(?:[.,:]\d++)++
+    | [\p{L}\p{M}\p{N}]+?(?=(?i:n['’]t)\b) | (?i:n['’]t|['’](?:s|d|m|ll|re|ve))\b
+    | [\p{L}\p{M}\p{N}]+
+    | (.)\1*+  # A sign, or a run of one sign.
+    """,
+    regex.VERBOSE | regex.DOTALL,
+)
 
 _WORD = re.compile(r"\b(?:[A-Z]{3,}|[A-Za-z][a-z]{2,})\b")
 _MAYBE_ADDRESS = re.compile(r"\.\w|[@/]")
@@ -66,42 +79,102 @@ def _within_limit(tokenizer: Tokenizer, text: str) -> list[Any]:
     return _within_limit(tokenizer, text[:cut]) + _within_limit(tokenizer, text[cut:])
 
 
-def clean_doc(
+def cut_chunk(chunk: str) -> list[str]:
+    """Our own rule for a chunk's tokens. It is several times as fast as spaCy's tokenizer."""
+    return [chunk] if chunk.isalpha() else [match[0] for match in _TOKEN.finditer(chunk)]
+
+
+def cut_words(text: str) -> list[str]:
+    return [token for chunk in text.split() for token in cut_chunk(chunk)]
+
+
+def locate_words(text: str) -> tuple[list[str], list[int]]:
+    """The result of `cut_words`, and where each token starts."""
+    tokens, starts = cut_words(text), [0]
+    for token, before in zip(tokens, ["", *tokens], strict=False):
+        starts.append(text.index(token, starts[-1] + len(before)))
+    return tokens, starts[1:]
+
+
+def read_tokens(doc: Any, normalizer: Normalizer, tokenizer: Tokenizer | None) -> list[str]:
+    """The tokens that a model reads of a Doc."""
+    if normalizer.own_tokens:
+        return cut_words(normalizer.content(doc.text))
+    tokens = [token.text for token in doc]
+    if tokenizer is None or _are_final(tokens, doc, normalizer):
+        return tokens
+    text = normalizer.content(original := doc.text)
+    return tokens if text == original else [token.text for token in tokenize(tokenizer, text)]
+
+
+def locate_tokens(
     doc: Any, normalizer: Normalizer, tokenizer: Tokenizer | None
-) -> tuple[Any, list[int]]:
-    """The Doc of the cleaned text, and for each of its tokens the one in `doc` that it is from."""
+) -> tuple[list[str], list[int]]:
+    """The result of `read_tokens`, and for each the place of the Doc's token that it is from."""
+    tokens = [token.text for token in doc]
+    if not normalizer.own_tokens and _are_final(tokens, doc, normalizer):
+        return tokens, list(range(len(doc)))
     text, origins = normalizer.clean_with_origins(original := doc.text)
-    if text == original or tokenizer is None:
-        return doc, list(range(len(doc)))
-    cleaned, starts = tokenize(tokenizer, text), [token.idx for token in doc]
-    return cleaned, [bisect_right(starts, origins[token.idx]) - 1 for token in cleaned]
+    text = normalizer.blank(text)
+    if normalizer.own_tokens:
+        tokens, starts = locate_words(text)
+    elif text == original or tokenizer is None:
+        return tokens, list(range(len(doc)))
+    else:
+        cleaned = tokenize(tokenizer, text)
+        tokens, starts = [token.text for token in cleaned], [token.idx for token in cleaned]
+    return tokens, find_tokens(doc, [origins[start] for start in starts])
 
 
-def clean_tokens(doc: Any, normalizer: Normalizer, tokenizer: Tokenizer | None) -> list[str]:
-    """The texts of the tokens that `clean_doc` gives, without the cost of their origins."""
-    if tokenizer is not None and (text := normalizer.clean(original := doc.text)) != original:
-        doc = tokenize(tokenizer, text)
-    return [token.text for token in doc]
+def find_tokens(doc: Any, places: Iterable[int]) -> list[int]:
+    """The number of the Doc's token at each of these places in its text."""
+    starts = [token.idx for token in doc]
+    return [bisect_right(starts, place) - 1 for place in places]
+
+
+def _are_final(tokens: list[str], doc: Any, normalizer: Normalizer) -> bool:
+    """Whether a Doc's tokens need no cleaning, and none of them is boilerplate."""
+    return not (any(map(normalizer.needs_cleaning, tokens)) or has_boilerplate(doc, normalizer))
+
+
+def has_boilerplate(doc: Any, normalizer: Normalizer) -> bool:
+    return bool(normalizer.boilerplate) and normalizer.blank(text := doc.text) != text
 
 
 def read_words(
-    docs: Iterable[Any], normalizer: Normalizer, tokenizer: Tokenizer | None
+    texts: Iterable[Any], normalizer: Normalizer, tokenizer: Tokenizer | None
 ) -> Iterator[list[str]]:
-    """Each Doc's words as a model reads them, without white space."""
-    normalize, needs_cleaning = cache(normalizer), cache(normalizer.needs_cleaning)
-    for doc in docs:
-        tokens = [token.text for token in doc]
-        if any(map(needs_cleaning, tokens)):
-            tokens = clean_tokens(doc, normalizer, tokenizer)
+    """The words that a model reads of each Doc or string, without white space."""
+    normalize = cache(normalizer)
+    for text in texts:
+        if not isinstance(text, str):
+            tokens = read_tokens(text, normalizer, tokenizer)
+        elif normalizer.own_tokens or tokenizer is None:
+            tokens = cut_words(normalizer.content(text))
+        else:
+            tokens = read_tokens(tokenize(tokenizer, text), normalizer, tokenizer)
         yield [word for word in map(normalize, tokens) if word.strip()]
+
+
+def is_replaceable(tokenizer: Any, defaults: Any) -> bool:
+    """Whether `cut_words` can stand in for a tokenizer: it has its language's own rules only."""
+    return (
+        _is_rule_based(tokenizer)
+        and set(tokenizer.rules or ()) == set(defaults.tokenizer_exceptions)
+        and _has_default_patterns(tokenizer, defaults)
+    )
+
+
+def _is_rule_based(tokenizer: Any) -> bool:
+    return (type(tokenizer).__module__, type(tokenizer).__name__) == (
+        "spacy.tokenizer",
+        "Tokenizer",
+    )
 
 
 def works_by_chunk(tokenizer: Any) -> bool:
     """Whether this is spaCy's rule-based tokenizer, with no special case that spans a space."""
-    kind = type(tokenizer)
-    if (kind.__module__, kind.__name__) != ("spacy.tokenizer", "Tokenizer"):
-        return False
-    return all(len(rule.split()) < 2 for rule in tokenizer.rules or ())
+    return _is_rule_based(tokenizer) and all(len(r.split()) < 2 for r in tokenizer.rules or ())
 
 
 class ChunkSplitter:
@@ -173,4 +246,6 @@ def _has_default_patterns(tokenizer: Any, defaults: Any) -> bool:
         "|".join(f"{entry}$" for entry in defaults.suffixes if entry.strip()),
         "|".join(entry for entry in defaults.infixes if entry.strip()),
     )
-    return tuple(map(pattern, _PATTERNS)) == expected and tokenizer.token_match is None
+    return (
+        tuple(map(pattern, _PATTERNS)) == expected and tokenizer.token_match == defaults.token_match
+    )

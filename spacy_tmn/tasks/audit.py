@@ -17,9 +17,8 @@ from ..errors import TMNError
 from ..runtime.decisions import probabilities, top_label
 from ..runtime.labels import TRUE_FROM, gold_array
 from ..runtime.vectors import Floats, Ints
-from ..training.teacher.lexical import LEXICAL_WEIGHT, lexical_vectors
 from ..training.teacher.probe import fit_probe
-from .vectors import text_vectors
+from .vectors import read_contents, text_vectors
 
 _N_FOLDS = 10
 _C = 10.0
@@ -38,6 +37,7 @@ def audit(
     multi_label: bool | None = None,
     teacher: str = "auto",
     seed: int = 0,
+    gpu_id: int = -1,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
 ) -> list[dict[str, Any]]:
@@ -50,6 +50,7 @@ def audit(
         multi_label: By default, whether any row has several labels.
         teacher: A sentence encoder, "auto", or "none" to go by words with no download.
         seed: For the folds.
+        gpu_id: Where the encoder runs: a GPU's number, or -1 for the CPU.
         options: How to read `file`.
         log: Called with messages.
     """
@@ -63,6 +64,7 @@ def audit(
     gold = gold_array([row.cats for row in data.rows], data.labels, multi_label=multi_label)
     indices = np.flatnonzero(~np.isnan(gold).all(1))
     texts, gold = [data.rows[index].text for index in indices], gold[indices]
+    has_title = len(data.text_columns) > 1
     folds = assign_folds(texts, gold == 1, _N_FOLDS, seed)
     if len(data.labels) < 2 - multi_label or len(set(folds)) <= 2:
         raise TMNError(f"{data.summary.name}: an audit needs two labels and three texts. Add rows.")
@@ -84,9 +86,8 @@ def audit(
             f"{output} has {edit}, which would be lost. Name another output, or delete it."
         )
 
-    vectors = lexical_vectors(texts)
-    if teacher.lower() != "none":
-        vectors = np.hstack([text_vectors(texts, teacher, lang, log), LEXICAL_WEIGHT * vectors])
+    contents = read_contents([row.text for row in data.rows], has_title)
+    vectors = text_vectors([contents[index] for index in indices], teacher, lang, log, gpu_id)
     probs = out_of_fold(vectors, gold, folds, multi_label=multi_label)
     scores = suspicion(probs, gold, multi_label=multi_label)
     suggested = probs >= TRUE_FROM if multi_label else top_label(probs)

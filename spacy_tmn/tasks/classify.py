@@ -19,6 +19,15 @@ from ..pipeline.predictor import classify_texts
 from ..runtime.labels import gold_array, is_labelled
 
 
+def options_for(nlp: Language | None, options: ReadOptions) -> ReadOptions:
+    """The options, with the text columns that a model was trained on, joined as they were then."""
+    if nlp is None:
+        return options
+    tmn = find_component(nlp)
+    separator = options.text_separator if tmn.classifier.lexicon.normalizer.parse_html else " "
+    return replace(options, usual_columns=tuple(tmn.state.text_columns), text_separator=separator)
+
+
 def classify_file(
     nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None = True
 ) -> Predictions:
@@ -53,7 +62,7 @@ def read_for(
         tmn.require_labels("Scoring")
     data = read_rows(
         file,
-        options,
+        options_for(nlp, options),
         require_labels=bool(require_labels),
         guess_labels=require_labels is None and bool(tmn.labels),
         hashtags=tags_of(tmn.labels),

@@ -1,8 +1,10 @@
 """From a user's file, or a public data set, to a corpus that spaCy can train on."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy
 from spacy.language import Language
@@ -19,7 +21,16 @@ from ..data.corpus.rows import (
     warn_of_odd_labels,
     warn_of_untrained_labels,
 )
-from ..data.corpus.splits import DEV, TEST, TRAIN, paper_split, shuffled, stratified_split
+from ..data.corpus.splits import (
+    DEV,
+    TEST,
+    TRAIN,
+    limit_groups,
+    paper_split,
+    shuffled,
+    stratified_split,
+    title_hash,
+)
 from ..data.corpus.store import UNLABELLED, Indices, RowStore
 from ..data.corpus.summary import Summary, abridge
 from ..data.objects import Data, takes_objects
@@ -47,6 +58,7 @@ def convert(
     seed: int = 0,
     min_labels: int = 2,
     ignore_labels: bool = False,
+    parent_column: str | None = None,
     data_dir: str | Path | None = None,
     log: Callable[[str], None] | None = None,
 ) -> Corpus:
@@ -62,11 +74,13 @@ def convert(
         min_labels: The fewest labels to accept. A model that goes on training needs only one.
             With 0, a file may also have none at all.
         ignore_labels: Read every row of `source` as unlabelled.
+        parent_column: The column with each label's parent.
         data_dir: Where downloads are kept.
         log: Called with the account of what was read and written.
     """
     say = log or (lambda message: None)
     output_dir, ignore_labels = Path(output_dir), ignore_labels or options.ignore_labels
+    options = replace(options, parent_column=parent_column or options.parent_column)
     dev_size = dev_size if dev is None else 0.0
     _check_request([source, dev, unlabelled], output_dir, dev_size, test_size)
     name = _data_set_name(source)
@@ -85,6 +99,7 @@ def convert(
             main = reader.add(entries, summary, [])
         else:
             main = reader.read(path, options, labelled=not ignore_labels, may_lack_labels=True)
+        options = replace(options, usual_columns=tuple(main.text_columns), parent_column=None)
         held_out = reader.read(dev, options) if dev else None
         extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
 
@@ -102,6 +117,11 @@ def convert(
         if not store.labels and not ignore_labels:
             say(_describe_unlabelled(main))
         warn_of_odd_labels(store.labels, options, main.summary)
+        parents = reader.parents.settle(store.labels)
+        if parents and multi_label:
+            raise TMNError(
+                "--parent-column needs one label a text. Leave it out, or --multi-label."
+            )
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
         if public:
@@ -113,7 +133,8 @@ def convert(
             )
         else:
             rows = main.indices[is_labelled[main.indices]]
-            splits = _split(store, rows, multi_label, dev_size, test_size, seed)
+            groups = _group(store, rows, multi_label, has_title=len(main.text_columns) > 1)
+            splits = _split(store, rows, groups, multi_label, dev_size, test_size, seed)
         if held_out:
             _replace_dev(store, splits, held_out.indices[is_labelled[held_out.indices]], say)
         elif dev_size and len(splits[TRAIN]) and not len(splits[DEV]):
@@ -123,7 +144,8 @@ def convert(
         _add_unlabelled(store, splits, numpy.flatnonzero(~is_labelled), seed, say)
         sample = store.rows(splits[TRAIN][:1000], multi_label)
         warn_if_unsegmented((row.text for row in sample), str(nlp.lang))
-        corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled)
+        facts = {"text_columns": _named(main.text_columns), "parents": parents}
+        corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled, facts)
 
     say(
         f"Split into {corpus.n_labelled:,} train, {corpus.n_dev:,} dev and {corpus.n_test:,} "
@@ -182,15 +204,35 @@ def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions
             with open_table(source, options, labelled=False):
                 pass
         except TMNError:
-            options = ReadOptions(encoding=options.encoding, hashtags=options.hashtags)
+            kept = ("encoding", "hashtags", "usual_columns", "text_separator")
+            options = ReadOptions(**{name: getattr(options, name) for name in kept})
     return reader.read(source, options, labelled=False)
 
 
+def _named(columns: list[str]) -> list[str]:
+    """The columns, unless they are known only by their place, which may differ in the next file."""
+    return [] if any(re.fullmatch(r"column_\d+", column) for column in columns) else columns
+
+
+def _group(store: RowStore, rows: Indices, multi_label: bool, *, has_title: bool) -> Indices:
+    """A number for each row that those share which must stay on one side of the split."""
+    if not has_title:
+        return store.text_ids[rows]
+    titles = numpy.fromiter((title_hash(row.text) for row in store.rows(rows, False)), numpy.int64)
+    return limit_groups(titles, store.text_ids[rows], store.set_ids(multi_label)[rows])
+
+
 def _split(
-    store: RowStore, rows: Indices, multi_label: bool, dev_size: float, test_size: float, seed: int
+    store: RowStore,
+    rows: Indices,
+    groups: Indices,
+    multi_label: bool,
+    dev_size: float,
+    test_size: float,
+    seed: int,
 ) -> list[Indices]:
     sides = stratified_split(
-        store.text_ids[rows],
+        groups,
         store.set_ids(multi_label)[rows],
         store.label_sets,
         dev_size=dev_size,
@@ -228,6 +270,7 @@ def _write(
     output_dir: Path,
     multi_label: bool,
     n_labelled: int,
+    facts: dict[str, Any],
 ) -> Corpus:
     with scratch_dir(output_dir / "corpus" if output_dir.exists() else output_dir) as scratch:
         n_tokens = [
@@ -244,6 +287,7 @@ def _write(
             n_dev=len(splits[DEV]),
             n_test=len(splits[TEST]),
             n_tokens=n_tokens[TRAIN],
+            **facts,
         ).save()
         output_dir.mkdir(exist_ok=True)
         # corpus.json is removed first and written last, so a half-replaced corpus never opens.

@@ -31,6 +31,7 @@ from ..training.augmentation import make_up
 from ..training.dataset import SYNTHETIC, Dataset, Kind
 from ..training.labels import LabelColumns
 from ..training.teacher import Teacher
+from .classify import options_for
 from .train.job import Job
 from .train.options import TrainOptions, takes_train_options
 from .train.output import DATA, check_output_dir, publish
@@ -82,7 +83,12 @@ def distill(
     settings, resumed = settle_options(source, settings)
     with scratch_dir(output_dir / MODEL) as scratch:
         corpus = prepare_corpus(
-            source, scratch / "corpus", settings, options, log, may_lack_labels=bool(resumed)
+            source,
+            scratch / "corpus",
+            settings,
+            options_for(resumed, options),
+            log,
+            may_lack_labels=bool(resumed),
         )
         with device_of(teacher, nlp, gpu_id):
             soft = write_soft_labels(

@@ -1,7 +1,7 @@
 """A scikit-learn estimator."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.options import ReadOptions
 from ..errors import TMNError
 from ..pipeline.component import find_component
 from ..pipeline.loading import load_on_device, save_pipeline
@@ -18,6 +19,7 @@ from ..runtime.decisions import Prediction
 from ..runtime.labels import label_key, match_labels
 from ..runtime.objects import as_rows
 from ..runtime.predictor import as_texts
+from ..runtime.text import join_cells
 from .train.run import train
 
 
@@ -68,19 +70,24 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Train on texts.
 
         Args:
-            X: The texts. Several columns are joined, unless one of them is named "text".
+            X: The texts. Several columns are a title and a body, unless one is named "text".
             y: A label for each text, where None is unlabelled, or a (texts, labels) matrix of
                 0 and 1 for several labels a text. Without it, only topics are learned.
         """
-        texts = _read_texts(X)
+        texts = _read_cells(X)
         cells, classes, multi_label = _read_targets([None] * len(texts) if y is None else y)
         if len(cells) != len(texts):
             raise TMNError(f"There are {len(texts):,} texts, but {len(cells):,} labels.")
-        rows = [{"text": text, "label": cell} for text, cell in zip(texts, cells, strict=True)]
+        columns = tuple(dict.fromkeys(name for text in texts for name in text))
+        target = "label" + "_" * max(map(len, columns), default=0)  # No column has this name.
+        rows = [text | {target: cell} for text, cell in zip(texts, cells, strict=True)]
+        reading = ReadOptions(text_columns=columns, label_column=None if y is None else target)
         options = self.get_params()
         options["seed"] = options.pop("random_state")
         with tempfile.TemporaryDirectory() as folder:
-            self.nlp_ = load_on_device(train(rows, folder, multi_label=multi_label, **options), -1)
+            self.nlp_ = load_on_device(
+                train(rows, folder, multi_label=multi_label, options=reading, **options), -1
+            )
         labels = find_component(self.nlp_).labels
         names = match_labels(map(str, classes), labels)
         kept = [value for value in classes if names[str(value)] in labels]  # Blank rows are gone.
@@ -118,8 +125,11 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _run(self, texts: Any) -> Prediction:
         check_is_fitted(self)
+        columns = find_component(self.nlp_).state.text_columns
         self._predictor = self._predictor or make_predictor(self.nlp_)
-        return self._predictor.predict(_read_texts(texts))
+        return self._predictor.predict(
+            [join_cells(filter(None, row.values())) for row in _read_cells(texts, columns)]
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the predictor, which would double the size and is made again when needed."""
@@ -132,20 +142,20 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _read_texts(X: Any) -> list[str]:
-    """One text for each row of `X`. Unlike in a table for `train`, no column holds labels."""
+def _read_cells(X: Any, columns: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Each row's text cells: those of the model's `columns`, or else "text", or else all."""
     if isinstance(X, str):
-        return as_texts(X)  # This refuses it.
-    texts: list[str] = []
+        as_texts(X)  # This refuses it.
+    rows: list[dict[str, Any]] = []
     for row in as_rows(X, pairs=False):
-        cells = [row["text"]] if "text" in row else list(row.values())
-        if not all(isinstance(cell, str | None) for cell in cells):
+        names = next((c for c in (columns, ["text"]) if c and all(map(row.__contains__, c))), row)
+        rows.append({name: row[name] for name in names})
+        if not all(isinstance(cell, str | None) for cell in rows[-1].values()):
             raise TMNError(
-                f"Row {len(texts) + 1} of X has a value that is no string: {cells!r:.80}. "
-                "Pass only the columns of text."
+                f"Row {len(rows)} of X has a value that is no string: "
+                f"{list(rows[-1].values())!r:.80}. Pass only the columns of text."
             )
-        texts.append(" ".join(filter(None, cells)))
-    return texts
+    return rows
 
 
 def _read_targets(y: Any) -> tuple[list[Any], list[Any], bool]:

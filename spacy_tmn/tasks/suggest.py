@@ -27,7 +27,7 @@ from ..runtime.text import text_hash
 from ..runtime.vectors import Floats, Ints, nearest
 from ..training.plan import count_affordable
 from ..training.teacher.graph import cluster
-from .vectors import teacher_of, text_vectors
+from .vectors import read_contents, teacher_of, text_vectors
 
 _MAX_LABELLED = 5000
 """How many labelled texts the candidates are compared with, to find near-duplicates."""
@@ -107,6 +107,7 @@ def suggest(
     candidates = rng.sample(candidates, min(len(candidates), limit))
     done = rng.sample(done, min(len(done), _MAX_LABELLED))
     texts = [data.rows[index].text for index in candidates] + done
+    texts = read_contents(texts, len(data.text_columns) > 1, nlp)
     vectors = text_vectors(texts, teacher_of(nlp, teacher), lang or (nlp and nlp.lang) or "en", log)
 
     rows = []

@@ -3,6 +3,7 @@
 import random
 from bisect import bisect
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -20,6 +21,11 @@ _JOINED_SHARE = 0.3
 _DROPPED, _SIMILAR, _ANY = np.cumsum([0.1, 0.3, 0.2]).tolist()
 """The chances that a word is dropped, swapped for a similar one, or swapped for any common one."""
 _N_SIMILAR = 20
+_MOST_DISTRACTORS = (12, 36)
+"""Up to this many random words go before and after a text."""
+_OWN_WORDS = 0.5
+"""For each common word of the language among them, this many are from the training texts."""
+_ZIPF_OFFSET = 20
 _N_REPLAYED = 10_000
 _STRAY_SHARE = 0.4
 """Real texts also have words from outside their topic, and rare ones."""
@@ -86,6 +92,27 @@ def add_variants(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
 
     words, sources = make_up(data, rows, n_texts, change, joined_share=_JOINED_SHARE)
     return data.add(Kind.MADE_UP, words, sources=sources)
+
+
+def add_distracted(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
+    """With the `rows` amid random words, from which the network learns what to pass over."""
+    rows = rows[data.corpus.lengths[rows] <= 2 * LONGEST]
+    if not len(rows):
+        return data
+    rng, corpus = np.random.default_rng(0), data.corpus
+    common = data.word_vectors.common_words(N_COMMON_WORDS) if data.word_vectors else []
+    own = [corpus.words[token] for token in rng.choice(corpus.tokens, N_COMMON_WORDS)]
+    zipf = 1 / (np.arange(len(common)) + _ZIPF_OFFSET)
+    chances = np.append(zipf / zipf.sum(), np.full(len(own), _OWN_WORDS / len(own)))
+    sizes = rng.integers(0, _MOST_DISTRACTORS, (n_texts, 2))
+    drawn = rng.choice(len(chances), sizes.sum(), p=chances / chances.sum())
+    noise = map([*common, *own].__getitem__, drawn.tolist())
+    sources = np.resize(rng.permutation(rows), n_texts)
+    words = [
+        [*islice(noise, before), *corpus[row], *islice(noise, after)]
+        for row, (before, after) in zip(sources, sizes.tolist(), strict=True)
+    ]
+    return data.add(Kind.DISTRACTED, words, sources=sources[:, None].repeat(2, 1))
 
 
 def add_replayed(data: Dataset, rows: Ints, saved: Classifier, labels: Sequence[str]) -> Dataset:

@@ -17,10 +17,11 @@ from ..evaluation.calibration import (
     fit_thresholds,
     texts_needed,
 )
+from ..evaluation.metrics import parent_scores
 from ..evaluation.predictions import Predictions, decide
 from ..evaluation.scores import abstention_scores, given_precisions
 from ..nn.classifier import Classifier
-from ..runtime.decisions import NOVEL_FROM, Array, Calibration, Mask, probabilities
+from ..runtime.decisions import NOVEL_FROM, Array, Calibration, Mask, probabilities, top_label
 from ..runtime.state import State
 from ..runtime.text import fingerprints
 
@@ -35,11 +36,11 @@ class _Fitter:
     """Fits a calibration on some of the held-out texts, and applies it to others.
 
     Attributes:
-        terms: (terms, texts, labels), the parts of the logits that are weighed against each other.
+        parts: (parts, texts, labels), what the logits are the sum of. Their weights are fitted.
     """
 
     held_out: Predictions
-    terms: Array | None
+    parts: Array | None
     state: State
     threshold: float
     precision: float | None
@@ -49,7 +50,7 @@ class _Fitter:
         return self.held_out.labelled & self.held_out.has_words & ~self.held_out.seen
 
     def fit(self, rows: Mask) -> tuple[Calibration, Array | None, float]:
-        """The calibration, a factor for each of the terms, and the precision that `rows` show."""
+        """The calibration, a factor for each of the parts, and the precision that `rows` show."""
         rows, multi_label, factors = rows & self.usable, self.state.multi_label, None
         if not rows.any():
             return (
@@ -58,8 +59,9 @@ class _Fitter:
                 0,
             )
         gold = self.held_out.gold[rows, : len(self.state.labels)]
-        if self.terms is not None:
-            factors = fit_blend(self.terms[:, rows], gold, multi_label=multi_label)
+        if self.parts is not None and len(self.parts) > 1:
+            factors = fit_blend(self.parts[:, rows], gold, multi_label=multi_label)
+            factors /= factors[0]
         logits = self._logits(rows, factors)
         calibration = Calibration(
             temperature=fit_temperature(logits, gold, multi_label=multi_label),
@@ -78,7 +80,15 @@ class _Fitter:
         cut, shown = fit_min_confidence(
             familiar.probs, familiar.gold, familiar.given, self.precision
         )
-        return replace(calibration, min_confidence=cut), factors, shown
+        calibration = replace(calibration, min_confidence=cut)
+        if self.state.parents:
+            # The cut-off is fitted on just those texts that it will decide.
+            left = familiar.select(familiar.given.any(1) & (familiar.probs.max(1) < cut))
+            probs, gold = left.by_parent(self.state.parents)
+            cut, sure = fit_min_confidence(probs, gold, top_label(probs), self.precision)
+            if sure >= self.precision:
+                calibration = replace(calibration, parent_confidence=cut)
+        return calibration, factors, shown
 
     def apply(self, rows: Mask, calibration: Calibration, factors: Array | None) -> Predictions:
         found, state = self.held_out.select(rows), replace(self.state, calibration=calibration)
@@ -95,9 +105,9 @@ class _Fitter:
         return reduce(Predictions.join, found)
 
     def _logits(self, rows: Mask, factors: Array | None) -> Array:
-        if self.terms is None or factors is None:
+        if self.parts is None or factors is None:
             return self.held_out.logits[rows]
-        return np.tensordot(factors, self.terms[:, rows], 1).astype(np.float32)
+        return np.tensordot(factors, self.parts[:, rows], 1).astype(np.float32)
 
 
 def calibrate_on(
@@ -106,7 +116,7 @@ def calibrate_on(
     threshold: float,
     precision: float | None,
     log: Log,
-    terms: Array | None = None,
+    parts: Array | None = None,
 ) -> Predictions:
     """Set a model's calibration from predictions for texts that were not trained on.
 
@@ -115,17 +125,16 @@ def calibrate_on(
     Args:
         threshold: The component's, for several labels a text.
         precision: The share of the labels given that should be right.
-        terms: For `--config encoder`, the network's, the probe's and the vote's parts of the
-            logits. Their weights are then fitted too.
+        parts: From `Classifier.split_logits`. With them, their weights are fitted too.
     """
-    fitter = _Fitter(held_out, terms, classifier.state, threshold, precision)
+    fitter = _Fitter(held_out, parts, classifier.state, threshold, precision)
     if not fitter.usable.any():
         keep_cautious(classifier.state, precision)
         return held_out
     calibration, factors, shown = fitter.fit(fitter.usable)
     classifier.state.calibration = calibration
-    if classifier.head and factors is not None:
-        classifier.head.weights = (classifier.head.weights * factors).astype(np.float32)
+    if factors is not None:
+        classifier.weigh_parts(factors)
     fair = fitter.cross_fit()
     dev = fair.select(fair.labelled & fair.has_words & ~fair.seen)
     n_texts, n_moved = len(dev.texts), sum(p != threshold for p in calibration.thresholds or ())
@@ -142,6 +151,12 @@ def calibrate_on(
         )
     if precision is not None:
         _report_abstention(dev, calibration, log)
+    if precision is not None and classifier.state.parents:
+        reached = parent_scores(dev, classifier.state.parents)
+        log(
+            f"With those that are unsure between siblings, {with_interval(reached, 'parent_coverage')} "
+            f"get a parent, with a precision of {with_interval(reached, 'parent_precision')}"
+        )
     if precision is not None and shown < precision:
         warn(
             f"A precision of {100 * precision:g}% cannot be shown: allowing for chance, "

@@ -33,6 +33,8 @@ class Kind(IntEnum):
     """A variant of other rows, for the teacher to label."""
     REPLAYED = 4
     """A text that a saved model wrote and labelled, so that its labels are not forgotten."""
+    DISTRACTED = 5
+    """Another row's words amid random ones, which stand for an unseen greeting or footer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,7 @@ class Dataset:
         Args:
             rows: A Doc with the tokens, a Doc with the gold `cats`, and whether the row is dev.
             columns: Collects the labels.
+            normalizer: Its boilerplate gains what these texts have.
         """
         texts: list[str] = []
         facts: list[tuple[int, bool, bool]] = []
@@ -97,7 +100,22 @@ class Dataset:
                     facts.append((key, SYNTHETIC in reference.user_data, is_dev))
                     yield doc
 
-        corpus = TokenizedCorpus.from_texts(read_words(docs(), normalizer, tokenizer), normalizer)
+        # The Docs may have tokens that the tokenizer would not give, so those are kept for now.
+        whole = replace(normalizer, boilerplate=None)
+        of_docs = [*read_words((d for d in docs() if not whole.own_tokens), whole, tokenizer)]
+        if normalizer.boilerplate:
+            real = [text for text, fact in zip(texts, facts, strict=True) if not any(fact[1:])]
+            learned = normalizer.boilerplate.learn(list(map(normalizer.clean, real)))
+            normalizer = replace(normalizer, boilerplate=learned)
+        words: Iterable[list[str]] = read_words(texts, normalizer, tokenizer)
+        if not normalizer.own_tokens:
+            words = (
+                next(read_words([text], normalizer, tokenizer))
+                if normalizer.content(text) != normalizer.clean(text)
+                else kept
+                for text, kept in zip(texts, of_docs, strict=True)
+            )
+        corpus = TokenizedCorpus.from_texts(words, normalizer)
         hashes, is_synthetic, is_dev = np.array(facts, np.int64).reshape(-1, 3).T
         labels, gold = columns.finish()
         return cls(
@@ -128,6 +146,9 @@ class Dataset:
     def is_given(self) -> Mask:
         """The rows that came with the corpus and have words, which are those that fill batches."""
         return np.asarray(self.kinds <= Kind.SYNTHETIC) & (self.corpus.lengths > 0)
+
+    def cleaned(self, rows: Ints) -> list[str]:
+        return [self.corpus.normalizer.clean(self.texts[row]) for row in rows]
 
     def without(self, left_out: Mask) -> Mask:
         """All rows but these, and but the texts that were made from them."""

@@ -17,9 +17,10 @@ from ..nn.sentence_head import SentenceHead, SentenceSpec
 from ..runtime.decisions import Mask
 from ..runtime.labels import match_labels
 from ..runtime.state import State
+from ..runtime.terms import TermIndex, TermModel
 from ..runtime.tokens import read_words
 from ..runtime.vectors import Floats, Ints
-from .augmentation import add_replayed, add_variants
+from .augmentation import add_distracted, add_replayed, add_variants
 from .batches import make_batches
 from .dataset import Dataset, Kind
 from .initialize import grow_network, move_topics, new_network
@@ -29,6 +30,7 @@ from .step import Learner, Targets
 from .teacher.encoder import CachedEncoder
 from .teacher.graph import soft_topics
 from .teacher.self_training import NAME_WEIGHT, ProbeTeacher
+from .terms import choose_terms, count_terms, fit_ridge
 from .vocabulary import topic_tokens
 from .word_vectors import enrich_vectors, fit_lexicon, incidence
 
@@ -36,12 +38,17 @@ _COHERENCE_WINDOW = 16
 """When a topic's words are chosen, two occur together if they share a passage of this length."""
 _MOST_ADDED = {Kind.MADE_UP: 3.0, Kind.REPLAYED: 4.0}
 """How many texts of a kind may be added to a batch for each one that it has."""
+_N_DISTRACTED, _COPIES_A_TEXT = 10_000, 10
 _LEAST_LABELLED = 0.25
 """The share of a batch that the batcher usually fills with labelled texts."""
 _TAUGHT_RATE = 0.5
 """Where the teacher has labelled only a sample, a batch gets this many of them for each text."""
 _NEW_RATE = 1.0
 """How much more often than the others the final steps take the rows that were held out."""
+_TERMS_SCALE = 5.0
+"""How much the terms count beside the network, until held-out texts say otherwise."""
+_TAUGHT_WEIGHT = 0.5
+"""In fitting the terms, the weight of a text that only the teacher has labelled."""
 _TEXTS_A_LABEL = (10, 300)
 _HEAD_WEIGHTS = ((0.4, 0.6), (0.6, 0.15), (0.2, 0.45))
 """Those of the network, the probe and the vote, at each of the `_TEXTS_A_LABEL`."""
@@ -101,11 +108,14 @@ def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[
         data = add_variants(data, chosen[data.corpus.lengths[chosen] > 0], plan.n_made_up)
     if plan.replayed and settings.start:
         data = add_replayed(data, np.flatnonzero(real), settings.start, plan.replayed)
+    if settings.distractor_rate and data.labels and not settings.has_tok2vec:
+        known = np.union1d(np.flatnonzero(real & data.labelled), sampled[1])
+        data = add_distracted(data, known, min(_N_DISTRACTED, _COPIES_A_TEXT * len(known)))
     if encoder and any(plan.n_encoded):
         made_up = np.flatnonzero(data.kinds == Kind.MADE_UP)
         replayed = _sample_replayed(data, plan, np.ones(len(data), bool))
         encoded = np.sort(np.concatenate([chosen, made_up, replayed]))
-        sentence_vectors = encoder([data.texts[row] for row in encoded])
+        sentence_vectors = encoder([data.corpus.normalizer.excerpt(data.texts[n]) for n in encoded])
         data = replace(data, encoded=encoded, sentence_vectors=sentence_vectors)
     rows = data.without(np.pad(~plan.rows, (0, len(data) - n_given)))
     return data, replace(plan, rows=rows)
@@ -161,8 +171,12 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
         classifier.state.steps = earlier.classifier.state.steps
 
     labels, taught_prior = data.gold, None
-    if data.labels and rows[data.encoded].any():
-        teacher = ProbeTeacher(classifier.state.prior)
+    is_taught = bool(data.labels) and rows[data.encoded].any()
+    if is_taught or (data.labels and settings.use_terms):
+        texts = data.cleaned(np.flatnonzero(rows & data.is_real))
+        index = choose_terms(texts, has_title=settings.has_title, n_labels=len(data.labels))
+    if is_taught:
+        teacher = ProbeTeacher(classifier.state.prior, index)
         soft = teacher.soft_labels(data, rows)
         if settings.teach:
             labels = np.where(data.labelled[:, None], data.gold, soft)
@@ -170,6 +184,9 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
         if spec := settings.model.sentence:
             classifier.head = _fit_head(spec, teacher)
             classifier.encoder = SentenceEncoder(str(settings.encoder), prompt=spec.prompt)
+    if data.labels and settings.use_terms:
+        classifier.terms = _fit_terms(data, plan, rows, labels, index)
+    labels = np.where((data.kinds == Kind.DISTRACTED)[:, None], labels[data.sources[:, 0]], labels)
 
     topics = earlier.targets.topics if earlier else np.zeros((len(data), 0), np.float32)
     if settings.teach and not start and (is_clustered := (rows & data.is_real)[data.encoded]).any():
@@ -213,6 +230,8 @@ def _start_classifier(
         shown_words=old.shown_words,
         trained_on=np.union1d(old.trained_on, data.hashes[real & data.labelled].astype(np.uint32)),
         is_initialized=True,
+        text_columns=old.text_columns,
+        parents=old.parents,
     )
     if data.multi_label and not old.labels:
         network.init_bias_from_prior(state.prior)
@@ -242,9 +261,9 @@ def _choose_extras(
 ) -> list[tuple[Ints, float]]:
     given = rows & data.is_given
     n_texts, n_labelled = max(1, given.sum()), (given & data.labelled).sum()
-    names, made_up, replayed = (
-        np.flatnonzero(rows & (data.kinds == kind))
-        for kind in (Kind.NAME, Kind.MADE_UP, Kind.REPLAYED)
+    names, made_up, replayed, distracted = (
+        np.flatnonzero(rows & (data.kinds == kind) & (targets.is_gold | targets.is_taught))
+        for kind in (Kind.NAME, Kind.MADE_UP, Kind.REPLAYED, Kind.DISTRACTED)
     )
     # A name comes about as often as `NAME_WEIGHT` labelled texts do.
     of_names, labelled_share = NAME_WEIGHT * len(names), max(_LEAST_LABELLED, n_labelled / n_texts)
@@ -252,6 +271,7 @@ def _choose_extras(
         (names, of_names / max(1, of_names + n_labelled) * labelled_share),
         (made_up, min(_MOST_ADDED[Kind.MADE_UP], len(made_up) / max(1, sum(plan.n_encoded)))),
         (replayed, _replay_rate(plan)),
+        (distracted, plan.settings.distractor_rate),
     ]
     if 2 * (given & targets.is_taught).sum() < (given & ~data.labelled).sum():
         extras.append((np.flatnonzero(given & targets.is_taught), _TAUGHT_RATE))
@@ -295,13 +315,23 @@ def _add_names(data: Dataset, plan: Plan) -> Dataset:
             f"Nothing says what the labels {unknown} mean: no row has them, and {why}. Label "
             "some rows with them, or give them a description in --label-names."
         )
-    texts, normalizer = [text for _, text in names], data.corpus.normalizer
-    if data.tokenizer:
-        words = list(read_words(map(data.tokenizer, texts), normalizer, data.tokenizer))
-    else:
-        words = [list(map(normalizer, text.split())) for text in texts]
+    texts = [text for _, text in names]
+    words = list(read_words(texts, data.corpus.normalizer, data.tokenizer))
     gold = np.eye(len(data.labels), dtype=np.float32)[[label for label, _ in names]]
     return data.add(Kind.NAME, words, texts=texts, gold=gold)
+
+
+def _fit_terms(
+    data: Dataset, plan: Plan, rows: Mask, labels: Floats, index: TermIndex
+) -> TermModel | None:
+    """Ridge regression on the texts and names that have gold `labels` or the teacher's."""
+    usable = np.flatnonzero(rows & (data.kinds <= Kind.NAME) & ~np.isnan(labels).all(1))
+    usable = np.append(usable, _sample_replayed(data, plan, rows))
+    if not len(usable):
+        return None
+    counts = count_terms(index, data.cleaned(usable))
+    weights = fit_ridge(counts, labels[usable], np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT))
+    return TermModel(index, weights.astype(np.float16), _TERMS_SCALE)
 
 
 def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher) -> SentenceHead:

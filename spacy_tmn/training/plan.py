@@ -31,9 +31,9 @@ N_TAUGHT_TEXTS = 10_000
 _VARIANTS_A_TEXT = 100
 """The network needs thousands of texts to learn what the teacher knows. Made-up ones fill the
 gap, but only so many variants of one text differ enough."""
-_FEW_EXAMPLES = 10
+FEW_EXAMPLES = 10
 _RARE_SHARE = 0.25
-"""A saved model would forget a label that now has under `_FEW_EXAMPLES` rows and under this share
+"""A saved model would forget a label that now has under `FEW_EXAMPLES` rows and under this share
 of a typical label's."""
 
 _USUAL_N_TOPICS = 50
@@ -212,7 +212,7 @@ def _find_rare_labels(data: Dataset, rows: Mask, settings: Settings) -> list[str
     if settings.start is None or settings.has_tok2vec or not rows.any():
         return []
     counts = np.nansum(data.gold[rows], 0)
-    enough = min(_FEW_EXAMPLES, _RARE_SHARE * np.median(counts[counts > 0].tolist() or [1]))
+    enough = min(FEW_EXAMPLES, _RARE_SHARE * np.median(counts[counts > 0].tolist() or [1]))
     return [
         label for label, n in zip(settings.start.state.labels, counts, strict=False) if n < enough
     ]

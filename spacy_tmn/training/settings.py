@@ -51,6 +51,13 @@ class Settings:
     teach: bool | None = None
     label_names: Mapping[str, str] | None = None
     use_label_names: bool = False
+    label_shares: Mapping[str, float] | None = None
+    has_title: bool = False
+    boilerplate: Literal["auto", "keep"] = "auto"
+    stop_words: Sequence[str] = ()
+    use_terms: bool = False
+    distractor_rate: float = 0.0
+    use_doc_tokens: bool = False
     encoder: str | None = None
     saved: Classifier | None = field(default=None, repr=False)
     has_tok2vec: bool = False

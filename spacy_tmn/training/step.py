@@ -81,7 +81,7 @@ class Learner:
     ) -> None:
         self.classifier = classifier
         self._settings = settings
-        self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        self._rng = np.random.default_rng(torch.initial_seed() + classifier.state.steps)
         is_taught = taught_prior is not None
         self._smoothing = settings.label_smoothing * (_TAUGHT_SMOOTHING if is_taught else 1)
         self._token_dropout = _TAUGHT_TOKEN_DROPOUT if is_taught else _TOKEN_DROPOUT
@@ -155,16 +155,23 @@ class Learner:
             weights = network.topics.topic_word_weights()
             loss = self._topic_loss(texts, targets, rows[targets.is_real[rows]], weights)
         gold = rows[targets.is_gold[rows]]
-        guessed = rows[~targets.is_gold[rows] & (targets.is_taught[rows] | self_training)]
+        is_real, is_taught = targets.is_real[rows], targets.is_taught[rows]
+        # Only real texts get the network's own guess, which costs one more pass.
+        unsure = rows[is_real & ~targets.is_gold[rows] & (is_taught | self_training)]
+        guessed = np.append(unsure, rows[~is_real & is_taught])
         if not (classifying and network.sizes.n_labels and len(gold) + len(guessed)):
             return loss
 
         topics, chosen = network.topics.describe(weights), np.append(gold, guessed)
         wanted = targets.tensors[0].index_select(0, to_device(chosen, network.device))
         of_gold, of_guessed = wanted.split([len(gold), len(guessed)])
-        if self_training and len(guessed):
-            own = self._pseudo_labels(texts.select(guessed), topics, context)
-            of_guessed = torch.where(of_guessed.isnan(), own, of_guessed.lerp(own, _OWN_SHARE))
+        if self_training and len(unsure):
+            own, taught = (
+                self._pseudo_labels(texts.select(unsure), topics, context),
+                of_guessed[: len(unsure)],
+            )
+            own = torch.where(taught.isnan(), own, taught.lerp(own, _OWN_SHARE))
+            of_guessed = torch.cat([own, of_guessed[len(unsure) :]])
         batch = texts.select(chosen)
         rates = (self._token_dropout * (np.arange(len(chosen)) >= len(gold))).repeat(batch.lengths)
         batch = batch.keep(self._rng.random(len(rates)) >= rates)

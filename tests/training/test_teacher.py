@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
 from spacy_tmn.runtime.vectors import nearest, unit
@@ -19,7 +20,7 @@ def blobs(sizes, noise=0.25):
 
 def teach(vectors, labels, known, names=CENTRES[:0], name_labels=(), multi_label=False):
     gold = np.where(known[:, None], np.eye(4, dtype="float32")[labels], np.nan)
-    texts = ["same"] * (len(vectors) + len(names))
+    texts = csr_array(np.ones((len(vectors) + len(names), 1), "float32"))
     prior = np.full(4, 0.25, "float32")
     evidence = Evidence(vectors, gold, names, np.array(name_labels, int), texts, prior, multi_label)
     return fit_teacher(evidence)

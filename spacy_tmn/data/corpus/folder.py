@@ -14,7 +14,7 @@ from ...errors import TMNError
 from ...runtime.tokens import tokenize
 from .store import Row
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "corpus.json"
 SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
 ENTRIES = (*SPLITS, DESCRIPTION)
@@ -31,6 +31,8 @@ class Corpus:
         n_labelled: Training docs with `cats`.
         n_unlabelled: Training docs without.
         n_tokens: Tokens in all training docs.
+        text_columns: The columns that the texts were joined from. Format 1 has none.
+        parents: Each label's parent, if the labels have two levels. Format 1 has none.
         label_source: A sentence for messages on which column the labels are from. It is not saved.
     """
 
@@ -43,6 +45,8 @@ class Corpus:
     n_dev: int
     n_test: int
     n_tokens: int
+    text_columns: list[str] = field(default_factory=list)
+    parents: dict[str, str] = field(default_factory=dict)
     label_source: str = field(default="", compare=False)
 
     @property

@@ -23,7 +23,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".json",
 def read_label_names(path: str | Path) -> dict[str, str]:
     """Each label with its description, which may be empty. Those of a repeated label are joined."""
     found: dict[str, tuple[str, list[str]]] = {}
-    for label, description in _read_pairs(path):
+    for label, description, _ in _read_rows(path):
         if label:
             found.setdefault(label_key(label), (label, []))[1].append(description)
         elif description:
@@ -33,9 +33,37 @@ def read_label_names(path: str | Path) -> dict[str, str]:
     return {label: " ".join(filter(None, texts)) for label, texts in found.values()}
 
 
-def _read_pairs(path: str | Path) -> list[tuple[str, str]]:
-    """Each row's label and description. Without a header, they are its first two cells."""
-    rows, label, description = _read_cells(path), 0, 1
+def read_label_shares(path: str | Path) -> dict[str, float]:
+    """How common the labels are thought to be, from the column `share`, where it is filled in.
+
+    They may be fractions, percentages or counts. If some are left out, they must not be counts.
+    """
+    rows, shares = _read_rows(path), {}
+    for label, _, cell in (row for row in rows if row[2]):
+        number = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?) ?(%?)", cell)
+        if not number:
+            raise TMNError(f"{path}: the share of '{label}' is '{cell}'. Write it as 0.25 or 25%.")
+        shares[label] = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+    total, n_left_out = sum(shares.values()), len({row[0] for row in rows} - set(shares))
+    if shares and not total:
+        raise TMNError(f"{path}: all shares are 0. Fill them in, or delete the column.")
+    if n_left_out and total >= 1:
+        raise TMNError(
+            f"{path}: the shares add up to {total:g}, which leaves nothing for the labels that "
+            "have none. Give every label a share, or write the shares as 0.25 or 25%."
+        )
+    return {label: share / (1 if n_left_out else total) for label, share in shares.items()}
+
+
+def read_word_list(path: str | Path) -> list[str]:
+    """The words of a file such as that of `--stop-words`, in lower case."""
+    cells = (cell for row in _read_cells(path) for cell in row)
+    return sorted({word for cell in cells for word in re.split(r"[\s,;]+", cell.lower()) if word})
+
+
+def _read_rows(path: str | Path) -> list[tuple[str, str, str]]:
+    """Each row's label, description and share. Without a header, it has only the first two."""
+    rows, label, description, share = _read_cells(path), 0, 1, None
     for at, row in enumerate(rows[:MAX_TITLE_ROWS]):
         names = list(map(name_key, row))
         labels = [names.index(name) for name in _LABEL_COLUMNS if name in names]
@@ -45,8 +73,16 @@ def _read_pairs(path: str | Path) -> list[tuple[str, str]]:
             rows, label = rows[at + 1 :], [*labels, 0][0]
             others = [n for n in range(label + 1, len(names)) if names[n] not in ("id", "share")]
             description = [*described, *others, len(names)][0]
+            share = names.index("share") if "share" in names else None
             break
-    return [(row[label], "".join(row[description : description + 1])) for row in rows]
+    return [
+        (
+            row[label],
+            "".join(row[description : description + 1]),
+            "" if share is None else row[share],
+        )
+        for row in rows
+    ]
 
 
 def _read_cells(path: str | Path) -> list[list[str]]:

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from ...errors import TMNError
 from ...runtime.labels import label_key
 from ..options import ReadOptions
 from ..readers.cells import cell_text
+from .summary import abridge
 
 # What a row says about its labels: a list of the true ones, spaCy's `cats`, or nothing.
 Annotation = list[str] | dict[str, float] | None
@@ -19,6 +21,7 @@ USUAL_MISSING_MARKS |= {"\\n", "-1", "-", "?"}
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_./&-]+(?=[^\W\d_])|(?<=\w)[.,;:!]$")
 _LONG_WORD = re.compile(r"[^\W\d_]{5,}")
 _MAX_COMPARED_CHARS = 100
+_N_PLACES = 3
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+|[Tt]rue|[Ff]alse"""
 # NumPy puts no commas between the items. "(1)" and "{}" are no lists.
 _LIST = re.compile(rf"(?:\[|[({{](?=['\"]))\s*(?:(?:{_ITEM})[\s,]*+)*[])}}]")
@@ -167,3 +170,30 @@ class Spellings:
         """The chosen spelling for each spelling that differs from it."""
         names = self.names()
         return {label: names[key] for label, key in self._keys.items() if label != names[key]}
+
+
+class Parents:
+    """Collects the parent of each label, row by row."""
+
+    def __init__(self) -> None:
+        self._spellings: dict[str, str] = {}
+        self._places: dict[str, dict[str, list[str]]] = {}
+
+    def add(self, annotation: Annotation, parent: str, place: str) -> None:
+        """Note a row's `parent`, which may be empty. Messages call the row by its `place`."""
+        for label in true_labels(annotation) if parent else ():
+            spelled = self._spellings.setdefault(label_key(parent), parent)
+            places = self._places.setdefault(label_key(label), {}).setdefault(spelled, [])
+            places += [place][: len(places) <= _N_PLACES]
+
+    def settle(self, labels: list[str]) -> dict[str, str]:
+        """The parent of each of these labels that has one."""
+        found = {label: self._places.get(label_key(label), {}) for label in labels}
+        for label, parents in found.items():
+            if len(parents) > 1:
+                where = (f"'{p}' ({abridge(places, _N_PLACES)})" for p, places in parents.items())
+                raise TMNError(
+                    f"The label '{label}' has {len(parents)} parents: {abridge(where)}. Give it "
+                    "one, or give the labels under different parents different names."
+                )
+        return {label: next(iter(parents)) for label, parents in found.items() if parents}

@@ -58,14 +58,13 @@ def blank_pipeline(lang: str) -> Language:
 
 
 def stop_words_of(language: type[BaseDefaults]) -> set[str]:
-    """A language's stop words, with pieces of contractions such as the "wo" of "won't"."""
-    contractions = (pieces for pieces in language.tokenizer_exceptions.values() if len(pieces) > 1)
-    return set(language.stop_words) | {
-        piece[ORTH].lower()
-        for pieces in contractions
-        for piece in pieces
-        if piece.get(NORM) in language.stop_words
-    }
+    """A language's stop words, with contractions such as "wont" and pieces such as its "wo"."""
+    words = {*language.stop_words, *(word.strip("'’") for word in language.stop_words)}
+    for whole, pieces in language.tokenizer_exceptions.items():
+        found = [p[ORTH].lower() for p in pieces if p.get(NORM) in language.stop_words]
+        if len(pieces) > 1 and found:
+            words.update([whole.lower(), *found])
+    return words
 
 
 def stop_words_for(lang_defaults: type[BaseDefaults], word_counts: Mapping[str, int]) -> set[str]:

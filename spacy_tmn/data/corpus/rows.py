@@ -13,10 +13,10 @@ from ...errors import TMNError, warn
 from ...runtime.labels import label_key, match_labels
 from ..hashtags import HashtagRecipe
 from ..options import DEFAULT_OPTIONS, ReadOptions
-from ..readers.cells import cell_text, peek
-from ..readers.columns import STANDARD_LABELS, name_key
+from ..readers.cells import cell_text, get_cell, peek
+from ..readers.columns import STANDARD_LABELS, find_columns, name_key
 from ..readers.table import Record, Table, open_table, quote
-from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser, find_similar
+from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser, Parents, find_similar
 from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge
 
@@ -36,6 +36,19 @@ class Dataset:
     summary: Summary
     records: list[Record]
     """For each row, what the file has in it."""
+    text_columns: list[str]
+
+    def column(self, wanted: str, flag: str) -> list[str]:
+        """Each row's cell in the column that a user has named. The error names the `flag`."""
+        names = list(dict.fromkeys(name for record in self.records for name in record.fields))
+        column = [*find_columns(wanted, names), wanted][0]
+        cells = [get_cell(record.fields, column) for record in self.records]
+        if column not in names and all(cell is None for cell in cells):
+            raise TMNError(
+                f"{self.summary.name}: there is no column '{wanted}'. The columns are "
+                f"{quote(names)}. Give {flag} a name or a number."
+            )
+        return [cell_text(cell).strip() for cell in cells]
 
     def respelled(self, known: Iterable[str]) -> "Dataset":
         """The same rows, with labels spelled as a model's are where only case or spaces differ."""
@@ -51,6 +64,7 @@ class Part:
     indices: Indices
     summary: Summary
     columns: list[str]
+    text_columns: list[str]
 
     def no_labels(self) -> TMNError:
         if not len(self.indices):
@@ -74,6 +88,7 @@ class RowReader:
 
     Attributes:
         records: If set to a list, it gets the record of each row that is stored.
+        parents: Those of the labels so far, if the options name their column.
     """
 
     def __init__(
@@ -83,6 +98,7 @@ class RowReader:
         self._several_hashtags = several_hashtags
         self._hashtags = hashtags
         self.records: list[Record] | None = None
+        self.parents = Parents()
 
     def read(
         self,
@@ -107,7 +123,17 @@ class RowReader:
             entries = _entries(table, options, summary, labelled, column)
             if options.hashtags is not None:
                 entries = self._from_hashtags(entries, options.hashtags, summary, labelled)
-            return self.add(entries, summary, table.columns)
+            if labelled and options.parent_column:
+                column = table.find(options.parent_column, "--parent-column")[0]
+                entries = self._note_parents(entries, column, table.name)
+            part = self.add(entries, summary, table.columns)
+            return replace(part, text_columns=table.text_columns)
+
+    def _note_parents(self, entries: Iterable[Entry], column: str, name: str) -> Iterator[Entry]:
+        for record, annotation in entries:
+            parent = cell_text(get_cell(record.fields, column)).strip()
+            self.parents.add(annotation, parent, f"{name} line {record.line}")
+            yield record, annotation
 
     def add(self, entries: Iterable[Entry], summary: Summary, columns: list[str]) -> Part:
         start, merged_before = len(self.store), self.store.spellings.merged()
@@ -123,7 +149,7 @@ class RowReader:
                 )
         merged = self.store.spellings.merged()
         summary.merged = {old: new for old, new in merged.items() if old not in merged_before}
-        return Part(numpy.arange(start, len(self.store)), summary, columns)
+        return Part(numpy.arange(start, len(self.store)), summary, columns, [])
 
     def _from_hashtags(
         self, entries: Iterable[Entry], recipe: HashtagRecipe, summary: Summary, labelled: bool
@@ -192,7 +218,7 @@ def read_rows(
         refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
         warn_of_odd_labels(store.labels, options, summary)
         rows = list(store.rows(part.indices, multi_label))
-        return Dataset(rows, store.labels, multi_label, summary, reader.records)
+        return Dataset(rows, store.labels, multi_label, summary, reader.records, part.text_columns)
 
 
 def _note_label_column(

@@ -1,15 +1,18 @@
 """Which rows are for training, for dev and for test."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy
 
-from ...runtime.text import MAX_REPEATS, text_hash
+from ...runtime.text import MAX_REPEATS, near_duplicate_hash, text_hash
 from .store import Indices
 
 TRAIN, DEV, TEST = 0, 1, 2
+_REPLY_MARKS = re.compile(r"^(?:\w{1,3}: *)+")
+_LARGEST_GROUP = 1 / 3
 
 
 def stratified_split(
@@ -61,14 +64,36 @@ def stratified_split(
     return sides[group_of]
 
 
-def assign_folds(texts: Sequence[str], true: numpy.ndarray, n_folds: int, seed: int) -> Indices:
-    """Each text's fold. Copies share one, and the texts of each label are dealt out evenly.
+def title_hash(text: str) -> int:
+    """The same for texts with the same title, such as a thread's messages or a product's reviews."""
+    return near_duplicate_hash(_REPLY_MARKS.sub("", text.partition("\n")[0]))
+
+
+def limit_groups(groups: Indices, text_ids: Indices, labels: Indices) -> Indices:
+    """The `groups` of like texts, with the `text_ids` of those in a group that is too large.
+
+    If a group that makes up much of a label were held out whole, the label could not be learned.
+    """
+    _, group_of, sizes = numpy.unique(groups, return_inverse=True, return_counts=True)
+    limits = numpy.maximum(MAX_REPEATS, _LARGEST_GROUP * numpy.bincount(labels)[labels])
+    is_large = numpy.bincount(group_of, sizes[group_of] > limits) > 0
+    return numpy.where(is_large[group_of], text_ids, groups)
+
+
+def assign_folds(
+    texts: Sequence[str], true: numpy.ndarray, n_folds: int, seed: int, *, has_title: bool = False
+) -> Indices:
+    """Each text's fold. The texts of each label are dealt out evenly.
+
+    Texts that differ only in numbers share a fold, and so do those with the same title.
 
     Args:
         true: (texts, labels). A text with several true labels goes by its rarest.
     """
     rarest = numpy.where(true, true.sum(0), len(true) + 1).argmin(1)
-    hashes = list(map(text_hash, texts))
+    hashes = numpy.array(list(map(text_hash, texts)), numpy.int64)
+    for key in [near_duplicate_hash, title_hash][: 1 + has_title]:
+        hashes = limit_groups(numpy.array(list(map(key, texts)), numpy.int64), hashes, rarest)
     _, first, group_of = numpy.unique(hashes, return_index=True, return_inverse=True)
     order = shuffled(numpy.arange(len(first)), seed)
     order = order[numpy.argsort(rarest[first][order], kind="stable")]

@@ -75,6 +75,22 @@ def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
     return found
 
 
+def find_parts(text: list[str], columns: Sequence[str], sample: Sample) -> list[str]:
+    """The columns that the `text` was joined from, if this is a sheet that has them too."""
+    if text != ["text"] or "row" not in columns:
+        return text
+
+    def words(column: str) -> list[list[str]]:
+        return [cell_text(get_cell(row, column)).split() for row in sample]
+
+    wanted, parts, joined = words("text"), [], [list[str]() for _ in sample]
+    for column in (c for c in columns if c not in text and _values(c, sample)):
+        longer = [start + end for start, end in zip(joined, words(column), strict=True)]
+        if all(whole[: len(start)] == start for start, whole in zip(longer, wanted, strict=True)):
+            parts, joined = [*parts, column], longer
+    return parts if joined == wanted and parts else text
+
+
 def _likeliest_text(columns: Sequence[str], sample: Sample) -> list[str]:
     if named := _named(columns, {"text"}):
         return named if len(named) == 1 else []

@@ -50,7 +50,7 @@ def read_grid(
 
 def count_names(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of the cells are usual names of columns, or names that the user gave."""
-    asked = [*options.text_columns, options.label_column or ""]
+    asked = [*(options.text_columns or options.usual_columns), options.label_column or ""]
     names = KNOWN_NAMES | {name_key(name) for name in asked if name and not name.isdecimal()}
     return len(names.intersection(map(name_key, cells)))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import TMNError
+from ...runtime.text import join_cells
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from . import columns as choose
 from .cells import RawTable, cell_text, get_cell, peek
@@ -59,7 +60,7 @@ class Table:
         may_lack_labels: bool,
     ) -> None:
         self.name = name
-        self._may_lack_labels = may_lack_labels
+        self._may_lack_labels, self._separator = may_lack_labels, options.text_separator
         self.notes = notes
         first, self._rows = peek(raw.rows)
         self._sample = [fields for _, fields in first]
@@ -130,14 +131,16 @@ class Table:
         cells = [get_cell(fields, column) for column in self.text_columns]
         if any(isinstance(cell, dict) for cell in cells):
             raise self.error("the text is an object. Name another column with --text-column.", line)
-        text = " ".join(filter(None, (cell_text(cell).strip() for cell in cells)))
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return join_cells(map(cell_text, cells), self._separator)
 
     def _choose_text(self, options: ReadOptions) -> list[str]:
         if options.text_columns:
             return [c for name in options.text_columns for c in self.find(name, "--text-column")]
+        usual = [find_columns(name, self.columns) for name in options.usual_columns]
+        if usual and all(usual):
+            return list(dict.fromkeys(column for found in usual for column in found))
         labels = find_columns(options.label_column or "", self.columns)
-        columns = [column for column in self._distinct_columns() if column not in labels]
+        columns = [column for column in self._distinct_columns(options) if column not in labels]
         # Label Studio keeps a row's own columns in an object.
         inner = [row["data"] for row in self._sample if isinstance(row.get("data"), dict)]
         if inner and "annotations" in columns:
@@ -145,7 +148,7 @@ class Table:
             if chosen := choose.guess_text(keys, inner):
                 return [f"data.{key}" for key in chosen]
         if chosen := choose.guess_text(columns, self._sample):
-            return chosen
+            return choose.find_parts(chosen, columns, self._sample)
         raise self._ask("cannot tell which column holds the text", "--text-column")
 
     def _choose_label(self, options: ReadOptions, guess: bool) -> list[str]:
@@ -156,7 +159,7 @@ class Table:
                 return [wanted]
             names = wanted.split(",") if self._is_one_hot else [wanted]
             return [c for name in names for c in self.find(name, "--label-column")]
-        columns = [c for c in self._distinct_columns() if c not in self.text_columns]
+        columns = [c for c in self._distinct_columns(options) if c not in self.text_columns]
         if flags := choose.one_hot_columns(columns, self._sample):
             self._is_one_hot = True
             return flags if guess else []
@@ -177,11 +180,13 @@ class Table:
     def _have_one_name(self, columns: list[str]) -> bool:
         return find_columns(columns[0], columns) == columns
 
-    def _distinct_columns(self) -> list[str]:
-        """The columns, with keys that differ only in case from row to row counted once."""
+    def _distinct_columns(self, options: ReadOptions) -> list[str]:
+        """The columns but the parents'. Keys that differ only in case from row to row count once."""
+        parents = find_columns(options.parent_column or "", self.columns)
+        columns = [column for column in self.columns if column not in parents]
         if not self._is_keyed:
-            return self.columns
-        return list({name_key(column): column for column in reversed(self.columns)}.values())[::-1]
+            return columns
+        return list({name_key(column): column for column in reversed(columns)}.values())[::-1]
 
     def find(self, wanted: str, flag: str) -> list[str]:
         """The columns that a user has named as `wanted`. The error names the `flag`."""

@@ -1,7 +1,7 @@
 """What an exported model runs. The wheel has a copy of this module and of those that it imports."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,10 @@ from ...runtime.engine import Engine
 from ...runtime.files import REMEDY, Files, read_folder
 from ...runtime.lexicon import load_lexicon
 from ...runtime.network import FoldedNetwork
-from ...runtime.predictor import ChunkClassifier, DocClassifier, Predictor
+from ...runtime.predictor import DocClassifier, Predictor, without_docs
 from ...runtime.state import State
-from ...runtime.tokens import tokenize, works_by_chunk
+from ...runtime.terms import TermModel
+from ...runtime.tokens import tokenize
 
 NETWORK_FILE = "network.safetensors"
 CONFIG_FILE = "config.cfg"
@@ -52,6 +53,7 @@ class ExportedCategorizer:
         self.engine = Engine(
             FoldedNetwork(**network),
             load_lexicon(files)[0],
+            TermModel.from_files(files),
             nlp.tokenizer,
             table_size=table_size,
             multi_label=self.state.multi_label,
@@ -104,9 +106,7 @@ def load_pipeline(package: Path, config: dict[str, Any] | None = None, **options
 def load_predictor(package: Path) -> Predictor:
     nlp = load_pipeline(package)
     tmn: Any = nlp.pipeline[0][1]
-    classify: Callable[[Sequence[str]], Outputs] = DocClassifier(nlp, _through_docs)
-    if works_by_chunk(nlp.tokenizer):
-        classify = ChunkClassifier(tmn.engine, nlp.tokenizer, nlp.lang, nlp.Defaults)
+    classify = without_docs(tmn.engine, nlp) or DocClassifier(nlp, _through_docs)
     return Predictor(classify, tmn.state, tmn.threshold, nlp.max_length)
 
 

@@ -153,6 +153,7 @@ def _model_files(
     tokenizer: Any = nlp.tokenizer
     return tmn.state.to_files(
         save_lexicon(classifier.lexicon, vars(classifier.network.sizes))
+        | (classifier.terms.to_files() if classifier.terms else {})
         | {
             NETWORK_FILE: safetensors.numpy.save(arrays),
             CONFIG_FILE: config.to_bytes(),

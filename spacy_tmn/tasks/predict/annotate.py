@@ -84,15 +84,16 @@ class _Columns:
 
     def __init__(self, nlp: Language, tmn: TopicMemoryCategorizer) -> None:
         self.nlp, self.tmn = nlp, tmn
-        names = ("labels", "confidence", "topic", "topic_name", "cats", "novelty")
+        parent = ["parent"] * bool(tmn.state.parents)
+        names = ("labels", *parent, "confidence", "topic", "topic_name", "cats", "novelty")
         self.names = [f"{tmn.extension_prefix}predicted_{name}" for name in names]
 
     @cached_property
     def _prepared(self) -> tuple[Any, str, list[str]]:
         """The predictor, a row's template, and the JSON of each topic, with "no topic" last."""
-        labels, confidence, topic, name, cats, novelty = map(_key, self.names)
+        *firsts, topic, name, cats, novelty = map(_key, self.names)
         scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
-        template = f"{labels}%s, {confidence}%s, %s, {cats}{{{scores}}}, {novelty}%s"
+        template = f"{'%s, '.join(firsts)}%s, %s, {cats}{{{scores}}}, {novelty}%s"
         pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
         topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
         return make_predictor(self.nlp, self.tmn), template, topics
@@ -106,6 +107,7 @@ class _Columns:
         )
         columns = (
             map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
+            *[map(to_json, found.predicted_parent)] * (found.parents is not None),
             probs.max(1).tolist() if found.labels else nulls,
             map(
                 topics.__getitem__,

@@ -18,6 +18,7 @@ from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.writers import OutputFormat, choose_format, write_csv, write_excel, write_parquet
 from ...display.terminal import printable
 from ...errors import TMNError, warn
+from ..classify import options_for
 from .annotate import Annotator, Chunk
 from .inputs import BATCH_SIZE, list_files, protect_input, read_batches
 from .pool import annotate_in_pool
@@ -64,7 +65,7 @@ def predict(
     files = list_files(source)
     protect_input(source, files, path)
     annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
-    max_length = annotator.nlp.max_length
+    max_length, options = annotator.nlp.max_length, options_for(annotator.nlp, options)
     batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
     if ray:
         chunks = annotate_on_ray(

@@ -38,7 +38,7 @@ _LOOP_KEYS = {
     "initialize": "vectors init_tok2vec vocab_data lookups before_init after_init tokenizer",
 }
 """By section, the keys that only spaCy's own loop acts on."""
-_INITIALIZE_OPTIONS = ("embeddings", "init_from", "teacher", "phrases", "keep_case")
+_INITIALIZE_OPTIONS = ("embeddings", "init_from", "teacher", "phrases", "keep_case", "boilerplate")
 """The options that are settings of the component's `initialize`, under the same name."""
 
 
@@ -93,12 +93,16 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
         if value := getattr(settings, key):
             blocks = config.setdefault("initialize", {}).setdefault("components", {})
             blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
-    if settings.label_names:
-        names = {
-            "@readers": "spacy_tmn.read_label_names.v1",
-            "path": os.fspath(settings.label_names),
-        }
-        set_value(config, f"initialize.components.{name}.label_names", names)
+    for key, reader, path in [
+        ("label_names", "read_label_names", settings.label_names),
+        ("label_shares", "read_label_shares", settings.label_names),
+        ("stop_words", "read_words", settings.stop_words),
+    ]:
+        if path:
+            block = {"@readers": f"spacy_tmn.{reader}.v1", "path": os.fspath(path)}
+            set_value(config, f"initialize.components.{name}.{key}", block)
+    if len(corpus.text_columns) > 1:
+        set_value(config, f"initialize.components.{name}.has_title", True)
     if settings.n_topics:
         set_value(config, f"components.{name}.model.topics.n_topics", settings.n_topics)
     if settings.class_weights:

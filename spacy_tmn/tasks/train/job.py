@@ -31,11 +31,12 @@ from ...pipeline.loading import use_device
 from ...pipeline.predictor import prepare_docs
 from ...pipeline.shim import read_context
 from ...runtime.decisions import Array, Mask, Outputs
-from ...runtime.labels import round_gold
+from ...runtime.labels import match_labels, round_gold
 from ...runtime.text import Fingerprints, fingerprints
 from ...runtime.tokens import tokenize
 from ...training.calibration import FEW_TEXTS, calibrate_on, keep_cautious
 from ...training.plan import MAX_UNLABELLED, USUAL_FOLDS, make_plan
+from ...training.summary import describe_boilerplate, describe_rare_labels
 from ..evaluate import MAX_REFERENCE_TEXTS, score_topic_words
 from .config import apply_plan, build_pipeline, make_config, needs_spacy_loop, read_settings
 from .options import TrainOptions
@@ -86,6 +87,8 @@ class Job:
             taught_on: The training texts of any models that gave the corpus its labels.
         """
         plan, say = self.plan, self._log
+        if found_out := describe_boilerplate(self.data):
+            say(found_out)
         say(plan.describe())
         with _own_random_state(plan.settings.device), use_device(self._gpu_id, self.config):
             trainer: InMemory | SpacyLoop
@@ -106,6 +109,11 @@ class Job:
                 say(f"Training on all {plan.n_labelled + plan.n_unlabelled:,} texts")
                 nlp = trainer.train_final()
         classifier = find_component(nlp).classifier
+        state, corpus = classifier.state, self.corpus
+        if classifier.lexicon.normalizer.parse_html:
+            state.text_columns = corpus.text_columns or state.text_columns
+        spelled = match_labels(corpus.parents, state.labels)
+        state.parents = state.parents | {spelled[k]: parent for k, parent in corpus.parents.items()}
         classifier.state.trained_on = reduce(np.union1d, taught_on, classifier.state.trained_on)
         if classifier.head and classifier.encoder:
             nlp.meta["requirements"] = [classifier.encoder.requirement]
@@ -133,7 +141,11 @@ class Job:
         rows, folds = np.flatnonzero(labelled), np.full(len(data), -1)
         true = round_gold(data.gold[rows], multi_label=data.multi_label) == 1
         folds[rows] = assign_folds(
-            [data.texts[row] for row in rows], true, settings.folds, settings.seed
+            [data.texts[row] for row in rows],
+            true,
+            settings.folds,
+            settings.seed,
+            has_title=settings.has_title,
         )
         return [folds == fold for fold in np.unique(folds[rows])]
 
@@ -143,27 +155,29 @@ class Job:
         rows: Mask,
         trainer: InMemory | SpacyLoop,
         taught_on: Sequence[Fingerprints],
-    ) -> tuple[Predictions, Array | None]:
-        """What the pipeline says of some rows, and for `--config encoder` its logits' terms."""
+    ) -> tuple[Predictions, Array]:
+        """What the pipeline says of some rows, and the parts that its logits are the sum of."""
         tmn, texts = find_component(nlp), [self.data.texts[row] for row in np.flatnonzero(rows)]
-        classifier, terms = tmn.classifier, None
+        classifier, vectors = tmn.classifier, None
         outputs = Outputs.join(
             [
                 classifier.run_network(docs, read_context(tmn.model, docs, is_train=False)[0])
                 for docs in minibatch(prepare_docs(nlp, texts), nlp.batch_size)
             ]
         )
-        if head := classifier.head:
-            vectors = (trainer.encoder or classifier.encode)(texts)
-            terms = np.stack([head.weights[0] * outputs.logits, *head.score(vectors)])
-            outputs = head.add_to(outputs, vectors)
+        if classifier.head:
+            excerpts = list(map(classifier.lexicon.normalizer.excerpt, texts))
+            vectors = trainer.encoder(excerpts) if trainer.encoder else classifier.encode(texts)
+        parts = classifier.split_logits(outputs.logits, texts, vectors)
+        if classifier.head and vectors is not None:
+            outputs = classifier.head.add_to(outputs, vectors)
         found = decide(texts, outputs, tmn.state, tmn.cfg["threshold"])
         seen = found.seen | np.isin(fingerprints(texts), np.concatenate([[], *taught_on]))
         gold = round_gold(self.data.gold[rows], multi_label=self.data.multi_label)
-        return replace(found, gold=gold, seen=seen), terms
+        return replace(found, gold=gold, seen=seen), parts
 
     def _score(
-        self, nlp: Language, found: list[tuple[Predictions, Array | None]]
+        self, nlp: Language, found: list[tuple[Predictions, Array]]
     ) -> dict[str, Any] | None:
         tmn, settings = find_component(nlp), self.plan.settings
         # Those of spaCy's loop may be of another step, or of texts that it has seen.
@@ -181,13 +195,14 @@ class Job:
             if problem := describe_collapse([topic["words"] for topic in tmn.get_topics()]):
                 warn(problem)
             return None
-        parts = [terms for _, terms in found if terms is not None]
-        terms = np.concatenate(parts, 1) if parts else None
+        parts = np.concatenate([part for _, part in found], 1)
         threshold, precision = tmn.cfg["threshold"], settings.precision
-        fair = calibrate_on(tmn.classifier, held_out, threshold, precision, self._log, terms)
-        metrics: dict[str, Any] = measure(fair, tmn.calibration) | {"folds": settings.folds}
+        fair = calibrate_on(tmn.classifier, held_out, threshold, precision, self._log, parts)
+        metrics: dict[str, Any] = measure(fair, tmn.state) | {"folds": settings.folds}
         _record_scores(nlp, metrics)
         self._log(nlp.meta["notes"])
+        if rare := describe_rare_labels(self.data, self.plan):
+            self._log(rare)
         if not settings.folds and metrics["n_texts"] < FEW_TEXTS:
             self._log(
                 f"That is too few for a firm score. --folds {USUAL_FOLDS} scores on all texts."

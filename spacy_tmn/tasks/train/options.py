@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class TrainOptions:
             the config's.
         label_names: A file of labels, with or without descriptions. They need no rows.
         ignore_labels: Read every row of the input as unlabelled.
+        parent_column: The column with each label's parent, for two levels of labels.
+        boilerplate: "auto" learns which passages many texts share, and leaves those, quoted
+            replies and logs out of the topics and the network. By default the config's.
+        stop_words: A file of more words that are never topic words.
         n_topics: K. By default as many as the data can fill, up to 50.
         folds: Score and calibrate on out-of-fold predictions, then train on every label.
         phrases: Let pairs such as "super bowl" be topic words.
@@ -65,6 +69,9 @@ class TrainOptions:
     overrides: Mapping[str, Any] | None = None
     seed: int | None = None
     gpu_id: int = -1
+    parent_column: str | None = None
+    boilerplate: Literal["auto", "keep"] | None = None
+    stop_words: str | Path | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(_without_numpy(vars(self)))

@@ -8,7 +8,7 @@ from spacy.language import Language
 
 from ...data.atomic import scratch_dir
 from ...data.corpus.folder import Corpus
-from ...data.corpus.label_names import read_label_names
+from ...data.corpus.label_names import read_label_names, read_label_shares
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.public import PUBLIC_SETS
@@ -16,6 +16,7 @@ from ...errors import TMNError
 from ...pipeline.component import find_component
 from ...pipeline.loading import FACTORIES, MODEL, load_on_device, use_device
 from ...runtime.state import STATE_FILE
+from ..classify import options_for
 from ..convert import convert
 from .config import component_name, read_config
 from .job import Job
@@ -23,7 +24,7 @@ from .options import TrainOptions, takes_train_options
 from .output import DATA, check_output_dir, publish
 
 
-@takes_objects("source", "dev", "unlabelled", "label_names")
+@takes_objects("source", "dev", "unlabelled", "label_names", "stop_words")
 @takes_train_options()
 def train(
     source: Data,
@@ -51,6 +52,7 @@ def train(
     )
     with use_device(train_options.gpu_id), scratch_dir(output_dir / MODEL) as scratch:
         settings, resumed = settle_options(source, train_options)
+        options = options_for(resumed, options)
         corpus = prepare_corpus(
             source, scratch / DATA, settings, options, log, may_lack_labels=True
         )
@@ -100,6 +102,7 @@ def settle_options(
     config = read_config(settings.config)
     if settings.label_names:
         read_label_names(settings.label_names)  # So that a mistake in it shows at once.
+        read_label_shares(settings.label_names)
     if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
         settings = replace(settings, multi_label=True)
     if settings.init_from is None:
@@ -147,6 +150,7 @@ def prepare_corpus(
             seed=settings.seed or 0,
             min_labels=0 if may_lack_labels else 2,
             ignore_labels=settings.ignore_labels,
+            parent_column=settings.parent_column,
             log=log,
         )
     corpus = Corpus.open(source)
@@ -154,12 +158,13 @@ def prepare_corpus(
         settings.dev
         or settings.unlabelled
         or (settings.ignore_labels and corpus.labels)
+        or (settings.parent_column and not corpus.parents)
         or settings.lang not in (None, corpus.lang)
         or settings.multi_label not in (None, corpus.multi_label)
     ):
         raise TMNError(
             f"{source} is already converted (language {corpus.lang}, multi-label: "
-            f"{corpus.multi_label}). Give --dev, --unlabelled, --lang and --multi-label to "
-            "`spacy-tmn convert`, or give the original file."
+            f"{corpus.multi_label}). Give --dev, --unlabelled, --lang, --multi-label and "
+            "--parent-column to `spacy-tmn convert`, or give the original file."
         )
     return corpus

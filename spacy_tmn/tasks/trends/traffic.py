@@ -21,6 +21,7 @@ from ...pipeline.component import find_component
 from ...pipeline.predictor import make_predictor
 from ...runtime.decisions import NOVEL_FROM
 from ...runtime.predictor import Predictor
+from ..classify import options_for
 from ..predict.inputs import batched_records
 from .periods import TOTAL, Counts
 
@@ -70,7 +71,7 @@ def read_traffic(
     topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
     predictor = make_predictor(nlp)
     traffic, undated = Traffic(), Counter[str]()
-    with open_table(file, options, labelled=False) as table:
+    with open_table(file, options_for(nlp, options), labelled=False) as table:
         column = table.find(dates.column, "--date-column")[0] if dates else ""
         for records in batched_records(table):
             keyed: list[tuple[Hashable, Record]] = []

@@ -16,8 +16,7 @@ import torch
 from ...display.progress import Log, Progress, silent
 from ...nn.device import CPU, one_thread
 from ...nn.hub import MODULES_FILE, find_file, full_name
-from ...nn.sentence_encoder import MAX_CHARS, MAX_PIECES, load_model
-from ...runtime.text import Normalizer
+from ...nn.sentence_encoder import MAX_PIECES, load_model
 from ...runtime.vectors import Floats, unit
 from .cache import read_vectors, write_vectors
 
@@ -53,8 +52,8 @@ class CachedEncoder:
         self._dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
 
     def __call__(self, texts: Sequence[str], kind: str = "texts") -> Floats:
-        """The (texts, width) unit vectors. `kind` is what the log calls the texts."""
-        cleaned = [Normalizer().clean(text, MAX_CHARS) for text in texts] or [""]
+        """The unit vectors of texts from `Normalizer.excerpt`. The log calls them a `kind`."""
+        cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
             for text in cleaned

@@ -8,16 +8,19 @@ import numpy as np
 
 from ...nn.sentence_head import Probe, lift
 from ...runtime.decisions import Mask, probabilities
+from ...runtime.terms import TermIndex
 from ...runtime.vectors import Floats, Ints, unit
 from ..dataset import Dataset, Kind
+from ..terms import LEXICAL_WEIGHT, count_terms, fit_ridge, lexical_vectors
 from .graph import neighbour_graph, smooth
-from .lexical import LEXICAL_WEIGHT, lexical_vectors
 from .probe import fit_probe
 
 C = 10.0
 """The inverse strength of the probe's regularisation."""
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
+TERMS_SCALE = 8.0
+"""How much the ridge regression on terms counts beside the probe."""
 _N_ROUNDS = 5
 _MADE_UP_SHARPENING = 2.0
 _NEIGHBOURS_SHARE = 0.6
@@ -48,7 +51,7 @@ class Evidence:
         gold: (texts, labels), with NaN for unknown, and so all NaN for an unlabelled text.
         names: (names, width), of the labels' names and descriptions.
         name_labels: The label of each of those.
-        texts: The texts and then the names, whose words count beside their vectors.
+        terms: The sparse TF-IDF of the texts and then of the names.
         prior: Each label's expected share of the texts.
         multi_label: Whether a text can have any number of labels.
     """
@@ -57,7 +60,7 @@ class Evidence:
     gold: Floats
     names: Floats
     name_labels: Ints
-    texts: list[str]
+    terms: Any
     prior: Floats
     multi_label: bool
 
@@ -78,6 +81,7 @@ class ProbeTeacher:
 
     Args:
         prior: Each label's expected share of the texts.
+        index: The terms that count beside the vectors.
 
     Attributes:
         probe, evidence: What the last call has fitted, and on what.
@@ -86,8 +90,8 @@ class ProbeTeacher:
     probe: Probe
     evidence: Evidence
 
-    def __init__(self, prior: list[float]) -> None:
-        self._prior = np.array(prior, np.float32)
+    def __init__(self, prior: list[float], index: TermIndex) -> None:
+        self._prior, self._index = np.array(prior, np.float32), index
 
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
         kinds, usable = data.kinds[data.encoded], rows[data.encoded]
@@ -99,7 +103,7 @@ class ProbeTeacher:
             gold=data.gold[texts],
             names=data.sentence_vectors[is_name],
             name_labels=data.gold[names].argmax(1),
-            texts=[data.texts[row] for row in (*texts, *names)],
+            terms=count_terms(self._index, data.cleaned(np.append(texts, names))),
             prior=self._prior,
             multi_label=data.multi_label,
         )
@@ -121,7 +125,7 @@ def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
     weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
     soft = np.nan_to_num(gold)
     if not labelled.all():
-        lexical = LEXICAL_WEIGHT * lexical_vectors(evidence.texts)
+        lexical = LEXICAL_WEIGHT * lexical_vectors(evidence.terms)
         features = unit(np.hstack([unit(vectors - centre), lexical]))
         soft, targets, weights = _self_train(features, targets, weights, evidence, multi_label)
     probe = fit_probe(vectors, centre, targets, weights, c=C, multi_label=multi_label)
@@ -135,6 +139,7 @@ def _self_train(
     gold, known, origin = evidence.gold, weights > 0, np.zeros(features.shape[1], np.float32)
     fit = partial(fit_probe, centre=origin, c=C, multi_label=multi_label)
     probe = fit(features[known], targets=targets[known], row_weights=weights[known])
+    ridge = fit_ridge(evidence.terms[known], targets[known], weights[known])
     texts, rows = features[: len(gold)], np.flatnonzero(~evidence.labelled)
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
     targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
@@ -143,7 +148,9 @@ def _self_train(
     for done in range(_N_ROUNDS):
         if done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
-        probs = probabilities(probe(texts), multi_label=multi_label).astype(np.float32)
+            ridge = fit_ridge(evidence.terms, targets, weights)
+        logits = probe(texts) + TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
+        probs = probabilities(logits, multi_label=multi_label).astype(np.float32)
         spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
         soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
         targets[rows] = soft[rows]

@@ -1,0 +1,166 @@
+"""A linear model on the TF-IDF of a text's terms, whose scores are added to the network's.
+
+A term is a word or a pair of words. The network reads a text's meaning without its boilerplate.
+The terms are all of the text, so that a rare keyword, an error code or a form can decide too.
+"""
+
+import re
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .decisions import Outputs
+from .files import Files, read_file
+from .text import Normalizer
+from .tokens import find_tokens
+from .vectors import Floats, Ints, starts_of
+
+TERMS_FILE = "terms.safetensors"
+MAX_CHARS = 10_000
+"""A longer text's terms are those of its beginning."""
+TITLE_WEIGHT = 0.5
+"""A title's terms also count as terms of their own, whose vector has this length."""
+_GROUP_TEXTS = 250
+_SEPARATORS = (string.punctuation.replace("?", "").replace("!", "") + "\0").encode()
+_TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
+_ONE_A_WORD = re.compile("[\u2010-\u2bff\u2e80-\U0003ffff]")
+"""A sign, an emoji or a Chinese character is a word by itself."""
+END = b"\0"
+"""Stands among the words where a text ends."""
+
+
+def split_words(texts: Sequence[str]) -> list[bytes]:
+    """The lower-case words of all texts, with `END` after each text. "?" and "!" are words too."""
+    spaced = (text if text.isascii() else _ONE_A_WORD.sub(r" \g<0> ", text) for text in texts)
+    parts = [text.lower().encode().translate(_TO_SPACES) for text in spaced]
+    joined = b" \0 ".join([*parts, b""])
+    return joined.replace(b"?", b" ? ").replace(b"!", b" ! ").split()
+
+
+@dataclass(frozen=True)
+class TermIndex:
+    """The terms that a model knows.
+
+    Attributes:
+        words: The known words. A word's id is its place here plus 1.
+        keys: One for each term, in rising order, made from the ids of its words.
+        idf: Each term's inverse document frequency.
+        has_title: Whether a text's first line is its title.
+    """
+
+    words: list[bytes]
+    keys: Ints
+    idf: Floats
+    has_title: bool
+
+    @cached_property
+    def _ids(self) -> dict[bytes, int]:
+        return {word: number for number, word in enumerate(self.words, 1)} | {END: -1}
+
+    def find_keys(self, texts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
+        """For each word, and then for each pair: its key, its part, and its last word's place.
+
+        The parts are the texts, and after them their titles. Places count through all parts.
+        """
+        parts = [text[:MAX_CHARS] for text in texts]
+        parts += [text.partition("\n")[0] for text in parts] if self.has_title else []
+        words, base = split_words(parts), len(self.words) + 1
+        ids = np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
+        singles = np.flatnonzero(ids > 0)
+        pairs = singles[ids[singles - 1] > 0]
+        places = np.append(singles, pairs)
+        owners = (ids < 0).cumsum()[places]
+        keys = np.append(ids[singles], ids[pairs - 1] * base + ids[pairs])
+        return keys + (owners >= len(texts)) * base**2, owners, places
+
+    def weigh(self, keys: Ints, owners: Ints, n_texts: int) -> tuple[Ints, Ints, Floats]:
+        """The text, the term and the TF-IDF of each known term among those from `find_keys`."""
+        span = 2 * (len(self.words) + 1) ** 2
+        cells, counts = np.unique(owners % n_texts * span + keys, return_counts=True)
+        texts, keys = np.divmod(cells, span)
+        terms = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        known = np.flatnonzero(self.keys[terms] == keys)
+        texts, terms, in_title = texts[known], terms[known], keys[known] >= span // 2
+        values, fields = (1 + np.log(counts[known])) * self.idf[terms], 2 * texts + in_title
+        values /= np.sqrt(np.bincount(fields, values**2))[fields]
+        return texts, terms, np.where(in_title, TITLE_WEIGHT * values, values).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class TermModel:
+    """Scores texts that `Normalizer.clean` has cleaned.
+
+    Attributes:
+        weights: (terms, labels), in 16 bits.
+        scale: How much the scores count beside the network's.
+    """
+
+    index: TermIndex
+    weights: Any
+    scale: float
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        return np.float32(self.scale) * self.weights
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        """The (texts, labels) scores."""
+        scores = np.zeros((len(texts), self.weights.shape[1]), np.float32)
+        for start in range(0, len(texts), _GROUP_TEXTS):
+            group = texts[start : start + _GROUP_TEXTS]
+            owners, terms, values = self.index.weigh(*self.index.find_keys(group)[:2], len(group))
+            rows, sizes = np.unique(owners, return_counts=True)
+            products = self._scaled.take(terms, 0) * values[:, None]
+            scores[start + rows] = np.add.reduceat(products, starts_of(sizes))
+        return scores
+
+    def add_to(self, outputs: Outputs, texts: Sequence[str]) -> Outputs:
+        return replace(outputs, logits=outputs.logits + self(texts))
+
+    def attribute(self, doc: Any, normalizer: Normalizer, direction: Floats) -> Floats:
+        """Each token's exact share of `direction` · scores, for a spaCy Doc."""
+        text, origins = normalizer.clean_with_origins(doc.text)
+        keys, owners, places = self.index.find_keys([text])
+        _, terms, values = self.index.weigh(keys, owners, 1)
+        totals = values * (self._scaled[terms] @ direction)
+        of_key = dict(zip(self.index.keys[terms].tolist(), totals.tolist(), strict=True))
+        _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        shares = np.array([of_key.get(key, 0.0) for key in keys.tolist()]) / counts[groups]
+        # A pair's share goes to its two words in equal parts.
+        base = len(self.index.words) + 1
+        halves = np.append(places, places - (keys % base**2 >= base))
+        starts, lowered = [0], text[:MAX_CHARS].lower()
+        words = [word.decode() for word in split_words([text[:MAX_CHARS]])[:-1]]
+        for word, before in zip(words, ["", *words], strict=False):
+            starts.append(max(0, lowered.find(word, starts[-1] + len(before))))
+        # The title's words follow the text's and its `END`, and are the text's first words again.
+        at = [origins[min(starts[1 + n], len(text) - 1)] for n in halves % (len(words) + 1)]
+        tokens = np.array(find_tokens(doc, at), np.int64)
+        return np.bincount(tokens, np.tile(shares / 2, 2), len(doc)).astype(np.float32)
+
+    def to_files(self) -> dict[str, bytes]:
+        arrays = {
+            "words": np.frombuffer(b" ".join(self.index.words), np.uint8),
+            "keys": self.index.keys,
+            "idf": self.index.idf,
+            "has_title": np.array([self.index.has_title]),
+            "weights": self.weights,
+            "scale": np.array([self.scale]),
+        }
+        return {TERMS_FILE: safetensors.numpy.save(arrays)}
+
+    @classmethod
+    def from_files(cls, files: Files) -> "TermModel | None":
+        """None for a model without one, as those of formats 1 and 2 are."""
+        if not files.get(TERMS_FILE):
+            return None
+        saved = read_file(files, TERMS_FILE, safetensors.numpy.load)
+        words, has_title = saved["words"].tobytes().split(), bool(saved["has_title"][0])
+        index = TermIndex(words, saved["keys"], saved["idf"], has_title)
+        return cls(index, saved["weights"], float(saved["scale"][0]))

@@ -1,0 +1,95 @@
+"""The TF-IDF of the training texts, and ridge regression on it. None of it needs a download."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..runtime.terms import END, MAX_CHARS, TermIndex, split_words
+from ..runtime.vectors import Floats, Ints, unit
+
+_MIN_TEXTS = 2
+"""A term of one text alone says nothing about others, and may be personal data."""
+_MAX_TERMS = 100_000
+_MAX_WEIGHTS = 3_000_000
+"""With many labels there are fewer terms, so that their weights take at most 6 MB."""
+_MAX_INDEXED_CHARS = 20_000_000
+"""The terms are chosen on a sample of this size."""
+_GROUP_TEXTS = 1000
+_N_ITERATIONS = 25
+LEXICAL_WEIGHT = 0.5
+"""The length of a text's `lexical_vectors` beside its sentence vector."""
+_LSA_TERMS = 30_000
+_LSA_WIDTH = 300
+
+
+def choose_terms(
+    texts: Sequence[str], *, has_title: bool, n_labels: int = 1, min_texts: int = _MIN_TEXTS
+) -> TermIndex:
+    """The commonest terms of cleaned texts, each of which is in `min_texts` of them."""
+    n_chars = sum(min(len(text), MAX_CHARS) for text in texts)
+    sample = texts[:: 1 + n_chars // _MAX_INDEXED_CHARS]
+    seen = Counter(word for text in sample for word in set(split_words([text[:MAX_CHARS]])))
+    words = sorted(word for word, n in seen.items() if n >= min_texts and word != END)
+    # No term has the key 0, which keeps an index from being empty.
+    index = TermIndex(words, np.zeros(1, np.int64), np.ones(1, np.float32), has_title)
+    found = [index.keys]
+    for group in _groups(sample):
+        keys, owners, _ = index.find_keys(group)
+        found.append(np.unique(keys * len(group) + owners % len(group)) // len(group))
+    keys, counts = np.unique(np.concatenate(found), return_counts=True)
+    limit = min(_MAX_TERMS, _MAX_WEIGHTS // max(1, n_labels), int((counts >= min_texts).sum()))
+    kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, limit)])
+    idf = 1 + np.log((1 + len(sample)) / (1 + counts[kept]))
+    return replace(index, keys=keys[kept], idf=idf.astype(np.float32))
+
+
+def count_terms(index: TermIndex, texts: Sequence[str]) -> Any:
+    """The sparse (texts, terms) TF-IDF of cleaned texts."""
+    from scipy.sparse import csr_array, vstack
+
+    parts = [csr_array((0, len(index.keys)), dtype=np.float32)]
+    for group in _groups(texts):
+        owners, terms, values = index.weigh(*index.find_keys(group)[:2], len(group))
+        parts.append(csr_array((values, (owners, terms)), (len(group), len(index.keys))))
+    return csr_array(vstack(parts, "csr"))
+
+
+def fit_ridge(rows: Any, targets: Floats, row_weights: Floats, penalty: float = 1.0) -> Floats:
+    """The (terms, labels) weights W that minimise the weighted |rows W - targets|² + penalty |W|².
+
+    It is as accurate on text as a linear SVM, and takes soft labels. Each label's mean is taken
+    off its targets, and an unknown target counts as that mean.
+    """
+    known = row_weights[:, None] * ~np.isnan(targets)
+    means = (known * np.nan_to_num(targets)).sum(0) / known.sum(0).clip(min=1e-9)
+    roots = np.sqrt(row_weights, dtype=np.float32)[:, None]
+    rows = rows.multiply(roots).tocsr()
+    # Conjugate gradients on the dual problem, for all labels at once.
+    residual = (roots * np.nan_to_num(targets - means)).astype(np.float32)
+    dual, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
+    for _ in range(_N_ITERATIONS):
+        image = rows @ (rows.T @ direction) + np.float32(penalty) * direction
+        step = size / (direction * image).sum(0).clip(min=1e-20)
+        dual += step * direction
+        residual -= step * image
+        size, before = (residual**2).sum(0), size
+        direction = residual + size / before.clip(min=1e-20) * direction
+    return rows.T @ dual
+
+
+def lexical_vectors(rows: Any) -> Floats:
+    """Latent semantic analysis: the main directions of the TF-IDF `rows`, as unit vectors."""
+    from sklearn.utils.extmath import randomized_svd
+
+    counts: Ints = np.bincount(rows.indices, minlength=rows.shape[1])
+    rows = rows[:, np.sort(np.argsort(-counts, kind="stable")[:_LSA_TERMS])]
+    left, values, _ = randomized_svd(rows, min(_LSA_WIDTH, *rows.shape), n_iter=2, random_state=0)
+    vectors = unit(left * values)
+    return unit(vectors - vectors.mean(0))
+
+
+def _groups(texts: Sequence[str]) -> list[Sequence[str]]:
+    return [texts[start : start + _GROUP_TEXTS] for start in range(0, len(texts), _GROUP_TEXTS)]
