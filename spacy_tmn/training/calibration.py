@@ -154,8 +154,8 @@ def calibrate_on(
     if precision is not None and classifier.state.parents:
         reached = parent_scores(dev, classifier.state.parents)
         log(
-            f"With those that are unsure between siblings, {with_interval(reached, 'parent_coverage')} "
-            f"get a parent, with a precision of {with_interval(reached, 'parent_precision')}"
+            f"{with_interval(reached, 'parent_coverage')} get at least a parent, with a precision "
+            f"of {with_interval(reached, 'parent_precision')}"
         )
     if precision is not None and shown < precision:
         warn(

@@ -109,7 +109,7 @@ def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[
     if plan.replayed and settings.start:
         data = add_replayed(data, np.flatnonzero(real), settings.start, plan.replayed)
     if settings.distractor_rate and data.labels and not settings.has_tok2vec:
-        known = np.union1d(np.flatnonzero(real & data.labelled), sampled[1])
+        known = np.union1d(np.flatnonzero(real & data.labelled[:n_given]), sampled[1])
         data = add_distracted(data, known, min(_N_DISTRACTED, _COPIES_A_TEXT * len(known)))
     if encoder and any(plan.n_encoded):
         made_up = np.flatnonzero(data.kinds == Kind.MADE_UP)

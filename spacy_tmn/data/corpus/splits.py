@@ -65,7 +65,7 @@ def stratified_split(
 
 
 def title_hash(text: str) -> int:
-    """The same for texts with the same title, such as a thread's messages or a product's reviews."""
+    """The same for texts with the same title, such as the messages of one thread."""
     return near_duplicate_hash(_REPLY_MARKS.sub("", text.partition("\n")[0]))
 
 

@@ -181,7 +181,7 @@ class Table:
         return find_columns(columns[0], columns) == columns
 
     def _distinct_columns(self, options: ReadOptions) -> list[str]:
-        """The columns but the parents'. Keys that differ only in case from row to row count once."""
+        """The columns but the parents'. Keys that differ only in case count once."""
         parents = find_columns(options.parent_column or "", self.columns)
         columns = [column for column in self.columns if column not in parents]
         if not self._is_keyed:
