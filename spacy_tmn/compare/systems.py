@@ -8,7 +8,7 @@ from ..errors import TMNError
 from .baselines import ngrams, topic_models
 from .baselines.bertopic import fit_svm_bertopic
 from .baselines.fasttext import fit_fasttext
-from .baselines.minilm import fit_minilm
+from .baselines.minilm import fit_minilm, fit_svm_both
 from .baselines.neural import Network, TopicsThenSVM
 from .baselines.pipelines import fit_spacy_bow
 from .baselines.setfit import fit_setfit
@@ -102,6 +102,7 @@ _PEERS = {
     "spacy-bow": System("spaCy's textcat, bag of words", fit_spacy_bow),
     "fasttext": System("fastText", fit_fasttext),
     "minilm": System("Logistic regression on frozen MiniLM", fit_minilm),
+    "svm-both": System("SVM on TF-IDF and frozen MiniLM side by side", fit_svm_both),
     "tmn-no-memory": System("tmn without topics or memory", _TMN.but(_NO_MEMORY)),
 }
 _OTHERS = {

@@ -50,6 +50,13 @@ def describe_scores(metrics: dict[str, Any]) -> str:
     )
 
 
+def describe_random(scores: dict[str, Any]) -> str:
+    return (
+        f"On the {scores['n_texts']:,} of them that were drawn at random, the accuracy is "
+        f"{with_interval(scores, 'accuracy')}. Expect that on new texts."
+    )
+
+
 def describe_seen(metrics: dict[str, Any]) -> str:
     """The warning for a file that has texts which the model was trained on."""
     n_seen, everything = metrics["n_seen"], metrics["all_texts"]

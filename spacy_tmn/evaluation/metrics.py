@@ -84,19 +84,18 @@ def parent_scores(predictions: Predictions, parents: Mapping[str, str]) -> dict[
 def scores_by(predictions: Predictions, values: Sequence[str]) -> dict[str, dict[str, Any]]:
     """The main scores for each of the texts' `values` in some column, from the commonest."""
     scored, column = predictions.scored, np.array(values, object)
-    found = {}
-    for value, n_texts in Counter(column[scored]).most_common():
-        gold, best = (
-            part[scored & (column == value)] for part in (predictions.gold, predictions.best)
-        )
-        scores = label_scores(gold, best, predictions.labels)
-        del scores["per_label"]
-        found[value] = {
-            "n_texts": n_texts,
-            **scores,
-            "accuracy_interval": accuracy_interval(gold, best),
-        }
-    return found
+    return {
+        value: main_scores(predictions.select(scored & (column == value)))
+        for value, _ in Counter(column[scored]).most_common()
+    }
+
+
+def main_scores(predictions: Predictions) -> dict[str, Any]:
+    """The number of texts, their accuracy with its interval, and their F1."""
+    gold, best = predictions.gold, predictions.best
+    scores = label_scores(gold, best, predictions.labels)
+    del scores["per_label"]
+    return {"n_texts": len(gold), **scores, "accuracy_interval": accuracy_interval(gold, best)}
 
 
 def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any]:

@@ -41,6 +41,7 @@ from ..errors import TMNError, warn
 
 DEV_SIZE = 0.16
 TEST_SIZE = 0.2
+_RANDOM_DEV_SIZE = 0.25
 
 
 @takes_objects("source", "dev", "unlabelled")
@@ -124,6 +125,7 @@ def convert(
             )
 
         is_labelled = store.set_ids(multi_label) != UNLABELLED
+        drawn = numpy.intersect1d(numpy.flatnonzero(is_labelled), reader.random_rows).astype(int)
         if public:
             sizes = public.sizes and numpy.cumsum(public.sizes)
             splits = list(
@@ -135,16 +137,19 @@ def convert(
             rows = main.indices[is_labelled[main.indices]]
             groups = _group(store, rows, multi_label, has_title=len(main.text_columns) > 1)
             splits = _split(store, rows, groups, multi_label, dev_size, test_size, seed)
+            _prefer_random_dev(store, splits, drawn, seed)
         if held_out:
             _replace_dev(store, splits, held_out.indices[is_labelled[held_out.indices]], say)
         elif dev_size and len(splits[TRAIN]) and not len(splits[DEV]):
             warn(f"{main.summary.name}: no row can be spared for dev. Add rows, or use --dev.")
-        warn_of_untrained_labels(store, splits[TRAIN], splits[DEV])
+        if held_out:
+            warn_of_untrained_labels(store, splits[TRAIN], splits[DEV])
         n_labelled = len(splits[TRAIN])
         _add_unlabelled(store, splits, numpy.flatnonzero(~is_labelled), seed, say)
         sample = store.rows(splits[TRAIN][:1000], multi_label)
         warn_if_unsegmented((row.text for row in sample), str(nlp.lang))
-        facts = {"text_columns": _named(main.text_columns), "parents": parents}
+        facts: dict[str, Any] = {"text_columns": _named(main.text_columns), "parents": parents}
+        facts["random_texts"] = store.text_ids[drawn].tolist()
         corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled, facts)
 
     say(
@@ -241,6 +246,16 @@ def _split(
     )
     # A streamed corpus is not shuffled again, and files are often sorted by label.
     return [shuffled(rows[sides == TRAIN], seed), rows[sides == DEV], rows[sides == TEST]]
+
+
+def _prefer_random_dev(store: RowStore, splits: list[Indices], drawn: Indices, seed: int) -> None:
+    """Take dev from a sheet's `drawn` rows, if enough. Suggested rows are harder than others."""
+    rows = numpy.append(splits[TRAIN], splits[DEV])
+    size = max(len(splits[DEV]), round(_RANDOM_DEV_SIZE * len(rows)))
+    dev = shuffled(numpy.intersect1d(drawn, rows), seed)[:size]
+    is_dev = numpy.isin(store.text_ids[rows], store.text_ids[dev])
+    if 0 < len(splits[DEV]) <= 2 * len(dev) and not is_dev.all():
+        splits[TRAIN], splits[DEV] = shuffled(rows[~is_dev], seed), rows[is_dev]
 
 
 def _replace_dev(

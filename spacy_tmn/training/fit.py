@@ -24,11 +24,12 @@ from .augmentation import add_distracted, add_replayed, add_variants
 from .batches import make_batches
 from .dataset import Dataset, Kind
 from .initialize import grow_network, move_topics, new_network
-from .labels import label_shares, label_texts
+from .labels import label_texts
 from .plan import Plan
 from .step import Learner, Targets
 from .teacher.encoder import CachedEncoder
 from .teacher.graph import soft_topics
+from .teacher.prior import Prior
 from .teacher.self_training import NAME_WEIGHT, ProbeTeacher
 from .terms import choose_terms, count_terms, fit_ridge
 from .vocabulary import topic_tokens
@@ -166,7 +167,8 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
     start = earlier.classifier if earlier else settings.start
     if not settings.start:
         rows = rows & (data.kinds != Kind.REPLAYED)
-    classifier = _start_classifier(data, plan, rows, start, rng)
+    prior = _find_prior(data, plan, rows)
+    classifier = _start_classifier(data, plan, rows, start, prior, rng)
     if earlier:
         classifier.state.steps = earlier.classifier.state.steps
 
@@ -176,7 +178,7 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
         texts = data.cleaned(np.flatnonzero(rows & data.is_real))
         index = choose_terms(texts, has_title=settings.has_title, n_labels=len(data.labels))
     if is_taught:
-        teacher = ProbeTeacher(classifier.state.prior, index)
+        teacher = ProbeTeacher(prior, index)
         soft = teacher.soft_labels(data, rows)
         if settings.teach:
             labels = np.where(data.labelled[:, None], data.gold, soft)
@@ -205,8 +207,27 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
     return Run(classifier.to(settings.device), rows, targets, extras, taught_prior)
 
 
+def _find_prior(data: Dataset, plan: Plan, rows: Mask) -> Prior:
+    settings, given = plan.settings, plan.settings.label_shares or {}
+    counted = np.append(np.flatnonzero(rows & data.is_given), _sample_replayed(data, plan, rows))
+    named = match_labels(settings.label_names or (), data.labels).values()
+    stated = {label: given[name] for name, label in match_labels(given, data.labels).items()}
+    return Prior.of(
+        data.gold[counted],
+        np.isin(data.hashes[counted], list(settings.random_texts)),
+        np.array([stated.get(label, np.nan) for label in data.labels]),
+        list(map(data.labels.index, named)),
+        multi_label=data.multi_label,
+    )
+
+
 def _start_classifier(
-    data: Dataset, plan: Plan, rows: Mask, start: Classifier | None, rng: np.random.Generator
+    data: Dataset,
+    plan: Plan,
+    rows: Mask,
+    start: Classifier | None,
+    prior: Prior,
+    rng: np.random.Generator,
 ) -> Classifier:
     """A model on the CPU, whose words are those of the `rows` and of the model to `start` from."""
     settings, real = plan.settings, rows & data.is_real
@@ -219,12 +240,10 @@ def _start_classifier(
         network = new_network(spec.network, corpus, lexicon, rng, n_topics=plan.n_topics, **sizes)
 
     old = start.state if start else State(data.multi_label)
-    counted = np.append(np.flatnonzero(rows & data.is_given), _sample_replayed(data, plan, rows))
-    named = map(data.labels.index, match_labels(settings.label_names or (), data.labels).values())
     state = State(
         data.multi_label,
         data.labels,
-        label_shares(data.gold[counted], list(named), multi_label=data.multi_label),
+        prior.shares.tolist(),
         topic_names=dict(old.topic_names),
         # The new texts of a saved model may be few, and would choose other words.
         shown_words=old.shown_words,
@@ -338,7 +357,7 @@ def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher) -> SentenceHead:
     """With few labels the probe counts most. With many, the network and the vote do."""
     evidence = teacher.evidence
     voters = evidence.labelled & bool(spec.n_neighbours)
-    votes: Floats = np.where(np.isnan(evidence.gold), evidence.prior, evidence.gold)[voters]
+    votes: Floats = np.where(np.isnan(evidence.gold), evidence.prior.shares, evidence.gold)[voters]
     size = np.log(max(1.0, evidence.labelled.sum() / evidence.gold.shape[1]))
     weights = np.array(
         [np.interp(size, np.log(_TEXTS_A_LABEL), w) for w in _HEAD_WEIGHTS], np.float32

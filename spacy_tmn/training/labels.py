@@ -1,8 +1,8 @@
-"""The labels of training data: gold `cats` as an array, their shares, and their names as texts."""
+"""The labels of training data: gold `cats` as an array, and their names as texts."""
 
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..runtime.vectors import Floats
 
 _MAX_TOTAL = 1.01
 """Single-label cats may add up to this, which allows for rounding."""
-_LEAST_COUNT = 1e-3
 _WORD = regex.compile(r"[\p{Lo}\p{M}]+|\p{Lu}{2,}(?!\p{Ll})|\p{L}[\p{Ll}\p{M}]+")
 """Two letters or more, or one of a script without case. A capital starts a new word."""
 _BREAK = regex.compile(r"[\s_./:-]+|(?<=\p{Ll})(?=\p{Lu})")
@@ -87,20 +86,6 @@ class LabelColumns:
             if self._columns[label] == len(self._labels):
                 self._labels.append(label)
         return self._columns[label]
-
-
-def label_shares(gold: Floats, named: Collection[int], *, multi_label: bool) -> list[float]:
-    """Each label's share of the texts with these `gold` labels, and never quite 0.
-
-    A label that is `named` and has no text is taken to be as common as the typical one.
-    """
-    counts = np.nansum(gold, 0, dtype=float)
-    shares, seen = counts + _LEAST_COUNT, counts > 0
-    if multi_label:
-        shares /= (~np.isnan(gold)).sum(0) + 2 * _LEAST_COUNT
-    typical = np.median(shares[seen]) if seen.any() else 1 / max(2, len(counts))
-    shares[[label for label in named if not seen[label]]] = typical
-    return (shares if multi_label else shares / shares.sum()).tolist()
 
 
 def label_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[tuple[int, str]]:

@@ -26,6 +26,7 @@ class Settings:
         folds, precision: As in `TrainOptions`.
         may_fold: Whether `precision` may turn folds on.
         keeps_dev_out: Whether the user has set dev aside. If not, it is a split of our own.
+        random_texts: As in `Corpus`.
     """
 
     # [components.textcat_tmn]
@@ -79,6 +80,7 @@ class Settings:
     precision: float | None = None
     may_fold: bool = True
     keeps_dev_out: bool = True
+    random_texts: Collection[int] = ()
 
     @property
     def start(self) -> Classifier | None:

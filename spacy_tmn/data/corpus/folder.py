@@ -33,6 +33,7 @@ class Corpus:
         n_tokens: Tokens in all training docs.
         text_columns: The columns that the texts were joined from. Format 1 has none.
         parents: Each label's parent, if the labels have two levels. Format 1 has none.
+        random_texts: The `text_hash` of each labelled row that a sheet marks as drawn at random.
         label_source: A sentence for messages on which column the labels are from. It is not saved.
     """
 
@@ -47,6 +48,7 @@ class Corpus:
     n_tokens: int
     text_columns: list[str] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
+    random_texts: list[int] = field(default_factory=list)
     label_source: str = field(default="", compare=False)
 
     @property

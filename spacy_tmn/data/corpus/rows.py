@@ -20,6 +20,8 @@ from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser, Parents, find_
 from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge
 
+PICKED = "picked"
+"""The column in which a sheet says how each row was chosen."""
 MAX_LABELS = 10_000
 _MAX_RARE_LABELS = 2000
 """A file with more labels than this, and few rows for each, is taken to have ids as labels."""
@@ -89,6 +91,7 @@ class RowReader:
     Attributes:
         records: If set to a list, it gets the record of each row that is stored.
         parents: Those of the labels so far, if the options name their column.
+        random_rows: The stored rows that a sheet marks as drawn at random.
     """
 
     def __init__(
@@ -99,6 +102,7 @@ class RowReader:
         self._hashtags = hashtags
         self.records: list[Record] | None = None
         self.parents = Parents()
+        self.random_rows: list[int] = []
 
     def read(
         self,
@@ -138,6 +142,8 @@ class RowReader:
     def add(self, entries: Iterable[Entry], summary: Summary, columns: list[str]) -> Part:
         start, merged_before = len(self.store), self.store.spellings.merged()
         for record, annotation in entries:
+            if is_random(record):
+                self.random_rows.append(len(self.store))
             self.store.add(record.text, annotation)
             if self.records is not None:
                 self.records.append(record)
@@ -173,6 +179,11 @@ class RowReader:
                     summary.skip("several of the hashtags", record.line)
                 else:
                     yield replace(record, text=text), tags if labelled and tags else None
+
+
+def is_random(record: Record) -> bool:
+    """Whether a sheet's row was drawn at random, and so stands for the file that it is from."""
+    return cell_text(record.fields.get(PICKED)).strip().lower() == "random"
 
 
 @contextmanager

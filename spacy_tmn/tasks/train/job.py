@@ -19,11 +19,11 @@ from ...data.corpus.folder import Corpus
 from ...data.corpus.languages import tokenizer_config
 from ...data.corpus.splits import assign_folds
 from ...data.readers.docbin import read_docs
-from ...display.metrics import describe_scores
+from ...display.metrics import describe_random, describe_scores
 from ...display.progress import Log, silent
 from ...errors import TMNWarning, warn
 from ...evaluation.coherence import describe_collapse
-from ...evaluation.metrics import measure
+from ...evaluation.metrics import main_scores, measure
 from ...evaluation.predictions import Predictions, decide
 from ...pipeline.component import find_component
 from ...pipeline.examples import read_dataset
@@ -32,7 +32,7 @@ from ...pipeline.predictor import prepare_docs
 from ...pipeline.shim import read_context
 from ...runtime.decisions import Array, Mask, Outputs
 from ...runtime.labels import match_labels, round_gold
-from ...runtime.text import Fingerprints, fingerprints
+from ...runtime.text import Fingerprints, fingerprints, text_hash
 from ...runtime.tokens import tokenize
 from ...training.calibration import FEW_TEXTS, calibrate_on, keep_cautious
 from ...training.plan import MAX_UNLABELLED, USUAL_FOLDS, make_plan
@@ -72,7 +72,9 @@ class Job:
         self.config = make_config(corpus, options, resumed)
         with use_device(-1):
             self._nlp = nlp = build_pipeline(self.config)
-            settings = replace(read_settings(nlp, options, resumed), **flags)
+            settings = replace(
+                read_settings(nlp, options, resumed), random_texts=corpus.random_texts, **flags
+            )
         self.data = read_dataset(self._read(), settings, nlp.vocab, nlp.tokenizer)
         self.plan = make_plan(self.data, settings)
         apply_plan(self.config, self.plan, options.overrides or {})
@@ -201,6 +203,10 @@ class Job:
         metrics: dict[str, Any] = measure(fair, tmn.state) | {"folds": settings.folds}
         _record_scores(nlp, metrics)
         self._log(nlp.meta["notes"])
+        is_random = np.isin(list(map(text_hash, fair.texts)), self.corpus.random_texts) & ~fair.seen
+        if is_random.any():
+            metrics["random"] = main_scores(fair.select(is_random))
+            self._log(describe_random(metrics["random"]))
         if rare := describe_rare_labels(self.data, self.plan):
             self._log(rare)
         if not settings.folds and metrics["n_texts"] < FEW_TEXTS:

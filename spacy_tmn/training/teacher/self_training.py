@@ -13,6 +13,7 @@ from ...runtime.vectors import Floats, Ints, unit
 from ..dataset import Dataset, Kind
 from ..terms import LEXICAL_WEIGHT, count_terms, fit_ridge, lexical_vectors
 from .graph import neighbour_graph, smooth
+from .prior import Prior
 from .probe import fit_probe
 
 C = 10.0
@@ -31,9 +32,6 @@ _MOSTLY = 0.9
 _TOP_LOGIT_FLOOR = 0.5
 """If `_MOSTLY` texts have a label, a text's best independent label gets at least this logit.
 From a few examples, a probe ranks labels well, but finds them all unlikely."""
-_TOLERANCE = 4.0
-"""A label's share may differ from its prior by this factor before it is corrected. It is wide,
-since people often label as many rows of a rare label as of a common one."""
 _UNLABELLED_WEIGHT = 2.0
 """All unlabelled texts together weigh this many times the labelled ones."""
 _LEAST_WEIGHT_A_LABEL = 10.0
@@ -52,7 +50,7 @@ class Evidence:
         names: (names, width), of the labels' names and descriptions.
         name_labels: The label of each of those.
         terms: The sparse TF-IDF of the texts and then of the names.
-        prior: Each label's expected share of the texts.
+        prior: What is known of the labels' shares.
         multi_label: Whether a text can have any number of labels.
     """
 
@@ -61,7 +59,7 @@ class Evidence:
     names: Floats
     name_labels: Ints
     terms: Any
-    prior: Floats
+    prior: Prior
     multi_label: bool
 
     @property
@@ -80,7 +78,7 @@ class ProbeTeacher:
     """The `Teacher` that fits a probe on the dataset's sentence vectors.
 
     Args:
-        prior: Each label's expected share of the texts.
+        prior: What is known of the labels' shares.
         index: The terms that count beside the vectors.
 
     Attributes:
@@ -90,8 +88,8 @@ class ProbeTeacher:
     probe: Probe
     evidence: Evidence
 
-    def __init__(self, prior: list[float], index: TermIndex) -> None:
-        self._prior, self._index = np.array(prior, np.float32), index
+    def __init__(self, prior: Prior, index: TermIndex) -> None:
+        self._prior, self._index = prior, index
 
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
         kinds, usable = data.kinds[data.encoded], rows[data.encoded]
@@ -144,7 +142,10 @@ def _self_train(
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
     targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
     weights[rows] = min(1.0, total / len(rows))
-    share = _NEIGHBOURS_SHARE if evidence.labelled.any() else _NAMES_ONLY_NEIGHBOURS_SHARE
+    share = _NEIGHBOURS_SHARE
+    if not evidence.labelled.any():
+        share = _NAMES_ONLY_NEIGHBOURS_SHARE
+        evidence = replace(evidence, prior=_prior_from_names(evidence, graph))
     for done in range(_N_ROUNDS):
         if done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
@@ -155,6 +156,19 @@ def _self_train(
         soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
         targets[rows] = soft[rows]
     return soft, targets, weights
+
+
+def _prior_from_names(evidence: Evidence, graph: Any) -> Prior:
+    """Shares from the name that is nearest to each text and to its neighbours.
+
+    A vague name draws too many texts or too few, so the counts are only half believed: they
+    count by their square roots.
+    """
+    cosines = smooth(evidence.vectors @ evidence.names.T, graph, _NAMES_ONLY_NEIGHBOURS_SHARE)
+    counts = np.bincount(evidence.name_labels[cosines.argmax(1)], minlength=evidence.gold.shape[1])
+    prior = evidence.prior.with_estimate(np.sqrt(counts + 1))
+    # Without examples, a label whose name is vague would lose its texts to the others.
+    return replace(prior, tolerances=np.ones_like(prior.tolerances))
 
 
 def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
@@ -174,12 +188,10 @@ def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
 
 def _sharpen(probs: Floats, evidence: Evidence) -> Floats:
     """Raise the probabilities to a power, and keep each label's mean near its prior."""
-    # Without examples, a label whose name is vague would lose its texts to the others.
-    tolerance = _TOLERANCE if evidence.labelled.any() else 1.0
-    logits, prior = _SHARPENING * np.log(probs), evidence.prior / evidence.prior.sum()
+    logits, prior = _SHARPENING * np.log(probs), evidence.prior
     for _ in range(_N_BALANCING_STEPS):
-        excess = probabilities(logits, multi_label=False).mean(0) / prior
-        logits -= np.log(excess / excess.clip(1 / tolerance, tolerance))
+        excess = probabilities(logits, multi_label=False).mean(0) / prior.shares
+        logits -= np.log(excess / excess.clip(1 / prior.tolerances, prior.tolerances))
     return probabilities(logits, multi_label=False).astype(np.float32)
 
 
@@ -187,5 +199,5 @@ def _sharpen_each(probs: Floats, evidence: Evidence) -> Floats:
     """Raise the odds to a power, once texts have about as many labels as the labelled ones."""
     logits = lift(np.log(probs / (1 - probs)), evidence.floor)
     if np.isinf(evidence.floor):
-        logits -= np.quantile(logits, 1 - evidence.prior.mean())
+        logits -= np.quantile(logits, 1 - evidence.prior.shares.mean())
     return probabilities(_SHARPENING * logits, multi_label=True).astype(np.float32)
