@@ -121,10 +121,8 @@ def main() -> None:
                     predicted = best_labels(model, test)
             found.append(scores(predicted, test))
         (accuracy, macro), seconds = np.mean(found, 0), (time.process_time() - start) / len(found)
-        print(
-            f"{args.train.name}, {amount}, {system}: {accuracy:.1f} / {macro:.1f}, {seconds:.0f} CPU s",
-            flush=True,
-        )
+        title = f"{args.train.name}, {amount}, {system}"
+        print(f"{title}: {accuracy:.1f} / {macro:.1f}, {seconds:.0f} CPU s", flush=True)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ _LAZY = {
     "ReadOptions": "data.options",
     "TrainOptions": "tasks.train.options",
     "audit": "tasks.audit",
+    "count": "tasks.count.run",
+    "label": "tasks.label.server",
     "suggest": "tasks.suggest",
     "trends": "tasks.trends.run",
     "calibrate": "tasks.calibrate",

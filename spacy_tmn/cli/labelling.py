@@ -1,4 +1,4 @@
-"""The commands that help with labelling: suggest and audit."""
+"""The commands that help with labelling: label, suggest and audit."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,14 +6,59 @@ from typing import Annotated
 import typer
 
 from ..data.options import ReadOptions
-from ..display.terminal import console, make_table, plain, shorten
+from ..display.terminal import console, make_table, plain, printable, shorten
 from ..tasks.audit import audit
+from ..tasks.label.server import label
 from ..tasks.suggest import suggest
 from .app import app, say
-from .options import Lang, MultiLabel, Seed, Teacher, option, reads_optional_labels, reads_table
+from .options import (
+    GpuId,
+    Lang,
+    MultiLabel,
+    Seed,
+    Teacher,
+    option,
+    reads_optional_labels,
+    reads_table,
+)
 
 _N_SHOWN = 10
 _TEXT_CHARS = 120
+
+
+@app.command("label")
+@reads_optional_labels
+def label_command(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The texts.")],
+    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The .csv or .xlsx of answers.")],
+    label_names: Annotated[
+        Path | None, option("--label-names", "FILE", "Labels, one a line or with descriptions.")
+    ] = None,
+    port: Annotated[int, option("--port", "N", "By default, any free one.")] = 0,
+    browser: Annotated[bool, option("--browser/--no-browser", None, "Open the page.")] = True,
+    multi_label: Annotated[bool, option("--multi-label", None, "Several labels a text.")] = False,
+    lang: Lang = None,
+    teacher: Teacher = "auto",
+    seed: Seed = 0,
+    gpu_id: GpuId = -1,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Label texts in a browser, with guesses that improve as you go."""
+    label(
+        file,
+        sheet,
+        label_names=label_names,
+        port=port,
+        browser=browser,
+        multi_label=multi_label,
+        lang=lang or "en",
+        teacher=teacher,
+        seed=seed,
+        gpu_id=gpu_id,
+        options=options,
+        log=lambda message: print(printable(message), flush=True),
+    )
 
 
 @app.command("suggest")
@@ -26,18 +71,20 @@ def suggest_command(
     n: Annotated[int, option("--n", "N", "How many rows.", min=1)] = 100,
     model: Annotated[str | None, option("--model", "MODEL", "Prefer rows it is unsure of.")] = None,
     labelled: Annotated[
-        list[Path] | None, option("--labelled", "FILE", "An earlier sheet to skip. Repeatable.")
+        list[Path] | None, option("--labelled", "FILE", "Another sheet to learn from. Repeatable.")
     ] = None,
     label_names: Annotated[
         Path | None, option("--label-names", "FILE", "Labels for the drop-down list.")
     ] = None,
+    random: Annotated[bool, option("--random", None, "Draw the rows uniformly.")] = False,
     lang: Lang = None,
     teacher: Teacher = "auto",
     seed: Seed = 0,
+    gpu_id: GpuId = -1,
     *,
     options: ReadOptions,
 ) -> None:
-    """Write a sheet of the rows that are most worth labelling."""
+    """Add the rows that are most worth labelling to a sheet."""
     rows = suggest(
         file,
         output,
@@ -48,6 +95,8 @@ def suggest_command(
         lang=lang,
         teacher=teacher,
         seed=seed,
+        random=random,
+        gpu_id=gpu_id,
         options=options,
         log=say,
     )
@@ -69,6 +118,7 @@ def audit_command(
     multi_label: MultiLabel = None,
     teacher: Teacher = "auto",
     seed: Seed = 0,
+    gpu_id: GpuId = -1,
     *,
     options: ReadOptions,
 ) -> None:
@@ -80,6 +130,7 @@ def audit_command(
         multi_label=multi_label,
         teacher=teacher,
         seed=seed,
+        gpu_id=gpu_id,
         options=options,
         log=say,
     )

@@ -102,6 +102,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
         new = scratch / path.name
         try:
             yield new
+            with new.open("r+b") as file:
+                os.fsync(file)  # Or a power cut could leave an empty file in place of the old one.
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EFBIG):
                 raise

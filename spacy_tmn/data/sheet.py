@@ -1,23 +1,26 @@
-"""The tables that people fill in: `suggest`'s sheet and `audit`'s. No cell of theirs is lost."""
+"""The tables that people fill in: the sheet of labels, and `audit`'s. No cell of theirs is lost."""
 
 import posixpath
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from xml.dom import minidom
 
 from ..errors import TMNError
 from .atomic import atomic_file
-from .corpus.rows import Dataset, read_rows
+from .corpus.rows import PICKED, Dataset, read_rows
 from .options import ReadOptions
-from .readers.cells import cell_text
+from .readers.cells import cell_text, get_cell
 from .readers.columns import name_key
 from .readers.formats import open_raw
 from .writers import OutputFormat, Row, excel_cells, make_way, write_csv, write_table
 
+GUESS = "model_guess"
+Picked = Literal["suggested", "random", "searched"]
 _COLUMNS = ReadOptions(text_columns=("text",), label_column="label", header_rows=1)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 """What a workbook spells as _xHHHH_."""
@@ -34,6 +37,22 @@ def sheet_row(data: Dataset, index: int, ours: dict[str, Any]) -> dict[str, Any]
         if key not in repeated or str(value or "").strip() != str(repeated[key] or "").strip()
     }
     return first | make_way(others, first)
+
+
+def new_row(
+    data: Dataset, index: int, picked: Picked, guess: str | None, label: str = ""
+) -> dict[str, Any]:
+    """A row to label. A title and a body come first, and the joined `text` then comes last.
+
+    Args:
+        guess: The `model_guess`, or None to leave that column out.
+    """
+    ours = {"label": label} | ({} if guess is None else {GUESS: guess}) | {PICKED: picked}
+    row, fields = sheet_row(data, index, ours), data.records[index].fields
+    if not data.has_title or any(c in ("row", "text", *ours) for c in data.text_columns):
+        return row
+    parts = {column: get_cell(fields, column) for column in data.text_columns}
+    return {**parts, **ours} | {k: v for k, v in row.items() if k != "text"} | {"text": row["text"]}
 
 
 def read_sheet(path: str | Path | None, options: ReadOptions) -> Dataset | None:
@@ -56,49 +75,86 @@ def read_sheet(path: str | Path | None, options: ReadOptions) -> Dataset | None:
         ) from None
 
 
-def add_rows(rows: Sequence[Row], path: Path, kind: OutputFormat) -> None:
-    """Append `rows` to the sheet at `path`, and any of their columns that it lacks.
+def find_rows(sheet: Dataset, data: Dataset) -> list[int | None]:
+    """For each of the sheet's rows, the index of the row of `data` that it was made from, if any.
+
+    The text decides, and among its copies the column `row` does.
+    """
+    copies: dict[str, dict[str, int]] = {record.text: {} for record in sheet.records}
+    for index, record in enumerate(data.records):
+        if record.text in copies:
+            copies[record.text][str(record.number)] = index
+    found = [copies[r.text].pop(cell_text(r.fields.get("row")), None) for r in sheet.records]
+    for place, record in enumerate(sheet.records):
+        if found[place] is None and (left := copies[record.text]):
+            found[place] = left.pop(next(iter(left)))
+    return found
+
+
+def start_sheet(
+    rows: Sequence[Row], path: Path, kind: OutputFormat, labels: Sequence[str], data: Dataset
+) -> None:
+    """Write a sheet of `new_row`s from `data`, with the `labels` as its drop-down list."""
+    first = list(rows[0])[: len(data.text_columns)]
+    write_table(rows, path, kind, {"label": labels}, ["text"] if "row" in first else first)
+
+
+def update_sheet(
+    path: Path, kind: OutputFormat, rows: Sequence[Row], edits: Mapping[int, Row] = {}
+) -> None:
+    """Append `rows` to the sheet at `path`, and any columns that it lacks.
 
     The sheet is read anew, since a person may have saved it while the rows were chosen.
+
+    Args:
+        edits: New cells for the rows that start in these lines.
     """
+    for lock in (f"~${path.name}", f".~lock.{path.name}#"):  # Excel's and LibreOffice's.
+        if path.with_name(lock).exists():
+            raise TMNError(
+                f"{path} is locked by another program, which would save over the change. Close "
+                f"it there, or delete {lock} if it is closed."
+            )
     with open_raw(path, _COLUMNS) as (_, raw, _):
         old = list(raw.rows)
     if raw.columns is None:
-        write_table([*(fields for _, fields in old if fields), *rows], path, kind)
+        write_table([*(row | dict(edits.get(n, {})) for n, row in old if row), *rows], path, kind)
         return
     # Notes in the margin make a row wider than the header.
     columns = max([raw.columns, *(list(fields) for _, fields in old)], key=len)
     places = {name_key(column): n for n, column in reversed(list(enumerate(columns)))}
-    wanted = dict.fromkeys(key for row in rows for key in row)
+    wanted = dict.fromkeys(key for row in (*rows, *edits.values()) for key in row)
     places |= {column: n for n, column in enumerate(columns)}
     added = [key for key in wanted if key not in places]
     places |= {key: n for n, key in enumerate(added, len(columns))}
     names = {places[key]: key for key in wanted}
-    new = [[row.get(names.get(n, "")) for n in range(len(columns) + len(added))] for row in rows]
     last = max(
         (line for line, row in old if any(map(cell_text, row.values()))), default=raw.top[-1][0]
     )
+    changes = {
+        line: [row.get(names.get(n, "")) for n in range(len(columns) + len(added))]
+        for line, row in [*edits.items(), *enumerate(rows, last + 1)]
+    }
     with atomic_file(path) as target:
         if raw.sheet is None:
+            table = {line: [*row.values()] for line, row in old if line <= last}
+            for line, cells in changes.items():
+                pairs = zip_longest(cells, table.get(line, ()))
+                table[line] = [kept if new is None else new for new, kept in pairs]
             *titles, header = (cells for _, cells in raw.top)
-            table = [
-                *titles,
-                header + added,
-                *([*row.values()] for line, row in old if line <= last),
-                *new,
-            ]
             with target.open("wb") as file:
-                write_csv(table, file, for_excel=True, delimiter=raw.delimiter or ",")
+                lines = [*titles, header + added, *table.values()]
+                write_csv(lines, file, for_excel=True, delimiter=raw.delimiter or ",")
         else:
-            cells = {
-                n: excel_cells(columns + added, row, n - 1) for n, row in enumerate(new, last + 1)
-            }
-            cells[raw.top[-1][0]] = [None] * len(columns) + added
-            _copy_workbook(path, target, raw.sheet, cells)
+            for line, cells in changes.items():
+                fitted = excel_cells(columns + added, cells, line - 1)
+                changes[line] = [a if a == "" else b for a, b in zip(cells, fitted, strict=True)]
+            changes[raw.top[-1][0]] = [None] * len(columns) + added
+            _copy_workbook(path, target, raw.sheet, changes)
 
 
 def _copy_workbook(path: Path, target: Path, sheet: str, rows: Mapping[int, list[Any]]) -> None:
-    """Copy a workbook, with further `rows` of cells, by number, in the `sheet` of that name.
+    """Copy a workbook, with new `rows` of cells, by number, in the `sheet` of that name.
 
     The sheet's XML is edited, since openpyxl would drop drawings and the values of formulas.
     """
@@ -125,7 +181,7 @@ def _copy_workbook(path: Path, target: Path, sheet: str, rows: Mapping[int, list
 
 
 def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
-    """A worksheet's XML with these `rows` of cells. None leaves a cell as it is."""
+    """A worksheet's XML with these `rows` of cells. None leaves a cell as it is, and "" empties it."""
     from openpyxl.utils import column_index_from_string, get_column_letter
 
     document: Any = minidom.parseString(xml)
@@ -149,13 +205,25 @@ def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
     def put_in_order(parent: Any, children: dict[int, Any]) -> None:
         parent.childNodes[:] = [children[number] for number in sorted(children)]
 
-    all_rows = index(data)
+    all_rows, spans = index(data), document.getElementsByTagNameNS("*", "col")
+
+    def style_of(column: int, cell: Any) -> str:
+        """That of the cell that is replaced, or else of its column."""
+        found = (
+            span.getAttribute("style")
+            for span in spans
+            if int(span.getAttribute("min")) <= column <= int(span.getAttribute("max"))
+        )
+        return (cell.getAttribute("s") if cell else next(found, "")) or "0"
+
     for number, values in rows.items():
         row = all_rows.setdefault(number, make("row"))
         row.setAttribute("r", str(number))
         cells = index(row)
         for column, value in ((n, value) for n, value in enumerate(values, 1) if value is not None):
-            if isinstance(value, str):
+            if value == "":
+                cell, kind = make("c"), "n"
+            elif isinstance(value, str):
                 escaped = _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
                 text = make("t", document.createTextNode(escaped))
                 text.setAttribute("xml:space", "preserve")
@@ -165,6 +233,7 @@ def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
                 kind = "b" if isinstance(value, bool) else "n"
             cell.setAttribute("r", f"{get_column_letter(column)}{number}")
             cell.setAttribute("t", kind)
+            cell.setAttribute("s", style_of(column, cells.get(column)))
             cells[column] = cell
         put_in_order(row, cells)
     put_in_order(data, all_rows)

@@ -32,7 +32,7 @@ _FORMATS: dict[str, OutputFormat] = {
 }
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _EXCEL_COLUMNS = 1 << 14
-_EXCEL_CHARS = 32_767
+EXCEL_CHARS = 32_767
 _EXCEL_DIGITS = 10**15
 _TEXT_COLUMN_WIDTH = 80
 _COLUMN_WIDTH = 22
@@ -85,9 +85,13 @@ def _plain(value: Any) -> Any:
 
 
 def write_table(
-    rows: Sequence[Row], output: Path, kind: OutputFormat, choices: Mapping[str, Sequence[str]] = {}
+    rows: Sequence[Row],
+    output: Path,
+    kind: OutputFormat,
+    choices: Mapping[str, Sequence[str]] = {},
+    text_columns: Sequence[str] = ("text",),
 ) -> None:
-    """Write rows for a person to read. `choices` gives Excel columns a drop-down list."""
+    """Write rows for a person to read. `write_excel` explains the last two arguments."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
     cells = [_plain([row.get(column) for column in columns]) for row in rows]
     with atomic_file(output) as path, path.open("wb") as file:
@@ -96,7 +100,7 @@ def write_table(
         elif kind == "csv":
             write_csv([columns, *cells], file, for_excel=True)
         elif kind == "excel":
-            write_excel(columns, cells, file, choices)
+            write_excel(columns, cells, file, choices, text_columns)
         else:
             write_parquet(columns, lambda: iter(cells), file)
 
@@ -123,8 +127,15 @@ def write_excel(
     rows: Iterable[Sequence[Any]],
     file: IO[bytes],
     choices: Mapping[str, Sequence[str]] = {},
+    text_columns: Sequence[str] = (),
 ) -> None:
-    """Write a workbook. `choices` has the values of a drop-down list for some of the `columns`."""
+    """Write a workbook.
+
+    Args:
+        choices: The values of a drop-down list for some of the `columns`.
+        text_columns: The columns to wrap, of which the last is wide. If "text" is not among
+            them, it only repeats them, and is hidden.
+    """
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -135,9 +146,13 @@ def write_excel(
         sheet.add_write_handler(str, type(sheet).write_string)  # Never a formula or a link.
         sheet.freeze_panes(1, 0)
         for place, column in enumerate(columns):
-            sheet.set_column(
-                place, place, _TEXT_COLUMN_WIDTH if column == "text" else _COLUMN_WIDTH
+            is_wide = column in (*text_columns[-1:], "text")
+            width = (
+                _TEXT_COLUMN_WIDTH if is_wide else _COLUMN_WIDTH * (1 + (column in text_columns))
             )
+            style = book.add_format({"valign": "top", "text_wrap": column in text_columns})
+            is_hidden = column == "text" and bool(text_columns) and column not in text_columns
+            sheet.set_column(place, place, width, style, {"hidden": is_hidden})
             if options := choices.get(column):
                 listed = book.add_worksheet(f"choices{place}")
                 listed.hide()
@@ -168,11 +183,11 @@ def excel_cells(columns: Sequence[str], values: Sequence[Any], number: int) -> l
             cells.append(value)
             continue
         text = _as_text(value)
-        if text and len(text.encode("utf-16-le")) > 2 * _EXCEL_CHARS:
-            row = values[0] if columns[0] == "row" else number
+        if text and len(text.encode("utf-16-le")) > 2 * EXCEL_CHARS:
+            row = values[columns.index("row")] if "row" in columns else number
             raise TMNError(
                 f"Row {row} has {len(text):,} characters in '{column:.40}', and an Excel cell "
-                f"holds {_EXCEL_CHARS:,}. End the output's name in .csv or .jsonl instead."
+                f"holds {EXCEL_CHARS:,}. End the output's name in .csv or .jsonl instead."
             )
         cells.append(text or None)
     return cells

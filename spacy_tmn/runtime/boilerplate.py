@@ -86,6 +86,17 @@ class Boilerplate:
                 has_words = has_words or bool(passage.words)
         return "".join(parts) if has_words else text
 
+    def mark(self, text: str) -> list[tuple[str, bool]]:
+        """The text in runs, each with whether it is boilerplate."""
+        runs: list[tuple[str, bool]] = []
+        for passage in self.split(text) if self.blank(text) != text else [Passage(text, [], "")]:
+            is_marked = self._is_boilerplate(passage)
+            if runs and (is_marked == runs[-1][1] or passage.text.isspace()):
+                runs[-1] = runs[-1][0] + passage.text, runs[-1][1]
+            else:
+                runs.append((passage.text, is_marked))
+        return runs
+
     def learn(self, texts: Sequence[str]) -> "Boilerplate":
         """With the passages that many of these texts have beside words of their own.
 

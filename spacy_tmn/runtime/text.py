@@ -111,7 +111,7 @@ class Normalizer:
         """What a sentence encoder is given of a text."""
         if not self.parse_html:
             return self.clean(text, _EXCERPT_CHARS)
-        return " ".join(self.content(text).split())[:_EXCERPT_CHARS]
+        return excerpt_of(self.content(text))
 
     def clean_with_origins(self, text: str) -> tuple[str, list[int]]:
         """The result of `clean`, and the place in `text` that each of its characters is from."""
@@ -133,6 +133,11 @@ class Normalizer:
             for match in _GRAPHEME.finditer(text, max(0, start - 1), end)
         )
         return _apply(_normal_forms(found), text, origins)
+
+
+def excerpt_of(content: str) -> str:
+    """As much of a cleaned text as a sentence encoder reads, with single spaces."""
+    return " ".join(content.split())[:_EXCERPT_CHARS]
 
 
 def _may_change(run: str) -> bool:

@@ -18,7 +18,7 @@ from ..runtime.decisions import probabilities, top_label
 from ..runtime.labels import TRUE_FROM, gold_array
 from ..runtime.vectors import Floats, Ints
 from ..training.teacher.probe import fit_probe
-from .vectors import read_contents, text_vectors
+from .vectors import TextSpace
 
 _N_FOLDS = 10
 _C = 10.0
@@ -64,7 +64,6 @@ def audit(
     gold = gold_array([row.cats for row in data.rows], data.labels, multi_label=multi_label)
     indices = np.flatnonzero(~np.isnan(gold).all(1))
     texts, gold = [data.rows[index].text for index in indices], gold[indices]
-    has_title = len(data.text_columns) > 1
     folds = assign_folds(texts, gold == 1, _N_FOLDS, seed)
     if len(data.labels) < 2 - multi_label or len(set(folds)) <= 2:
         raise TMNError(f"{data.summary.name}: an audit needs two labels and three texts. Add rows.")
@@ -86,9 +85,10 @@ def audit(
             f"{output} has {edit}, which would be lost. Name another output, or delete it."
         )
 
-    contents = read_contents([row.text for row in data.rows], has_title)
-    vectors = text_vectors([contents[index] for index in indices], teacher, lang, log, gpu_id)
-    probs = out_of_fold(vectors, gold, folds, multi_label=multi_label)
+    space = TextSpace(
+        texts, has_title=data.has_title, teacher=teacher, lang=lang, gpu_id=gpu_id, log=log
+    )
+    probs = out_of_fold(space.vectors, gold, folds, multi_label=multi_label)
     scores = suspicion(probs, gold, multi_label=multi_label)
     suggested = probs >= TRUE_FROM if multi_label else top_label(probs)
     for row, chosen, score in zip(rows, suggested, scores.tolist(), strict=True):

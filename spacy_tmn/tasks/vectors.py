@@ -1,56 +1,77 @@
 """Vectors for a file's texts: a sentence encoder's, or ones that need no download."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from spacy.language import Language
 
-from ..data.corpus.languages import stop_words_of
+from ..data.corpus.languages import stop_words_for
+from ..display.progress import Log
 from ..nn.device import find_device
 from ..pipeline.component import find_component
 from ..pipeline.pretrained import default_encoder, find_teacher
 from ..runtime.boilerplate import Boilerplate
-from ..runtime.text import Normalizer
-from ..runtime.tokens import read_words
+from ..runtime.text import Normalizer, excerpt_of
+from ..runtime.tokens import is_replaceable, read_words
 from ..runtime.vectors import Floats, PieceVectors, unit
 from ..training.teacher.encoder import CachedEncoder
-from ..training.terms import LEXICAL_WEIGHT, choose_terms, count_terms, lexical_vectors
+from ..training.terms import choose_terms, count_terms, fit_lsa
 from ..training.vocabulary import is_content_word
 
 
-def read_contents(texts: Sequence[str], has_title: bool, nlp: Language | None = None) -> list[str]:
-    """The texts, cleaned, and without their own boilerplate or any that the pipeline knows."""
-    known = nlp and find_component(nlp).classifier.lexicon.normalizer.boilerplate
-    cleaned = list(map(Normalizer().clean, texts))
-    boilerplate = Boilerplate(has_title, known.shared if known else frozenset()).learn(cleaned)
-    return list(map(boilerplate.blank, cleaned))
-
-
-def text_vectors(
-    contents: Sequence[str],
-    teacher: str,
-    lang: str,
-    log: Callable[[str], None] | None = None,
-    gpu_id: int = -1,
-    *,
-    with_words: bool = True,
-) -> Floats:
-    """Centred unit vectors for texts from `read_contents`.
+class TextSpace:
+    """Centred unit vectors for texts without their boilerplate, fitted on some `texts`.
 
     Args:
+        has_title: Whether each text's first line is its title.
         teacher: An encoder's name, "auto", or "none" to go by words alone.
+        nlp: A trained pipeline, whose boilerplate counts too.
         with_words: Join the encoder's vectors, which are of each text's beginning, to vectors
             of all its words.
+
+    Attributes:
+        cleaned, contents, vectors: Of the `texts`. The contents lack the boilerplate.
     """
-    parts = []
-    if teacher.lower() != "none":
-        encoder = CachedEncoder(default_encoder(teacher, lang), find_device(gpu_id), log)
-        vectors = encoder(list(map(Normalizer().excerpt, contents)))
-        parts.append(unit(vectors - vectors.mean(0)))
-    if with_words or not parts:
-        index = choose_terms(contents, has_title=False, min_texts=1)
-        parts.append(LEXICAL_WEIGHT * lexical_vectors(count_terms(index, contents)))
-    return unit(np.hstack(parts))
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        *,
+        has_title: bool,
+        teacher: str,
+        lang: str,
+        nlp: Language | None = None,
+        with_words: bool = True,
+        gpu_id: int = -1,
+        log: Log | None = None,
+    ) -> None:
+        known = nlp and find_component(nlp).classifier.lexicon.normalizer.boilerplate
+        self.cleaned = list(map(Normalizer().clean, texts))
+        self.boilerplate = Boilerplate(has_title, known.shared if known else frozenset()).learn(
+            self.cleaned
+        )
+        self.contents = list(map(self.boilerplate.blank, self.cleaned))
+        self._encoder, self._index, parts = None, None, []
+        if teacher.lower() != "none":
+            self._encoder = CachedEncoder(default_encoder(teacher, lang), find_device(gpu_id), log)
+            vectors = self._encoder(list(map(excerpt_of, self.contents)))
+            self._centre = vectors.mean(0)
+            parts.append(unit(vectors - self._centre))
+        if with_words or not parts:
+            self._index = choose_terms(self.contents, has_title=False, min_texts=1)
+            self._project = fit_lsa(terms := count_terms(self._index, self.contents))
+            parts.append(self._project(terms))
+        self.vectors = unit(np.hstack(parts))
+
+    def __call__(self, cleaned: Sequence[str]) -> Floats:
+        """The vectors of further texts, which `Normalizer.clean` has cleaned."""
+        contents, parts = list(map(self.boilerplate.blank, cleaned)), []
+        if self._encoder:
+            parts.append(unit(self._encoder(list(map(excerpt_of, contents))) - self._centre))
+        if self._index:
+            parts.append(self._project(count_terms(self._index, contents)))
+        return unit(np.hstack(parts))
 
 
 def teacher_of(nlp: Language | None, teacher: str) -> str:
@@ -63,9 +84,12 @@ def teacher_of(nlp: Language | None, teacher: str) -> str:
     return find_teacher(teacher, name, nlp.lang) or "none"
 
 
-def content_words(nlp: Language, texts: Sequence[str]) -> list[set[str]]:
-    """Each text's words that could be topic words."""
-    normalizer = find_component(nlp).classifier.lexicon.normalizer
-    stop_words = stop_words_of(nlp.Defaults)
-    tokens = read_words(texts, normalizer, nlp.tokenizer)
-    return [{word for word in text if is_content_word(word, stop_words)} for text in tokens]
+def content_words(nlp: Language, contents: Sequence[str]) -> list[set[str]]:
+    """Each text's words that could be topic words. The pipeline may be a blank one."""
+    own_tokens = is_replaceable(nlp.tokenizer, nlp.Defaults)
+    normalizer = Normalizer(str(nlp.lang), own_tokens=own_tokens)
+    texts = list(map(set, read_words(contents, normalizer, nlp.tokenizer)))
+    counts = Counter(word for text in texts for word in text)
+    stop_words = stop_words_for(nlp.Defaults, counts)
+    wanted = {word for word in counts if is_content_word(word, stop_words)}
+    return [text & wanted for text in texts]

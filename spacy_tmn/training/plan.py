@@ -1,6 +1,7 @@
 """Every choice that training makes from the data. The folds and the final run share them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -174,7 +175,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     )
 
 
-def count_affordable(texts: list[str]) -> int:
+def count_affordable(texts: Sequence[str]) -> int:
     """How many texts like these an encoder has time for."""
     length = np.mean([min(len(text), _CHARS_READ) for text in texts] or [1])
     return int(min(MAX_ENCODED, _MAX_ENCODED_CHARS / max(1.0, float(length))))

@@ -1,7 +1,7 @@
 """The TF-IDF of the training texts, and ridge regression on it. None of it needs a download."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +19,10 @@ _MAX_INDEXED_CHARS = 20_000_000
 """The terms are chosen on a sample of this size."""
 _GROUP_TEXTS = 1000
 _N_ITERATIONS = 25
-LEXICAL_WEIGHT = 0.5
-"""The length of a text's `lexical_vectors` beside its sentence vector."""
+TERMS_SCALE = 8.0
+"""How much the ridge regression counts beside a probe on sentence vectors."""
+_LSA_WEIGHT = 0.5
+"""The length of a text's vector from `fit_lsa`, beside its sentence vector."""
 _LSA_TERMS = 30_000
 _LSA_WIDTH = 300
 
@@ -80,15 +82,18 @@ def fit_ridge(rows: Any, targets: Floats, row_weights: Floats, penalty: float = 
     return rows.T @ dual
 
 
-def lexical_vectors(rows: Any) -> Floats:
-    """Latent semantic analysis: the main directions of the TF-IDF `rows`, as unit vectors."""
+def fit_lsa(rows: Any) -> Callable[[Any], Floats]:
+    """Latent semantic analysis: a function from TF-IDF to the main directions of these `rows`."""
     from sklearn.utils.extmath import randomized_svd
 
     counts: Ints = np.bincount(rows.indices, minlength=rows.shape[1])
-    rows = rows[:, np.sort(np.argsort(-counts, kind="stable")[:_LSA_TERMS])]
-    left, values, _ = randomized_svd(rows, min(_LSA_WIDTH, *rows.shape), n_iter=2, random_state=0)
-    vectors = unit(left * values)
-    return unit(vectors - vectors.mean(0))
+    columns = np.sort(np.argsort(-counts, kind="stable")[:_LSA_TERMS])
+    rows = rows[:, columns]
+    left, values, right = randomized_svd(
+        rows, min(_LSA_WIDTH, *rows.shape), n_iter=2, random_state=0
+    )
+    centre = unit(left * values).mean(0)
+    return lambda other: _LSA_WEIGHT * unit(unit(other[:, columns] @ right.T) - centre)
 
 
 def _groups(texts: Sequence[str]) -> list[Sequence[str]]:

@@ -40,6 +40,11 @@ class Dataset:
     """For each row, what the file has in it."""
     text_columns: list[str]
 
+    @property
+    def has_title(self) -> bool:
+        """Whether each text's first line is its title."""
+        return len(self.text_columns) > 1
+
     def column(self, wanted: str, flag: str) -> list[str]:
         """Each row's cell in the column that a user has named. The error names the `flag`."""
         names = list(dict.fromkeys(name for record in self.records for name in record.fields))

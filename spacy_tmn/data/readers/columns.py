@@ -83,7 +83,7 @@ def find_parts(text: list[str], columns: Sequence[str], sample: Sample) -> list[
     def words(column: str) -> list[list[str]]:
         return [cell_text(get_cell(row, column)).split() for row in sample]
 
-    wanted, parts, joined = words("text"), [], [list[str]() for _ in sample]
+    wanted, parts, joined = words("text"), list[str](), [list[str]() for _ in sample]
     for column in (c for c in columns if c not in text and _values(c, sample)):
         longer = [start + end for start, end in zip(joined, words(column), strict=True)]
         if all(whole[: len(start)] == start for start, whole in zip(longer, wanted, strict=True)):

@@ -98,7 +98,8 @@ def novel_groups(nlp: Language, predictions: Predictions) -> list[dict[str, Any]
     texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
     if not texts:
         return []
-    lexicon, words = find_component(nlp).classifier.lexicon, content_words(nlp, texts)
+    lexicon = find_component(nlp).classifier.lexicon
+    words = content_words(nlp, list(map(lexicon.normalizer.content, texts)))
     vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
     return [
         {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}

@@ -104,10 +104,18 @@ def describe_group(
     rows: Ints, texts: Sequence[str], words: Sequence[set[str]], vectors: Floats
 ) -> dict[str, list[str]]:
     """A group's telling words and its typical texts. `words` has each text's content words."""
+    typical = [texts[row] for row in typical_rows(rows, texts, vectors)]
+    return {"words": telling_words(rows, words), "texts": typical}
+
+
+def telling_words(rows: Ints, words: Sequence[set[str]]) -> list[str]:
+    """The words that are frequent in these `rows`, and rare in the others."""
     overall = Counter(word for text in words for word in text)
     inside = Counter(word for row in rows for word in sorted(words[row]))
-    # Frequent in the group, and rare outside it.
-    ranked = sorted(inside, key=lambda word: -(inside[word] ** 2) / (overall[word] + 1))
+    return sorted(inside, key=lambda word: -(inside[word] ** 2) / (overall[word] + 1))[:_N_WORDS]
+
+
+def typical_rows(rows: Ints, texts: Sequence[str], vectors: Floats) -> list[int]:
+    """A few of the `rows` that lie near their middle, and differ from each other."""
     central = rows[np.argsort(-vectors[rows] @ vectors[rows].mean(0), kind="stable")]
-    typical = varied(central[: max(_N_TEXTS, len(central) // 2)], texts, _N_TEXTS)
-    return {"words": ranked[:_N_WORDS], "texts": [texts[row] for row in typical]}
+    return varied(central[: max(_N_TEXTS, len(central) // 2)], texts, _N_TEXTS)

@@ -11,7 +11,7 @@ from ...runtime.decisions import Mask, probabilities
 from ...runtime.terms import TermIndex
 from ...runtime.vectors import Floats, Ints, unit
 from ..dataset import Dataset, Kind
-from ..terms import LEXICAL_WEIGHT, count_terms, fit_ridge, lexical_vectors
+from ..terms import TERMS_SCALE, count_terms, fit_lsa, fit_ridge
 from .graph import neighbour_graph, smooth
 from .prior import Prior
 from .probe import fit_probe
@@ -20,12 +20,13 @@ C = 10.0
 """The inverse strength of the probe's regularisation."""
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
-TERMS_SCALE = 8.0
-"""How much the ridge regression on terms counts beside the probe."""
 _N_ROUNDS = 5
 _MADE_UP_SHARPENING = 2.0
 _NEIGHBOURS_SHARE = 0.6
 _NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
+_NAME_SHARPNESS = 10.0
+"""With names alone, a text's cosine with a name counts this much in every round. Otherwise the
+labels drift to whatever divides the texts most, which may not be what the names say."""
 _SHARPENING = 4.0
 _N_BALANCING_STEPS = 3
 _MOSTLY = 0.9
@@ -123,7 +124,7 @@ def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
     weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
     soft = np.nan_to_num(gold)
     if not labelled.all():
-        lexical = LEXICAL_WEIGHT * lexical_vectors(evidence.terms)
+        lexical = fit_lsa(evidence.terms)(evidence.terms)
         features = unit(np.hstack([unit(vectors - centre), lexical]))
         soft, targets, weights = _self_train(features, targets, weights, evidence, multi_label)
     probe = fit_probe(vectors, centre, targets, weights, c=C, multi_label=multi_label)
@@ -142,10 +143,12 @@ def _self_train(
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
     targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
     weights[rows] = min(1.0, total / len(rows))
-    share = _NEIGHBOURS_SHARE
+    share, nearness = _NEIGHBOURS_SHARE, np.ones_like(gold)
     if not evidence.labelled.any():
         share = _NAMES_ONLY_NEIGHBOURS_SHARE
-        evidence = replace(evidence, prior=_prior_from_names(evidence, graph))
+        cosines = _match_names(evidence)
+        nearness = np.exp(_NAME_SHARPNESS * cosines)
+        evidence = replace(evidence, prior=_prior_from_names(evidence.prior, cosines, graph))
     for done in range(_N_ROUNDS):
         if done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
@@ -153,20 +156,27 @@ def _self_train(
         logits = probe(texts) + TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
         probs = probabilities(logits, multi_label=multi_label).astype(np.float32)
         spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
-        soft = (_sharpen_each if multi_label else _sharpen)(spread.clip(1e-6, 1 - 1e-6), evidence)
+        spread = spread.clip(1e-6, 1 - 1e-6) * nearness
+        soft = (_sharpen_each if multi_label else _sharpen)(spread, evidence)
         targets[rows] = soft[rows]
     return soft, targets, weights
 
 
-def _prior_from_names(evidence: Evidence, graph: Any) -> Prior:
+def _match_names(evidence: Evidence) -> Floats:
+    """The (texts, labels) cosines with each label's name or description, whichever is nearer."""
+    cosines = np.zeros((evidence.gold.shape[1], len(evidence.vectors)), np.float32)
+    np.maximum.at(cosines, evidence.name_labels, evidence.names @ evidence.vectors.T)
+    return cosines.T
+
+
+def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
     """Shares from the name that is nearest to each text and to its neighbours.
 
     A vague name draws too many texts or too few, so the counts are only half believed: they
     count by their square roots.
     """
-    cosines = smooth(evidence.vectors @ evidence.names.T, graph, _NAMES_ONLY_NEIGHBOURS_SHARE)
-    counts = np.bincount(evidence.name_labels[cosines.argmax(1)], minlength=evidence.gold.shape[1])
-    prior = evidence.prior.with_estimate(np.sqrt(counts + 1))
+    nearest = smooth(cosines, graph, _NAMES_ONLY_NEIGHBOURS_SHARE).argmax(1)
+    prior = prior.with_estimate(np.sqrt(np.bincount(nearest, minlength=cosines.shape[1]) + 1))
     # Without examples, a label whose name is vague would lose its texts to the others.
     return replace(prior, tolerances=np.ones_like(prior.tolerances))
 
