@@ -10,6 +10,7 @@ import argparse
 import itertools
 import json
 import statistics
+import time
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -26,7 +27,10 @@ SYSTEMS = {
     "tmn": "spacy_tmn, with unlabelled texts",
     "tmn-alone": "spacy_tmn, labels only",
     "tmn-untaught": "spacy_tmn, no teacher",
+    "tmn-tuned": "--tune-teacher, with unlabelled texts",
     "encoder": "--config encoder, labels only",
+    "encoder-tuned": "--config encoder --tune-teacher, labels only",
+    "spreading": "MiniLM + label spreading, with unlabelled texts",
     "minilm": "MiniLM + logistic regression",
     "setfit": "SetFit",
 }
@@ -35,13 +39,15 @@ SYSTEMS = {
 def run(system: str, name: str, k: int, seed: int) -> float:
     train, test = read_set(name)
     labelled, others = draw(train, k, seed)
-    if system in ("minilm", "setfit"):
-        fit = minilm if system == "minilm" else setfit
-        return score([[label] for label in fit(labelled, test, labels_of(train), seed)], test)
+    if fit := {"minilm": minilm, "spreading": spreading, "setfit": setfit}.get(system):
+        # As ours do, the peers get each label's name as one more labelled text.
+        labelled += [{"text": x.replace("_", " "), "labels": [x]} for x in labels_of(train)]
+        return score([[label] for label in fit(labelled, others, test, seed)], test)
     nlp = train_on_all(
         labelled,
-        others if system in ("tmn", "tmn-untaught") else [],
-        config="encoder" if system == "encoder" else "default",
+        others if system in ("tmn", "tmn-untaught", "tmn-tuned") else [],
+        config="encoder" if system.startswith("encoder") else "default",
+        tune_teacher=system.endswith("-tuned"),
         teacher="none" if system == "tmn-untaught" else None,
         label_names=None if k else labels_of(train),
         seed=seed,
@@ -49,20 +55,31 @@ def run(system: str, name: str, k: int, seed: int) -> float:
     return accuracy(nlp, test)
 
 
-def minilm(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str]:
-    """With no labelled row, the label whose name is nearest."""
+def minilm(labelled: Rows, others: list[str], test: Rows, seed: int) -> list[str]:
+    """With only the names, the label whose name is nearest."""
     from sklearn.linear_model import LogisticRegression
 
-    encode = CachedEncoder(ENGLISH_EMBEDDINGS)
-    vectors = encode([row["text"] for row in test])
-    if not labelled:
-        names = encode([label.replace("_", " ") for label in labels])
-        return np.array(labels)[(vectors @ names.T).argmax(1)].tolist()
-    texts, targets = zip(*((row["text"], row["labels"][0]) for row in labelled), strict=True)
-    return LogisticRegression(C=20, max_iter=1000).fit(encode(texts), targets).predict(vectors)
+    encode, targets = CachedEncoder(ENGLISH_EMBEDDINGS), [row["labels"][0] for row in labelled]
+    known, vectors = (encode([row["text"] for row in rows]) for rows in (labelled, test))
+    if len(set(targets)) == len(targets):
+        return np.array(targets)[(vectors @ known.T).argmax(1)].tolist()
+    return LogisticRegression(C=20, max_iter=1000).fit(known, targets).predict(vectors)
 
 
-def setfit(labelled: Rows, test: Rows, labels: list[str], seed: int) -> list[str]:
+def spreading(labelled: Rows, others: list[str], test: Rows, seed: int) -> list[str]:
+    """Labels spread over the neighbour graph, and `minilm` then learns from all the texts."""
+    from sklearn.semi_supervised import LabelSpreading
+
+    labels, texts = labels_of(labelled), [row["text"] for row in labelled] + others
+    targets = [labels.index(row["labels"][0]) for row in labelled] + [-1] * len(others)
+    model = LabelSpreading(kernel="knn", n_neighbors=10, alpha=0.8)
+    found = model.fit(CachedEncoder(ENGLISH_EMBEDDINGS)(texts), targets).transduction_
+    rows = [{"text": text, "labels": [labels[n]]} for text, n in zip(texts, found, strict=True)]
+    return minilm(rows, [], test, seed)
+
+
+def setfit(labelled: Rows, others: list[str], test: Rows, seed: int) -> list[str]:
+    labels = labels_of(labelled)
     gold = np.array([[label in row["labels"] for label in labels] for row in labelled])
     texts = [row["text"] for row in labelled]
     model = train_setfit(ENGLISH_EMBEDDINGS, texts, gold, multi_label=False, seed=seed)
@@ -106,13 +123,14 @@ def main() -> None:
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
     with args.output.open("a") as file:
         for name, k, system in itertools.product(args.sets, args.k, args.systems):
+            start = time.process_time()
             scores = [round(run(system, name, k, seed), 2) for seed in args.seeds]
+            seconds = (time.process_time() - start) / len(scores)
             for seed, value in zip(args.seeds, scores, strict=True):
                 row = {"set": name, "k": k, "system": system, "seed": seed, "score": value}
                 print(json.dumps(row), file=file, flush=True)
-            print(
-                f"{name}, {k} a class, {system}: {statistics.mean(scores):.1f} {scores}", flush=True
-            )
+            found = f"{statistics.mean(scores):.1f} {scores}, {seconds:.0f} CPU s"
+            print(f"{name}, {k} a class, {system}: {found}", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import importlib
 from .app import app, main
 
 # In the order of `spacy-tmn --help`.
-_MODULES = ("data", "labelling", "training", "understanding", "trends", "deployment", "compare")
+_MODULES = ("data", "labelling", "training", "understanding", "counting", "deployment", "compare")
 
 for _module in _MODULES:
     importlib.import_module(f"{__name__}.{_module}")

@@ -30,7 +30,7 @@ _TEXT_CHARS = 120
 @reads_optional_labels
 def label_command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The texts.")],
-    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The .csv or .xlsx of answers.")],
+    answers: Annotated[Path, typer.Argument(metavar="SHEET", help="The .csv or .xlsx of answers.")],
     label_names: Annotated[
         Path | None, option("--label-names", "FILE", "Labels, one a line or with descriptions.")
     ] = None,
@@ -47,7 +47,7 @@ def label_command(
     """Label texts in a browser, with guesses that improve as you go."""
     label(
         file,
-        sheet,
+        answers,
         label_names=label_names,
         port=port,
         browser=browser,

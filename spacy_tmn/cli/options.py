@@ -207,6 +207,9 @@ _TRAIN_FLAGS = {
         int | None, option("--seed", "N", "Seed.  [default: 0]", min=0, max=2**32 - 1)
     ],
     "gpu_id": GpuId,
+    "tune_teacher": Annotated[
+        bool, option("--tune-teacher", None, "Fine-tune the sentence encoder on the labels.")
+    ],
     "parent_column": ParentColumn,
     "boilerplate": Annotated[
         Literal["auto", "keep"] | None,

@@ -209,20 +209,27 @@ def shown_columns(predictions: Predictions) -> list[int]:
 
 
 def describe_confusions(predictions: Predictions) -> dict[str, Any]:
-    """The most confused pairs with their texts, and the whole matrix if it is small."""
+    """The most confused pairs, each in its one or two directions, and the matrix if it is small."""
     names, none = [*predictions.labels, None], len(predictions.labels)
     cells = confusion_cells(predictions.gold, predictions.best)
-    wrong = sorted(
-        (cell for cell in cells if cell[0] != cell[1]), key=lambda c: (-len(cells[c]), c)
-    )
+    wrong: dict[frozenset[int], list[tuple[int, int]]] = {}
+    for cell in sorted(cells, key=lambda cell: (-len(cells[cell]), cell)):
+        if cell[0] != cell[1]:
+            wrong.setdefault(frozenset(cell), []).append(cell)
+    ranked = sorted(wrong.values(), key=lambda pair: -sum(len(cells[cell]) for cell in pair))
     pairs = [
-        {
-            "true": names[true],
-            "predicted": names[chosen],
-            "count": len(cells[true, chosen]),
-            "texts": _quote(predictions, cells[true, chosen], true if chosen == none else chosen),
-        }
-        for true, chosen in wrong[:_N_PAIRS]
+        [
+            {
+                "true": names[true],
+                "predicted": names[chosen],
+                "count": len(cells[true, chosen]),
+                "texts": _quote(
+                    predictions, cells[true, chosen], true if chosen == none else chosen
+                ),
+            }
+            for true, chosen in pair
+        ]
+        for pair in ranked[:_N_PAIRS]
     ]
     shown = shown_columns(predictions) + [none] * predictions.multi_label
     shown = shown if len(shown) <= _MAX_MATRIX_LABELS else []

@@ -5,11 +5,11 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from .html import environment
-from .metrics import interval
-from .terminal import make_table, plain, shorten
+from .terminal import plain, shorten
 
 _MAX_CHANGES = 15
 _N_TEXTS = 3
+_N_CHANGE_TEXTS = 2
 _TEXT_CHARS = 120
 _KINDS = {
     "labels": "label",
@@ -30,6 +30,20 @@ def describe_change(change: dict[str, Any]) -> str:
     return f"{_KINDS[change['kind']]} {change['name']}"
 
 
+def shares_of(change: dict[str, Any]) -> list[float]:
+    """A change's shares before and after, corrected if it is a label's."""
+    return [change.get(f"{side}_estimate", change[side]) for side in ("before", "after")]
+
+
+def describe_counts(change: dict[str, Any]) -> str:
+    def side(name: str, otherwise: str) -> str:
+        dates = change[f"{name}_dates"]
+        when = "from {} to {}".format(*dates) if dates else otherwise
+        return f"{change[f'{name}_count']:,} of {change[f'{name}_n_texts']:,} texts {when}"
+
+    return f"Predicted for {side('after', 'now')}, against {side('before', 'in the baseline')}."
+
+
 def describe_size(group: dict[str, Any]) -> str:
     since = "the new texts" if group["since"] == "new" else f"the texts since {group['since']}"
     before = f"{group['share_before']:.1%} before"
@@ -43,19 +57,32 @@ def trends_summary(result: dict[str, Any]) -> Group:
             plain(f"Emerging: {', '.join(group['words'])}", "bold"),
             plain(describe_size(group)),
         ]
-        parts += [plain(f"  “{shorten(t, _TEXT_CHARS)}”", "dim") for t in group["texts"][:_N_TEXTS]]
+        parts += map(_quote, group["texts"][:_N_TEXTS])
         parts.append("")
     if not result["emerging"]:
         parts += ["No new kind of text stands out.", ""]
     if not result["changes"]:
         return Group(*parts, "No share has changed by more than chance.")
-    table = make_table("Changed beyond chance", "Before", "Now", numbers=("Before", "Now"))
     for change in result["changes"][:_MAX_CHANGES]:
-        table.add_row(
-            plain(describe_change(change)), f"{change['before']:.1%}", f"{change['after']:.1%}"
+        before, after = shares_of(change)
+        verb = "rose" if after > before else "fell"
+        parts.append(
+            plain(
+                f"The share of {describe_change(change)} {verb} from {before:.1%} to {after:.1%}",
+                "bold",
+            )
         )
+        parts += [
+            plain(describe_counts(change)),
+            *map(_quote, change["texts"][:_N_CHANGE_TEXTS]),
+            "",
+        ]
     n_more = len(result["changes"]) - _MAX_CHANGES
-    return Group(*parts, table, *[f"and {n_more} more"] * (n_more > 0))
+    return Group(*parts, *[f"and {n_more} more"] * (n_more > 0), *map(plain, result["notes"]))
+
+
+def _quote(text: str) -> RenderableType:
+    return plain(f"  “{shorten(text, _TEXT_CHARS)}”", "dim")
 
 
 def render_trends(result: dict[str, Any], source: str) -> str:
@@ -72,17 +99,21 @@ def render_trends(result: dict[str, Any], source: str) -> str:
         environment()
         .get_template("trends.html")
         .render(
-            title="What has changed",
+            title=f"What has changed in {source}",
             source=source,
             result=result,
             overall=[
                 (k, [p[key] for p in periods]) for k, key in overall.items() if key in periods[0]
             ],
-            labels=series("labels"),
+            labels=[
+                (name, shares, [period["labels"].get(name, 0.0) for period in periods])
+                for name, shares in series("estimates")
+            ],
             topics=series("topics"),
             comparison=describe_comparison(result),
             describe_change=describe_change,
             describe_size=describe_size,
-            interval=interval,
+            describe_counts=describe_counts,
+            shares_of=shares_of,
         )
     )

@@ -157,7 +157,9 @@ class Classifier:
         """`predict` without the sentence encoder's part."""
         if engine := self.engine:
             return engine.classify_docs(docs)
-        outputs, clean = self.classify(self.read(docs), context), self.lexicon.normalizer.clean
+        clean, content = self.lexicon.normalizer.clean, self.lexicon.normalizer.content
+        outputs = self.classify(self.read(docs), context)
+        outputs = self.lexicon.without_gibberish(outputs, lambda row: content(docs[row].text))
         return self.terms.add_to(outputs, [clean(d.text) for d in docs]) if self.terms else outputs
 
     def split_logits(self, logits: Floats, texts: Sequence[str], vectors: Floats | None) -> Floats:

@@ -65,15 +65,20 @@ class SentenceEncoder:
         source: A model's name or folder, or the files from `to_files`. It is loaded on first use.
         device: Where it runs.
         prompt: Goes before each text, as "query: " must for E5. By default, the model's own.
+        model: A tuned copy of the model that `source` names, which takes its place.
     """
 
     def __init__(
-        self, source: str | Path | Files, device: torch.device = CPU, prompt: str = ""
+        self,
+        source: str | Path | Files,
+        device: torch.device = CPU,
+        prompt: str = "",
+        model: Any = None,
     ) -> None:
         self.device = device
         self.prompt = prompt
         self._source = source
-        self._model: Any = None
+        self._model = model
         self._lock = threading.RLock()
 
     @property

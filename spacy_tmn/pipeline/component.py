@@ -281,6 +281,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         use_terms: bool = False,
         distractor_rate: float = 0.0,
         use_doc_tokens: bool = False,
+        tune_teacher: bool = False,
     ) -> None:
         """Build the vocabulary and the network from all the training examples.
 
@@ -308,6 +309,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             distractor_rate: How many copies amid random words a batch gets for each text. They
                 make the model robust to greetings and footers that it has never seen.
             use_doc_tokens: Read the Doc's tokens, even where our own quicker rule could cut words.
+            tune_teacher: Fine-tune the sentence encoder on the labels first.
         """
         shim, old = get_shim(self.model), self.load_start(init_from)
         shim.tokenizer = nlp.tokenizer if nlp else shim.tokenizer
@@ -334,6 +336,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             use_terms=use_terms,
             distractor_rate=distractor_rate,
             use_doc_tokens=use_doc_tokens,
+            tune_teacher=tune_teacher,
             has_tok2vec=bool(self.model.layers),
             device=thinc_device(),
         )
@@ -344,9 +347,9 @@ class TopicMemoryCategorizer(TrainablePipe):
             if old and keep_weights and old.model.layers:
                 _copy_weights(old.model.layers[0], tok2vec)
         plan = make_plan(data, choose_encoder(settings, self.vocab.lang))
-        data, plan, _ = add_pretrained(data, plan, self.vocab, logger.info)
+        data, plan, encoder = add_pretrained(data, plan, self.vocab, logger.info)
         with one_thread(numpy_too=True):
-            run = start_run(data, plan, plan.rows)
+            run = start_run(data, plan, plan.rows, encoder, log=logger.info)
         self.classifier = run.classifier
         self._guidance = Guidance.of(data, run)
 

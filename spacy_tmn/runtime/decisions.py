@@ -94,6 +94,12 @@ class Calibration:
     """Evenly spaced quantiles of how familiar held-out texts looked, from the least."""
     parent_confidence: float | None = None
     """A text without a label still goes to a parent whose labels together are this probable."""
+    biases: tuple[float, ...] | None = None
+    """Are added to the calibrated logits for counting, and for nothing else."""
+    shares: tuple[float, ...] | None = None
+    """The labels' mean probabilities among the held-out texts, with those biases."""
+    n_held_out: int = 0
+    """How many texts those were. Formats 1 and 2 do not say."""
 
     def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
         """The share of held-out texts that looked more familiar than each of these."""

@@ -130,6 +130,7 @@ class Engine:
         with self._lock:
             self._trim()
             outputs = self.table.classify(*self._read_chunks(contents, cut_chunk))
+        outputs = self.lexicon.without_gibberish(outputs, contents.__getitem__)
         return self.terms.add_to(outputs, cleaned) if self.terms else outputs
 
     def classify_chunks(self, texts: Sequence[str], splitter: ChunkSplitter) -> Outputs:

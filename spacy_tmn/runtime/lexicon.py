@@ -1,7 +1,8 @@
 """The words that a trained model knows, their vectors, and the files that hold them."""
 
 import json
-from collections.abc import Sequence
+import string
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,8 +11,10 @@ import safetensors.numpy
 
 from ..errors import TMNError
 from .boilerplate import Boilerplate
+from .decisions import Outputs
 from .files import REMEDY, Files, read_file
-from .text import Normalizer
+from .text import Normalizer, is_emoji
+from .tokens import cut_words
 from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
 
 _MAX_CHARACTERS = 4
@@ -21,6 +24,13 @@ _HALF_WEIGHT_RANK = 90
 _LEAST_WEIGHT = 0.15
 _RARE = 10**9
 """The rank of a word that is not among the common ones."""
+_CHARS_A_PIECE = 3
+_LEAST_PART = 4
+_LEAST_MISSPELT = 5
+"""A real word has pieces of about this length, a known part this long, or is this long and one
+slip from a known word. Shorter strings would pass by chance."""
+_LONGEST_WORD = 40
+_CHECKED_CHARS = 500
 LEXICON_FILE = "lexicon.json"
 _FORMAT_1_NORMALIZER = {"unicode": False}
 _FORMAT_2_NORMALIZER = {"parse_html": False}
@@ -116,6 +126,30 @@ class Lexicon:
             return word
         return self._spellings.get(self.normalizer.fold(word), word)
 
+    def is_gibberish(self, content: str) -> bool:
+        """Whether a text has words, but none that is known whole, misspelt or in a compound.
+
+        Any string of letters has pieces, and so a vector, which says nothing.
+        """
+        words = [self.spell(token) for token in cut_words(content[:_CHECKED_CHARS])]
+        words = [word for word in words if word[:1].isalnum() or is_emoji(word)]
+        return bool(words) and not any(map(self._is_real, words))
+
+    def _is_real(self, word: str) -> bool:
+        known, n_pieces = self._word_ids, len(self.vectors.rows(word))
+        if word in known or characters_of(word) or is_emoji(word) or n_pieces == 1:
+            return True
+        if not _LEAST_MISSPELT <= len(word) <= _LONGEST_WORD:
+            return False
+        cuts = [(word[:n], word[n:]) for n in range(len(word) + 1)]
+        letters = {*string.ascii_lowercase, *word, ""}
+        return (
+            0 < _CHARS_A_PIECE * n_pieces <= len(word)
+            or any(len(part) >= _LEAST_PART and part in known for cut in cuts for part in cut)
+            or any(a + b[1::-1] + b[2:] in known for a, b in cuts)
+            or any(a + c + b[n:] in known for a, b in cuts for c in letters for n in (0, 1))
+        )
+
     def read(self, words: Sequence[str]) -> WordInputs:
         weights, word_ids = self.weights(words), self.word_ids(words)
         vectors = self.embed(words) * weights[:, None]
@@ -152,6 +186,13 @@ class Lexicon:
     def topic_ids(self, words: Sequence[str]) -> Ints:
         """Each word's place among the topic words, or -1."""
         return np.array([self._topic_ids.get(word, -1) for word in words], dtype=np.int64)
+
+    def without_gibberish(self, outputs: Outputs, content: Callable[[int], str]) -> Outputs:
+        """The outputs, in which gibberish has no words. `content` gives a text by its number."""
+        if self.normalizer.own_tokens:  # Earlier formats answer as they did.
+            for row in np.flatnonzero(outputs.has_words & ~outputs.has_topic_words).tolist():
+                outputs.has_words[row] = not self.is_gibberish(content(row))
+        return outputs
 
     def join_phrases(self, topic_ids: Ints, lengths: Ints) -> Ints:
         """Give the first token of each phrase the phrase's id, and the second none."""

@@ -40,7 +40,7 @@ from .train.run import has_own_dev, prepare_corpus, settle_options
 _JOINED_SHARE = 0.5
 _DROPPED_SHARE = 0.25
 """The share of made-up texts that have another's second half, and of words that they drop."""
-NOT_DISTILLED = ("lang", "teacher", "label_names", "ignore_labels", "folds")
+NOT_DISTILLED = ("lang", "teacher", "tune_teacher", "label_names", "ignore_labels", "folds")
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
 _SHARD_SIZE = 20_000
 _GOLD_SHARE = 0.5

@@ -20,6 +20,7 @@ from ..evaluation.calibration import (
 from ..evaluation.metrics import parent_scores
 from ..evaluation.predictions import Predictions, decide
 from ..evaluation.scores import abstention_scores, given_precisions
+from ..evaluation.shares import fit_biases
 from ..nn.classifier import Classifier
 from ..runtime.decisions import NOVEL_FROM, Array, Calibration, Mask, probabilities, top_label
 from ..runtime.state import State
@@ -90,6 +91,15 @@ class _Fitter:
                 calibration = replace(calibration, parent_confidence=cut)
         return calibration, factors, shown
 
+    def add_biases(self, calibration: Calibration, factors: Array | None) -> Calibration:
+        """With what `count` needs to know of the model's errors."""
+        logits = self._logits(self.usable, factors) / calibration.temperature
+        gold = self.held_out.gold[self.usable, : len(self.state.labels)]
+        known = self.state.multi_label | gold.any(1)  # Some texts may have a label that it lacks.
+        found = fit_biases(logits[known], gold[known], multi_label=self.state.multi_label)
+        biases, shares = (tuple(part.tolist()) for part in found)
+        return replace(calibration, biases=biases, shares=shares, n_held_out=int(known.sum()))
+
     def apply(self, rows: Mask, calibration: Calibration, factors: Array | None) -> Predictions:
         found, state = self.held_out.select(rows), replace(self.state, calibration=calibration)
         outputs = replace(found.outputs, logits=self._logits(rows, factors))
@@ -132,7 +142,7 @@ def calibrate_on(
         keep_cautious(classifier.state, precision)
         return held_out
     calibration, factors, shown = fitter.fit(fitter.usable)
-    classifier.state.calibration = calibration
+    classifier.state.calibration = fitter.add_biases(calibration, factors)
     if factors is not None:
         classifier.weigh_parts(factors)
     fair = fitter.cross_fit()

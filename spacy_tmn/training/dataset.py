@@ -150,6 +150,9 @@ class Dataset:
     def cleaned(self, rows: Ints) -> list[str]:
         return [self.corpus.normalizer.clean(self.texts[row]) for row in rows]
 
+    def excerpts(self, rows: Ints) -> list[str]:
+        return [self.corpus.normalizer.excerpt(self.texts[row]) for row in rows]
+
     def without(self, left_out: Mask) -> Mask:
         """All rows but these, and but the texts that were made from them."""
         return np.asarray(~left_out[self.sources].any(1))

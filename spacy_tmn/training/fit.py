@@ -12,6 +12,7 @@ from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
 from ..nn.batch import TokenBatch
 from ..nn.classifier import Classifier
+from ..nn.device import CPU
 from ..nn.sentence_encoder import SentenceEncoder
 from ..nn.sentence_head import SentenceHead, SentenceSpec
 from ..runtime.decisions import Mask
@@ -31,6 +32,7 @@ from .teacher.encoder import CachedEncoder
 from .teacher.graph import soft_topics
 from .teacher.prior import Prior
 from .teacher.self_training import NAME_WEIGHT, ProbeTeacher
+from .teacher.tuning import TunedTeacher
 from .terms import choose_terms, count_terms, fit_ridge
 from .vocabulary import topic_tokens
 from .word_vectors import enrich_vectors, fit_lexicon, incidence
@@ -78,6 +80,7 @@ class Run:
         rows: The dataset's rows that it may use.
         targets: For all rows of the dataset.
         taught_prior: Each label's share of the texts as the teacher sees them, if it teaches.
+        encoder: The sentence encoder that the teacher has settled on, if there is one.
     """
 
     classifier: Classifier
@@ -85,6 +88,7 @@ class Run:
     targets: Targets
     extras: Extras
     taught_prior: Floats | None
+    encoder: CachedEncoder | None
 
 
 def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[Dataset, Plan]:
@@ -113,11 +117,11 @@ def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[
         known = np.union1d(np.flatnonzero(real & data.labelled[:n_given]), sampled[1])
         data = add_distracted(data, known, min(_N_DISTRACTED, _COPIES_A_TEXT * len(known)))
     if encoder and any(plan.n_encoded):
-        made_up = np.flatnonzero(data.kinds == Kind.MADE_UP)
+        # A teacher that is tuned encodes the made-up texts itself.
+        made_up = np.flatnonzero((data.kinds == Kind.MADE_UP) & (not settings.tune_teacher))
         replayed = _sample_replayed(data, plan, np.ones(len(data), bool))
         encoded = np.sort(np.concatenate([chosen, made_up, replayed]))
-        sentence_vectors = encoder([data.corpus.normalizer.excerpt(data.texts[n]) for n in encoded])
-        data = replace(data, encoded=encoded, sentence_vectors=sentence_vectors)
+        data = replace(data, encoded=encoded, sentence_vectors=encoder(data.excerpts(encoded)))
     rows = data.without(np.pad(~plan.rows, (0, len(data) - n_given)))
     return data, replace(plan, rows=rows)
 
@@ -128,6 +132,7 @@ def fit(
     rows: Mask,
     optimizer: Any,
     *,
+    encoder: CachedEncoder | None = None,
     earlier: Run | None = None,
     log: Log = silent,
 ) -> Run:
@@ -135,6 +140,7 @@ def fit(
 
     Args:
         optimizer: Thinc's, for its settings and their schedules.
+        encoder: The one that `complete` was given.
         earlier: A run on fewer rows to go on from.
         log: Told how far training has come.
     """
@@ -142,7 +148,7 @@ def fit(
     torch.default_generator.manual_seed(settings.seed)
     if settings.device.type == "cuda":
         torch.cuda.manual_seed(settings.seed)
-    run = start_run(data, plan, rows, earlier)
+    run = start_run(data, plan, rows, encoder, earlier, log)
     learner, lexicon = Learner(run.classifier, settings, run.taught_prior), run.classifier.lexicon
     texts = TokenBatch.of(corpus.words, corpus.tokens, corpus.lengths, lexicon, settings.device)
     progress, logged = Progress(settings.steps), 0
@@ -161,7 +167,14 @@ def fit(
     return run
 
 
-def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None) -> Run:
+def start_run(
+    data: Dataset,
+    plan: Plan,
+    rows: Mask,
+    encoder: CachedEncoder | None,
+    earlier: Run | None = None,
+    log: Log = silent,
+) -> Run:
     """All that comes before the first step: the first weights, and the teacher's targets."""
     settings, rng = plan.settings, np.random.default_rng(int(torch.randint(2**31, ())))
     start = earlier.classifier if earlier else settings.start
@@ -179,13 +192,18 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
         index = choose_terms(texts, has_title=settings.has_title, n_labels=len(data.labels))
     if is_taught:
         teacher = ProbeTeacher(prior, index)
+        if settings.tune_teacher and encoder:
+            encoder = (earlier and earlier.encoder) or encoder
+            teacher = TunedTeacher(prior, index, encoder, log, is_checked=bool(earlier))
         soft = teacher.soft_labels(data, rows)
+        encoder = teacher.encoder if isinstance(teacher, TunedTeacher) else encoder
         if settings.teach:
             labels = np.where(data.labelled[:, None], data.gold, soft)
             taught_prior = np.nanmean(soft[data.kinds != Kind.MADE_UP], 0).clip(min=1e-4)
         if spec := settings.model.sentence:
+            tuned = encoder.model if encoder and encoder.is_tuned else None
             classifier.head = _fit_head(spec, teacher)
-            classifier.encoder = SentenceEncoder(str(settings.encoder), prompt=spec.prompt)
+            classifier.encoder = SentenceEncoder(str(settings.encoder), CPU, spec.prompt, tuned)
     if data.labels and settings.use_terms:
         classifier.terms = _fit_terms(data, plan, rows, labels, index)
     labels = np.where((data.kinds == Kind.DISTRACTED)[:, None], labels[data.sources[:, 0]], labels)
@@ -204,7 +222,7 @@ def start_run(data: Dataset, plan: Plan, rows: Mask, earlier: Run | None = None)
 
     targets = Targets(labels, topics, data.labelled, data.is_real, settings.device)
     extras = Extras(_choose_extras(data, plan, rows, targets, earlier), rng)
-    return Run(classifier.to(settings.device), rows, targets, extras, taught_prior)
+    return Run(classifier.to(settings.device), rows, targets, extras, taught_prior, encoder)
 
 
 def _find_prior(data: Dataset, plan: Plan, rows: Mask) -> Prior:

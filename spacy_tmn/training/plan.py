@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.corpus.summary import abridge
-from ..errors import TMNError
+from ..errors import TMNError, warn
 from ..evaluation.calibration import texts_needed
 from ..runtime.decisions import Mask
 from .dataset import Dataset
@@ -32,6 +32,8 @@ N_TAUGHT_TEXTS = 10_000
 _VARIANTS_A_TEXT = 100
 """The network needs thousands of texts to learn what the teacher knows. Made-up ones fill the
 gap, but only so many variants of one text differ enough."""
+_TUNED_TEXTS = (4, 80_000)
+"""A tuned teacher has more to show: this many texts for each real one, and this many at most."""
 FEW_EXAMPLES = 10
 _RARE_SHARE = 0.25
 """A saved model would forget a label that now has under `FEW_EXAMPLES` rows and under this share
@@ -102,7 +104,16 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         """The contents of plan.json."""
         own = {key: value for key, value in vars(self).items() if key not in ("settings", "rows")}
-        names = ("folds", "encoder", "teach", "min_texts", "batch_size", "steps", "topic_steps")
+        names = (
+            "folds",
+            "encoder",
+            "teach",
+            "tune_teacher",
+            "min_texts",
+            "batch_size",
+            "steps",
+            "topic_steps",
+        )
         return own | {key: getattr(self.settings, key) for key in (*names, "self_training_start")}
 
     def describe(self) -> str:
@@ -113,6 +124,8 @@ class Plan:
             f"The model will learn {labels * bool(self.labels)}{self.n_topics} topics from "
             f"{self.n_labelled:,} labelled and {self.n_unlabelled:,} unlabelled texts."
         ]
+        if settings.tune_teacher:
+            lines.append(f"{settings.encoder} is first tuned on the labels.")
         if settings.teach:
             made_up = f" and {self.n_made_up:,} made-up ones" * bool(self.n_made_up)
             lines.append(
@@ -147,15 +160,18 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     n_labelled, n_unlabelled = (
         int((given & mask).sum()) for mask in (data.labelled, ~data.labelled)
     )
+    tune = _can_tune(settings, n_labelled)
     teach = bool(settings.encoder) and settings.teach
     if teach is None:
         teach = n_labelled < _MANY_LABELS * len(data.labels) or n_unlabelled > n_labelled
+        teach |= tune and not settings.model.sentence
     min_texts = settings.min_texts or usual_min_texts(int(real.sum()))
-    settings = replace(settings, folds=folds, teach=teach, min_texts=min_texts)
+    settings = replace(settings, folds=folds, teach=teach, tune_teacher=tune, min_texts=min_texts)
     settings = _scale(settings, data, given)
 
     n_encoded = _count_encoded(data, real, settings)
-    n_made_up = min(N_TAUGHT_TEXTS - sum(n_encoded), _VARIANTS_A_TEXT * max(sum(n_encoded), 1))
+    n_taught = max(N_TAUGHT_TEXTS, tune * min(_TUNED_TEXTS[0] * n_encoded[0], _TUNED_TEXTS[1]))
+    n_made_up = min(n_taught - sum(n_encoded), _VARIANTS_A_TEXT * max(sum(n_encoded), 1))
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
     return Plan(
@@ -179,6 +195,17 @@ def count_affordable(texts: Sequence[str]) -> int:
     """How many texts like these an encoder has time for."""
     length = np.mean([min(len(text), _CHARS_READ) for text in texts] or [1])
     return int(min(MAX_ENCODED, _MAX_ENCODED_CHARS / max(1.0, float(length))))
+
+
+def _can_tune(settings: Settings, n_labelled: int) -> bool:
+    if settings.tune_teacher and not settings.encoder:
+        raise TMNError(
+            "--tune-teacher needs a sentence encoder, and these settings have none. Name one with "
+            "--teacher, or leave out --teacher none and --embeddings."
+        )
+    if settings.tune_teacher and n_labelled < FEW_EXAMPLES:
+        warn(f"The encoder stays frozen, since tuning it needs {FEW_EXAMPLES} labelled rows.")
+    return settings.tune_teacher and n_labelled >= FEW_EXAMPLES
 
 
 def _count_folds(data: Dataset, settings: Settings) -> int | None:

@@ -59,6 +59,7 @@ class Settings:
     use_terms: bool = False
     distractor_rate: float = 0.0
     use_doc_tokens: bool = False
+    tune_teacher: bool = False
     encoder: str | None = None
     saved: Classifier | None = field(default=None, repr=False)
     has_tok2vec: bool = False

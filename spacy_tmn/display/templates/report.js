@@ -19,21 +19,21 @@ function isFound(wanted, words) {
   return words.some((word) => word.startsWith(wanted) || singulars(wanted).includes(word));
 }
 
-function searchTopics() {
+function search() {
   if (!one("#search")) return;
   const wanted = wordsOf(one("#search").value);
-  const topics = all("#topics article");
-  for (const topic of topics) {
-    const words = wordsOf(topic.textContent);
-    topic.hidden = !wanted.every((word) => isFound(word, words));
+  const cards = all(one("#search").dataset.among);
+  for (const card of cards) {
+    const words = wordsOf(card.textContent);
+    card.hidden = !wanted.every((word) => isFound(word, words));
   }
-  const found = topics.filter((topic) => !topic.hidden).length;
-  one("#found").textContent = wanted.length ? `${found} of ${topics.length} topics` : "";
+  const found = cards.filter((card) => !card.hidden).length;
+  one("#found").textContent = wanted.length ? `${found} of ${cards.length}` : "";
 }
 
 one("#example")?.addEventListener("change", showExample);
-one("#search")?.addEventListener("input", searchTopics);
+one("#search")?.addEventListener("input", search);
 // After Back, the browser restores the menu and the search box without telling them.
 for (const event of ["pageshow", "popstate"]) {
-  addEventListener(event, () => setTimeout(() => [showExample(), searchTopics()]));
+  addEventListener(event, () => setTimeout(() => [showExample(), search()]));
 }

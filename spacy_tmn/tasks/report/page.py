@@ -63,11 +63,14 @@ def write_report(
     Args:
         reference: The texts to measure topic coherence on, by default those of `file`.
         texts: Texts to explain, besides those that the report picks.
-        title: The page's heading.
+        title: The page's heading. By default it has the file's name.
         options: How to read `file`.
     """
     check_output(output, file, reference)
-    nlp = load_pipeline(model)
+    nlp, source = (
+        load_pipeline(model),
+        "standard input" if str(file) == "-" else Path(str(file)).name,
+    )
     # Opened first, so that a bad path fails before the work is done.
     with atomic_file(Path(output)) as path:
         predictions = classify_file(nlp, file, options, require_labels=None)
@@ -76,8 +79,8 @@ def write_report(
             predictions,
             metrics=score_predictions(nlp, predictions, reference, options),
             texts=[texts] if isinstance(texts, str) else texts,
-            title=title or "Text classification report",
-            source="standard input" if str(file) == "-" else Path(str(file)).name,
+            title=title or f"Report on {source}",
+            source=source,
         )
         path.write_text(page, "utf-8")
     return Path(output)
@@ -162,9 +165,17 @@ def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
 
 def _as_link(mistakes: list[Mistake]) -> str:
     """A CSV file in a link, so that the page stays one file."""
-    header = ["row", "text", "label", "predicted_label", "probability", "trained_on"]
+    header = ["row", "text", "label", "predicted_label", "probability", "trained_on", "check_label"]
     rows = (
-        [m.row, m.text, "|".join(m.true), "|".join(m.predicted), round(m.probability, 4), m.seen]
+        [
+            m.row,
+            m.text,
+            "|".join(m.true),
+            "|".join(m.predicted),
+            round(m.probability, 4),
+            m.seen,
+            m.probability >= SURE_FROM,
+        ]
         for m in mistakes
     )
     write_csv([header, *rows], file := io.BytesIO(), for_excel=True)

@@ -38,7 +38,15 @@ _LOOP_KEYS = {
     "initialize": "vectors init_tok2vec vocab_data lookups before_init after_init tokenizer",
 }
 """By section, the keys that only spaCy's own loop acts on."""
-_INITIALIZE_OPTIONS = ("embeddings", "init_from", "teacher", "phrases", "keep_case", "boilerplate")
+_INITIALIZE_OPTIONS = (
+    "embeddings",
+    "init_from",
+    "teacher",
+    "phrases",
+    "keep_case",
+    "boilerplate",
+    "tune_teacher",
+)
 """The options that are settings of the component's `initialize`, under the same name."""
 
 

@@ -31,6 +31,7 @@ class TrainOptions:
         init_from: A saved pipeline to go on from, with its language and architecture.
         teacher: The sentence encoder that helps in training, "auto" or "none". By default
             the config's.
+        tune_teacher: Fine-tune that encoder on the labels. `config="encoder"` saves the tuned one.
         label_names: A file of labels, with or without descriptions. They need no rows.
         ignore_labels: Read every row of the input as unlabelled.
         parent_column: The column with each label's parent, for two levels of labels.
@@ -72,6 +73,7 @@ class TrainOptions:
     parent_column: str | None = None
     boilerplate: Literal["auto", "keep"] | None = None
     stop_words: str | Path | None = None
+    tune_teacher: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(_without_numpy(vars(self)))

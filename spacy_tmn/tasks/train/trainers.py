@@ -36,12 +36,17 @@ from .config import build_pipeline, component_name, explain_config_errors, set_s
 
 
 class InMemory:
-    """Trains with `fit`. All folds share the dataset, its vectors and its made-up texts."""
+    """Trains with `fit`. All folds share the dataset, its vectors and its made-up texts.
+
+    Attributes:
+        encoder: The sentence encoder of the model that was trained last, if it has one.
+    """
 
     def __init__(self, config: Config, data: Dataset, plan: Plan, vocab: Vocab, log: Log) -> None:
         self._config, self._log = config, log
         self._nlp = build_pipeline(config, vocab)
-        self._data, self._plan, self.encoder = add_pretrained(data, plan, vocab, log)
+        self._data, self._plan, self._frozen = add_pretrained(data, plan, vocab, log)
+        self.encoder = self._frozen
         self._last: Run | None = None
 
     def train_without(self, part: Mask) -> tuple[Language, Mask]:
@@ -72,7 +77,16 @@ class InMemory:
             set_steps(config, plan.settings.steps)
         optimizer = registry.resolve({"it": config.interpolate()["training"]["optimizer"]})["it"]
         with one_thread(numpy_too=True):
-            run = fit(self._data, plan, rows, optimizer, earlier=earlier, log=self._log)
+            run = fit(
+                self._data,
+                plan,
+                rows,
+                optimizer,
+                encoder=self._frozen,
+                earlier=earlier,
+                log=self._log,
+            )
+        self.encoder = run.encoder
         run.classifier.round_weights()
         find_component(self._nlp).classifier = run.classifier
         return run
@@ -126,6 +140,7 @@ class SpacyLoop:
         for key, value in [
             ("labels", self._plan.labels),
             ("teach", settings.teach),
+            ("tune_teacher", settings.tune_teacher),
             ("min_texts", settings.min_texts),
         ]:
             set_value(config, f"initialize.components.{component}.{key}", value)

@@ -22,6 +22,8 @@ _FALSE_ALARMS = 0.05
 """The chance of reporting a group where nothing has changed is below this."""
 _LEAST_GROWTH = 3.0
 """A group's share of the new texts is at least this many times its share of the baseline."""
+_LEAST_LIKENESS = 0.5
+"""A text joins a group only if its cosine with it is this share of a typical member's."""
 _MAX_GROUPS = 10
 _TEXTS_A_GROUP = 8
 
@@ -91,6 +93,17 @@ def _grow(vectors: Floats, is_new: Mask, core: Ints, new_share: float, odds: flo
         is_new[order], np.log(inside / new_share), np.log((1 - inside) / (1 - new_share))
     )
     return order[: max(evidence.cumsum().argmax() + 1, len(core))]
+
+
+def widen(vectors: Floats, is_core: Mask, is_new: Mask, labels: Ints) -> Mask:
+    """A group's core, and the texts that are nearer to it than to their label's earlier texts."""
+    inside, to_core = is_core.copy(), vectors @ unit(vectors[is_core].sum(0))
+    least = _LEAST_LIKENESS * np.median(to_core[is_core]) if is_core.any() else np.inf
+    for label in np.unique(labels):
+        own = labels == label
+        to_earlier = vectors[own] @ unit(vectors[own & ~is_new].sum(0))
+        inside[own] |= to_core[own] > np.maximum(to_earlier, least)
+    return inside
 
 
 def find_clusters(vectors: Floats) -> list[Ints]:

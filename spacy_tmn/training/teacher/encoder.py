@@ -1,5 +1,6 @@
 """Encoding many texts once: through the cache, and on all cores."""
 
+import copy
 import hashlib
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,9 @@ class CachedEncoder:
         device: Where it runs.
         log: Told what is encoded, and how long that will take.
         prompt: Goes before each text. By default, the model's own.
+
+    Attributes:
+        is_tuned: Whether it is from `with_model`. Then it neither reads nor writes the cache.
     """
 
     def __init__(
@@ -49,22 +53,38 @@ class CachedEncoder:
         self.prompt = prompt
         self._log = log or silent
         self._n_threads = torch.get_num_threads() if device == CPU else 1
-        self._dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
+        self.dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
+        self.is_tuned = False
 
-    def __call__(self, texts: Sequence[str], kind: str = "texts") -> Floats:
-        """The unit vectors of texts from `Normalizer.excerpt`. The log calls them a `kind`."""
+    def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
+        """The unit vectors of texts from `Normalizer.excerpt`. The log calls them a `kind`, if any."""
         cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
             for text in cleaned
         ]
-        found = read_vectors(list(dict.fromkeys(keys)))
+        found = {} if self.is_tuned else read_vectors(list(dict.fromkeys(keys)))
         new = {key: text for key, text in zip(keys, cleaned, strict=True) if key not in found}
+        if new and kind:
+            self._log(
+                f"Encoding {len(new):,} {kind} with {'the tuned ' * self.is_tuned}{self.name}"
+            )
         if new:
-            self._log(f"Encoding {len(new):,} {kind} with {self.name}")
             found |= self._encode_new(new)
         vectors = np.frombuffer(b"".join(map(found.__getitem__, keys)), "<f2")
         return vectors.reshape(len(keys), -1)[: len(texts)].astype(np.float32)
+
+    @cached_property
+    def model(self) -> Any:
+        """The `SentenceTransformer`, in float32."""
+        return load_model(self.name, self.device)
+
+    def with_model(self, model: Any) -> "CachedEncoder":
+        """An encoder like this one, for a tuned copy of its `model`."""
+        tuned = copy.copy(self)
+        vars(tuned).pop("_model", None)
+        tuned.model, tuned.is_tuned = model, True
+        return tuned
 
     @cached_property
     def _identity(self) -> bytes:
@@ -76,14 +96,17 @@ class CachedEncoder:
         else:
             file = find_file(self.name, MODULES_FILE) or find_file(self.name, "config.json")
             revision = self.name, file and file.parent.name
-        settings = self.prompt, MAX_PIECES, self.device.type, self._dtype, _BATCH_PIECES
+        settings = self.prompt, MAX_PIECES, self.device.type, self.dtype, _BATCH_PIECES
         return hashlib.blake2b(
             repr([revision, settings, *map(version, _LIBRARIES)]).encode()
         ).digest()
 
     @cached_property
     def _model(self) -> Any:
-        return load_model(self.name, self.device).to(self._dtype)
+        """The one that encodes. It is loaded apart, so that the other takes memory only to be tuned."""
+        if not self.is_tuned:
+            return load_model(self.name, self.device).to(self.dtype)
+        return copy.deepcopy(self.model).to(self.dtype)
 
     def _encode_new(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
         """The vectors of these texts, by their keys. They are written to the cache too."""
@@ -95,7 +118,7 @@ class CachedEncoder:
             unsaved.update(zip(keys, map(bytes, vectors.astype("<f2")), strict=False))
             n_pieces += sum(map(lengths.__getitem__, keys))
             if len(unsaved) >= _TEXTS_A_WRITE or len(found) + len(unsaved) == len(texts):
-                write_vectors(unsaved)
+                write_vectors({} if self.is_tuned else unsaved)
                 found |= unsaved
                 unsaved = {}
             if progress.is_due():
@@ -119,7 +142,7 @@ class CachedEncoder:
                 keys, size = list(group), max(1, _BATCH_PIECES[self.device.type] // length)
                 for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
                     filled = batch + batch[-1:] * (size - len(batch))
-                    inputs = self._tokenize([texts[key] for key in filled])
+                    inputs = self.tokenize([texts[key] for key in filled])
                     running.append((batch, pool.submit(self._forward, inputs)))
                     if len(running) > self._n_threads:
                         done, vectors = running.popleft()
@@ -130,10 +153,10 @@ class CachedEncoder:
         """A static model pads nothing, and counts as reading one piece."""
         for start in range(0, len(texts), _TEXTS_A_WRITE):
             batch = texts[start : start + _TEXTS_A_WRITE]
-            mask = self._tokenize(batch).get("attention_mask", torch.ones(len(batch), 1))
+            mask = self.tokenize(batch).get("attention_mask", torch.ones(len(batch), 1))
             yield from mask.sum(1).clamp(min=1).long().tolist()
 
-    def _tokenize(self, texts: list[str]) -> dict[str, Any]:
+    def tokenize(self, texts: list[str]) -> dict[str, Any]:
         model = self._model
         prompt = self.prompt or model.prompts.get(model.default_prompt_name) or ""
         # sentence-transformers 6 has renamed the method.
@@ -142,8 +165,12 @@ class CachedEncoder:
 
     @torch.inference_mode()
     def _forward(self, inputs: dict[str, Any]) -> Floats:
+        return unit(self.embed(self._model, inputs).float().cpu().numpy())
+
+    def embed(self, model: Any, inputs: dict[str, Any]) -> torch.Tensor:
+        """A `model`'s vectors for the result of `tokenize`."""
         moved = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
-        return unit(self._model(moved)["sentence_embedding"].float().cpu().numpy())
+        return model(moved)["sentence_embedding"]
 
 
 def _has_bfloat16(device: torch.device) -> bool:

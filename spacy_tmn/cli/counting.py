@@ -1,0 +1,94 @@
+"""The commands that say how many: count and trends."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..data.dates import DateOrder
+from ..data.options import ReadOptions
+from ..display.counts import counts_summary
+from ..display.terminal import console
+from ..display.trends import trends_summary
+from ..tasks.count.periods import Period
+from ..tasks.count.run import count
+from ..tasks.trends.run import trends
+from .app import app, say
+from .options import GpuId, Teacher, option, reads_table
+
+Order = Annotated[DateOrder | None, option("--date-order", None, "How to read 01/02/2024.")]
+Length = Annotated[Period | None, option("--period", None, "By default, to suit the dates.")]
+
+
+@app.command("count")
+@reads_table
+def count_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The texts, or - for stdin.")],
+    by: Annotated[str | None, option("--by", "COLUMN", "Count for each of its values too.")] = None,
+    date_column: Annotated[
+        str | None, option("--date-column", "NAME", "And for each period.")
+    ] = None,
+    date_order: Order = None,
+    period: Length = None,
+    checked: Annotated[
+        Path | None, option("--checked", "SHEET", "A labelled random sample, for intervals.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write .xlsx, .csv, .json or .html."),
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Count the texts of each label, corrected for the model's errors."""
+    result = count(
+        model,
+        file,
+        output,
+        by=by,
+        date_column=date_column,
+        date_order=date_order,
+        period=period,
+        checked=checked,
+        options=options,
+    )
+    console().print(counts_summary(result))
+    if output is not None:
+        say(f"Wrote {output}")
+
+
+@app.command("trends")
+@reads_table
+def trends_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The new texts, or dated ones.")],
+    baseline: Annotated[Path | None, option("--baseline", "FILE", "Earlier texts.")] = None,
+    date_column: Annotated[str | None, option("--date-column", "NAME", "Or the dates.")] = None,
+    date_order: Order = None,
+    period: Length = None,
+    teacher: Teacher = "auto",
+    gpu_id: GpuId = -1,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .json or .html.")
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Show what has risen, what has fallen, and which kinds of text are new."""
+    result = trends(
+        model,
+        file,
+        output,
+        baseline=baseline,
+        date_column=date_column,
+        date_order=date_order,
+        period=period,
+        teacher=teacher,
+        gpu_id=gpu_id,
+        options=options,
+        log=say,
+    )
+    console().print(trends_summary(result))
+    if output is not None:
+        say(f"Wrote {output}")

@@ -1,0 +1,88 @@
+"""How many texts have each label, which is not how many the classifier gives it to.
+
+Errors flow from common labels to rare ones, so counting predictions inflates what is rare and
+flattens every change. Each text here has one of K classes.
+"""
+
+import numpy as np
+
+from ..runtime.decisions import Array, probabilities
+
+_BIAS_SPREAD = 0.5
+"""The standard deviation of the prior on a label's bias."""
+_MAX_ROUNDS = 200
+_SETTLED = 1e-5
+_INTERVAL_WEIGHT = 4.0
+_ESTIMATE_WEIGHT = 20.0
+"""Within a predicted class, the model counts as this many checked rows: few for an interval, which
+must hold when the model is wrong, and more for the estimate, which one odd row should not sway."""
+_UNEXPECTED = 0.5
+"""This many rows more are spread over all classes, for errors that the model never expects."""
+_N_DRAWS = 1000
+_N_RAKING_ROUNDS = 100
+
+
+def fit_biases(logits: Array, gold: Array, *, multi_label: bool) -> tuple[Array, Array]:
+    """A bias for each label's calibrated logit, and the mean probabilities that result.
+
+    With them, each label's probabilities add up to about its true count (Alexandari et al., 2020).
+    """
+    from scipy.optimize import root
+
+    def gradient(biases: Array) -> Array:
+        errors = probabilities(logits + biases, multi_label=multi_label) - gold
+        return np.nansum(errors, 0) + biases / _BIAS_SPREAD**2
+
+    biases = root(gradient, np.zeros(logits.shape[1])).x
+    return biases, probabilities(logits + biases, multi_label=multi_label).mean(0)
+
+
+def adjust(probs: Array, weights: Array, source: Array, expected: Array, strength: float) -> Array:
+    """The (texts, K) probabilities under the texts' own shares, by EM (Saerens et al., 2002).
+
+    Args:
+        weights: How many texts each row stands for.
+        source: The shares under which `probs` are calibrated.
+        expected: Shares to lean toward, which count as `strength` texts.
+    """
+    ratios, shares = probs / source, expected
+    for _ in range(_MAX_ROUNDS):
+        counts = shares * ((weights / (ratios @ shares)) @ ratios)
+        shares, before = (counts + strength * expected) / (weights.sum() + strength), shares
+        if np.abs(shares - before).max() < _SETTLED:
+            break
+    return ratios * shares / (ratios @ shares)[:, None]
+
+
+def combine(expected: Array, checked: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The (K,) estimated counts, and (draws, K) counts that the evidence allows.
+
+    Args:
+        expected: (strata, K), the counts that the model expects within each predicted class.
+        checked: (strata, K), the true classes of a random sample of those texts.
+    """
+    sizes, n_checked = expected.sum(1), checked.sum(1)
+    left, means = (sizes - n_checked).clip(0), expected / sizes.clip(1e-9)[:, None]
+    shares = (checked + _ESTIMATE_WEIGHT * means) / (n_checked + _ESTIMATE_WEIGHT)[:, None]
+    draws = np.tile(checked.sum(0), (_N_DRAWS, 1))
+    for stratum in np.flatnonzero(left):
+        weights = checked[stratum] + _INTERVAL_WEIGHT * means[stratum] + _UNEXPECTED / len(means.T)
+        draws += rng.multinomial(round(left[stratum]), rng.dirichlet(weights, _N_DRAWS))
+    return checked.sum(0) + left @ shares, draws
+
+
+def rows_to_halve(n_checked: int, sizes: Array) -> int:
+    """About how many more checked rows would halve the intervals, for strata of these `sizes`."""
+    total, shares = sizes.sum(), sizes[sizes > 0] / sizes.sum()
+    weight = n_checked + _INTERVAL_WEIGHT * np.exp(-shares @ np.log(shares))
+    variance = max(0, total - n_checked) / weight  # It is the rows left, over the rows known.
+    return round(3 * variance * weight / (4 + variance))
+
+
+def rake(counts: Array, totals: Array) -> Array:
+    """The (groups, K) counts, scaled so that classes add up to `totals` and groups stay as large."""
+    sizes, counts = counts.sum(1, keepdims=True), counts + 1e-9
+    for _ in range(_N_RAKING_ROUNDS):
+        counts *= totals / counts.sum(0).clip(1e-30)
+        counts *= sizes / counts.sum(1, keepdims=True).clip(1e-30)
+    return counts

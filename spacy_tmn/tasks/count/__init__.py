@@ -1,0 +1,1 @@
+"""How many texts of each label a file has."""
