@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -117,6 +118,20 @@ def tiny_encoder(shared_dir, sample_rows):
                 str(shared_dir / "encoder"), create_model_card=False
             )
     return shared_dir / "encoder"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, which asks nothing of the network by itself."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("No chromium on PATH.")
+    off = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["--no-first-run", *(f"--disable-{name}" for name in off)]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture

@@ -83,12 +83,12 @@ def chinese_rows():
     ]
 
 
-def save_tiny_bert(folder, texts):
+def save_tiny_bert(folder, texts, more_pieces=()):
     """A BERT with random weights that knows the words of these texts. It needs no download."""
     from transformers import BertConfig, BertModel, BertTokenizerFast
 
     words = sorted({word for text in texts for word in re.findall(r"\w+", text.lower())})
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *dict.fromkeys([*words, *more_pieces])]
     folder.mkdir()
     (folder / "vocab.txt").write_text("\n".join(pieces), "utf-8")
     BertTokenizerFast.from_pretrained(folder).save_pretrained(folder)

@@ -181,7 +181,7 @@ def _copy_workbook(path: Path, target: Path, sheet: str, rows: Mapping[int, list
 
 
 def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
-    """A worksheet's XML with these `rows` of cells. None leaves a cell as it is, and "" empties it."""
+    """A worksheet's XML with these `rows` of cells. None keeps a cell, and "" empties it."""
     from openpyxl.utils import column_index_from_string, get_column_letter
 
     document: Any = minidom.parseString(xml)

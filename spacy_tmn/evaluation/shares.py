@@ -80,7 +80,7 @@ def rows_to_halve(n_checked: int, sizes: Array) -> int:
 
 
 def rake(counts: Array, totals: Array) -> Array:
-    """The (groups, K) counts, scaled so that classes add up to `totals` and groups stay as large."""
+    """Scale (groups, K) counts to these `totals` of the classes. Each group keeps its size."""
     sizes, counts = counts.sum(1, keepdims=True), counts + 1e-9
     for _ in range(_N_RAKING_ROUNDS):
         counts *= totals / counts.sum(0).clip(1e-30)

@@ -132,7 +132,7 @@ class Guesser:
     def doubt(
         self, answers: Answers, names: Mapping[str, str], *, multi_label: bool
     ) -> dict[int, tuple[float, str]]:
-        """For each answer: the chance that it is wrong, and the guess, both by the other answers."""
+        """By the other answers, each answer's chance of being wrong, and its text's guess."""
         found = dict.fromkeys(answers, (0.0, ""))
         names = {label: "" for true in answers.values() for label in true} | dict(names)
         self.read(answers)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from spacy_tmn import ReadOptions, TMNError
 from spacy_tmn.data.readers.table import open_table
-from spacy_tmn.data.sheet import add_rows
+from spacy_tmn.data.sheet import update_sheet
 from spacy_tmn.data.writers import choose_format, write_table
 from tests.data.test_formats import delimited, quick
 
@@ -49,7 +49,7 @@ def fields(path, **options):
 def test_any_text_comes_back_and_is_never_a_formula(suffix, texts, tmp_path):
     rows = [{"label": "a", "text": text} for text in texts]
     path = save(rows, tmp_path / f"a.{suffix}")
-    add_rows(rows, path, choose_format(path))
+    update_sheet(path, choose_format(path), rows)
     assert fields(path, text_columns=("text",)) == rows * 2
     if suffix == "xlsx":
         assert "f" not in {cell.data_type for cell in openpyxl.load_workbook(path).active["B"]}

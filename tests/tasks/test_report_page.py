@@ -2,31 +2,15 @@
 
 import csv
 import re
-import shutil
+from collections import Counter
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import spacy_tmn
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = "</template></script><img src=x>\"'{{ 1 }}"
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="No chromium on PATH.")]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -57,22 +41,24 @@ def test_a_reader_can_explore(open_report, nlp, sample_rows):
     )
     assert re.search(r"90%\s+\d+%.*\s0\.\d\d", page.inner_text("#cut-offs"))
 
-    worst = metrics["confusions"][0]
+    pairs = Counter()
+    for cell in metrics["confusions"]:
+        pairs[frozenset([cell["true"], cell["predicted"]])] += cell["count"]
     page.click(".confusion summary >> nth=0")
-    assert f"{worst['true']} taken for {worst['predicted']}" in page.inner_text(
-        ".confusion >> nth=0"
-    )
+    named = frozenset(page.locator(".confusion[open] summary b").all_inner_texts())
     shown = page.locator(".confusion[open] li").all_inner_texts()
-    assert len(shown) == worst["count"]
+    assert len(shown) == pairs[named] == max(pairs.values())
     for item in shown:
         row = rows[int(item.split()[1]) - 1]
-        assert row["text"] in item and row["label"] == worst["true"]
+        assert row["text"] in item and row["label"] in named
 
     with page.expect_download() as download:
         page.click("#download")
     errors = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     assert len(errors) == round((1 - metrics["accuracy"]) * len(rows))
     assert all(rows[int(error["row"]) - 1]["text"] == error["text"] for error in errors)
+    assert all((e["check_label"] == "True") == (float(e["probability"]) >= 0.8) for e in errors)
+    assert page.title() == "Report on the given file"
     assert page.locator("#errors h3").all_inner_texts()[-1] == "The model is unsure"
     weakest = min(metrics["per_label"], key=lambda label: metrics["per_label"][label]["recall"])
     assert f"{weakest}, missed" in page.inner_text("#example")
@@ -143,6 +129,30 @@ def test_trends_on_a_phone(browser, nlp, sample_rows, tmp_path):
     page.goto((tmp_path / "trends.html").as_uri())
     assert MARKUP in page.inner_text("#emerging")
     assert page.locator("img").count() == 0
-    assert page.locator("#labels thead th").count() == 12
+    assert page.locator("#labels .chart >> nth=0").locator("circle").count() == 12
+    latest = page.locator("#labels .latest >> nth=0").bounding_box()
+    assert latest["x"] + latest["width"] <= 390
+    page.fill("#search", "billing")
+    assert page.locator("#labels .chart:visible").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.close()
+
+
+OVERLAPS = """() => [...document.querySelectorAll("section, .scroll")].filter((box) =>
+    box.checkVisibility() && box.scrollHeight > box.clientHeight + 2).length"""
+
+
+def test_in_print_nothing_is_drawn_over_what_follows(browser, nlp, sample_rows, tmp_path):
+    rows = [row | {"date": f"2024-{1 + n % 12:02}"} for n, row in enumerate(sample_rows)]
+    spacy_tmn.write_report(nlp, rows[1100:], tmp_path / "report.html")
+    spacy_tmn.trends(nlp, rows, tmp_path / "trends.html", date_column="date")
+    spacy_tmn.count(nlp, rows, tmp_path / "counts.html", date_column="date")
+    page = browser.new_page(viewport={"width": 720, "height": 400})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate(OVERLAPS) > 0  # On a screen, these boxes scroll.
+    page.emulate_media(media="print")
+    for path in tmp_path.glob("*.html"):
+        page.goto(path.as_uri())
+        page.evaluate("document.querySelectorAll('.technical').forEach((part) => part.open = true)")
+        assert page.evaluate(OVERLAPS) == 0, path.name
     page.close()

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import openpyxl
@@ -12,7 +13,7 @@ from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.writers import choose_format, write_table
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.vectors import unit
-from spacy_tmn.tasks.suggest import choose_rows
+from spacy_tmn.tasks.guessing import choose_rows
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -43,7 +44,7 @@ def test_a_half_filled_sheet_goes_back_into_train(model_dir, nlp, sample_rows, t
     run_command("suggest", file, "--n", 60, "--model", model_dir, "--output", path)
     book = openpyxl.load_workbook(path)
     sheet, choices = book.worksheets
-    assert next(sheet.values) == ("row", "text", "label", "model_guess", "id", "body")
+    assert next(sheet.values) == ("row", "text", "label", "model_guess", "picked", "id", "body")
     assert tuple(row[0] for row in choices.values) == find_component(nlp).labels
     assert sheet.data_validations.dataValidation[0].formula1 == f"{choices.title}!$A$1:$A$8"
     for number, text, label, *_ in list(sheet.rows)[1:31]:
@@ -112,7 +113,7 @@ def test_a_workbook_keeps_its_formulas_notes_and_other_sheets(texts, tmp_path):
     guide, sheet = openpyxl.load_workbook(path).worksheets
     assert (guide["A1"].value, sheet["A1"].value) == ("Read me", "March")
     assert (sheet["A4"].comment.text, sheet["D4"].value) == ("ask Ann", "in the margin")
-    assert [cell.value for cell in sheet[3]] == ["Label", "Text", None, None, "row", "id"]
+    assert [cell.value for cell in sheet[3]] == ["Label", "Text", None, None, "row", "picked", "id"]
 
 
 def test_a_csv_sheet_keeps_its_title_and_delimiter(texts, tmp_path):
@@ -120,7 +121,11 @@ def test_a_csv_sheet_keeps_its_title_and_delimiter(texts, tmp_path):
     path.write_text('March\nrow;text;label\n1;"one; two";café\n;;see below\n', "utf-16")
     spacy_tmn.suggest(texts, path, n=2, teacher="none")
     rows = list(csv.reader(path.read_text("utf-8-sig").splitlines(), delimiter=";"))
-    assert rows[:3] == [["March"], ["row", "text", "label", "id"], ["1", "one; two", "café"]]
+    assert rows[:3] == [
+        ["March"],
+        ["row", "text", "label", "picked", "id"],
+        ["1", "one; two", "café"],
+    ]
     assert (rows[3][2], len(rows)) == ("see below", 6)
 
 
@@ -173,3 +178,55 @@ def test_a_column_that_holds_no_labels_can_be_ignored(texts, tmp_path):
     path = tmp_path / "sheet.csv"
     run_command("suggest", file, "--n", 3, "--teacher", "none", "--ignore-labels", "-o", path)
     assert [(row["label"], row["Category"]) for row in cells_of(path)] == [("", "web")] * 3
+
+
+def test_the_next_rows_have_guesses_that_are_learned_from_the_sheet(sample_rows, tmp_path):
+    path, texts = tmp_path / "sheet.csv", [row["text"] for row in sample_rows]
+    first = spacy_tmn.suggest(texts, path, n=200, random=True, teacher="none")
+    assert {row["picked"] for row in first} == {"random"} and "model_guess" not in first[0]
+    write_table([r | {"label": sample_rows[r["row"] - 1]["label"]} for r in first], path, "csv")
+    drawn = spacy_tmn.suggest(texts, path, n=100, random=True, teacher="none")
+    chosen = spacy_tmn.suggest(texts, path, n=50, teacher="none")
+    of_drawn, of_chosen = (
+        np.mean([row["model_guess"] == sample_rows[row["row"] - 1]["label"] for row in rows])
+        for rows in (drawn, chosen)
+    )
+    assert of_drawn > max(0.6, of_chosen + 0.15)
+    assert len({row["row"] for row in cells_of(path)}) == 350
+
+
+def test_a_text_that_repeats_is_drawn_as_often_as_it_occurs(texts):
+    rows = spacy_tmn.suggest(texts + [{"text": "N/A"}] * 100, n=100, random=True)
+    assert 35 <= sum(row["text"] == "N/A" for row in rows) <= 65
+
+
+def test_texts_that_differ_only_in_numbers_are_suggested_once(texts):
+    orders = [{"text": f"Order {n * 7919} of {n}.3.2026 is lost"} for n in range(1, 30)]
+    with pytest.warns(TMNWarning, match="Only"):
+        rows = spacy_tmn.suggest(texts[:10] + orders, teacher="none")
+    assert sum(row["text"].startswith("Order") for row in rows) == 1
+
+
+def test_a_workbook_has_the_title_first_and_wraps_the_body(texts, tmp_path):
+    rows = [
+        {"id": n, "title": f"Case {row['text'][6:20]}", "body": row["text"]}
+        for n, row in enumerate(texts)
+    ]
+    for _ in range(2):
+        spacy_tmn.suggest(rows, path := tmp_path / "sheet.xlsx", n=3, teacher="none")
+    sheet = openpyxl.load_workbook(path).worksheets[0]
+    assert next(sheet.values) == ("title", "body", "label", "picked", "row", "id", "text")
+    assert [sheet[f"B{n}"].alignment.wrap_text for n in range(2, 8)] == [True] * 6
+    assert sheet.freeze_panes == "A2" and sheet.column_dimensions["G"].hidden
+    assert read_rows(path, require_labels=False).text_columns == ["title", "body"]
+
+
+def test_train_takes_shares_and_a_score_from_the_random_rows(sample_rows, tmp_path):
+    billing = [row | {"picked": "random"} for row in sample_rows[600:] if row["label"] == "billing"]
+    drawn = billing[:50] + [row | {"picked": "random"} for row in sample_rows[300:350]]
+    rows = drawn + [row | {"picked": "suggested"} for row in sample_rows[:300]]
+    model = spacy_tmn.train(rows, tmp_path, embeddings="none", steps=5)
+    state = find_component(spacy.load(model)).state
+    assert 0.45 < state.prior[state.labels.index("billing")] < 0.6
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["random"]["n_texts"] == metrics["n_texts"] == 100

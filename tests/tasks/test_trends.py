@@ -1,5 +1,7 @@
+import datetime
 import json
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -92,10 +94,55 @@ def test_a_label_that_rises_is_a_change_and_no_new_group(nlp, sample_rows, texts
 
 
 def test_a_sample_stands_for_a_large_file(nlp, texts, monkeypatch):
-    monkeypatch.setattr("spacy_tmn.tasks.trends.traffic.SAMPLE_SIZE", 300)
+    monkeypatch.setattr("spacy_tmn.tasks.count.traffic.SAMPLE_SIZE", 300)
     found = spacy_tmn.trends(nlp, texts * 3 + recalls(200), baseline=texts * 3)
     assert found["emerging"][0]["n_texts"] == pytest.approx(200, rel=0.3)
 
 
 def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, sample_rows, texts):
     assert spacy_tmn.trends(nlp, texts, baseline=sample_rows[:1100])["emerging"] == []
+
+
+def dated(texts, days):
+    return [{"text": text, "date": days[n % len(days)]} for n, text in enumerate(texts)]
+
+
+def test_a_new_kind_of_text_is_no_rise_of_the_label_that_it_lands_on(nlp, texts):
+    new = [f"{words} parcel" for words in recalls(60)]
+    landed = Counter(
+        x for labels in spacy_tmn.load(nlp).predict(new).predicted_labels for x in labels
+    )
+    assert landed.most_common(1)[0][1] >= 40
+    found = spacy_tmn.trends(nlp, texts[1::2] + new, baseline=texts[::2])
+    label = landed.most_common(1)[0][0]
+    assert found["after"]["labels"][label] > 2 * found["before"]["labels"][label]
+    assert found["after"]["estimates"][label] < 1.3 * found["before"]["estimates"][label]
+    assert found["emerging"][0]["n_texts"] == pytest.approx(60, abs=6)
+    assert [change for change in found["changes"] if change["kind"] == "labels"] == []
+
+
+def test_a_rise_is_dated_to_the_week_in_which_it_began(nlp, sample_rows):
+    days = [str(datetime.date(2026, 1, 5) + datetime.timedelta(n)) for n in range(84)]
+    billing = [row["text"] for row in sample_rows if row["label"] == "billing"]
+    rows = dated([row["text"] for row in sample_rows], days) + dated(billing * 2, days[49:])
+    found = spacy_tmn.trends(nlp, rows, date_column="date")
+    assert [period["period"] for period in found["periods"]] == days[::7]
+    rise = next(change for change in found["changes"] if change["kind"] == "labels")
+    assert (rise["name"], rise["since"]) == ("billing", days[49])
+    assert (rise["before_dates"], rise["after_dates"]) == (
+        [days[0], days[48]],
+        [days[49], days[83]],
+    )
+    true = [row["text"] in billing for row in rows if row["date"] >= days[49]]
+    assert rise["after_n_texts"] == len(true)
+    assert rise["after_estimate"] == pytest.approx(np.mean(true), abs=0.03)
+    assert len(set(rise["texts"]) & set(billing)) >= 2
+
+
+def test_random_periods_of_the_same_traffic_raise_few_alarms(nlp, texts):
+    rng, alarms = random.Random(0), 0
+    for _ in range(20):
+        rows = dated(rng.sample(texts, len(texts)), ["2026-01", "2026-02", "2026-03", "2026-04"])
+        found = spacy_tmn.trends(nlp, rows, date_column="date")
+        alarms += bool(found["changes"] or found["emerging"])
+    assert alarms <= 2

@@ -39,7 +39,7 @@ def why_uncorrected(state: State) -> str | None:
     if not n_texts:
         return (
             "the model has saved nothing of its held-out errors. It is from an older release, or "
-            "had no held-out texts. Run `spacy-tmn calibrate` on labelled texts that it has not seen"
+            "had no held-out texts. Run `spacy-tmn calibrate` on new labelled texts"
         )
     if n_texts < needed:
         return (

@@ -22,7 +22,7 @@ _STRAYS = ((0.05, 180), (0.25, 3650))
 def name_periods(
     traffic: Traffic, dates: DateColumn, period: Period | None
 ) -> tuple[dict[Hashable, str], dict[str, list[str]]]:
-    """The period of each key of `traffic.by_date` that has one, and each period's days, in order."""
+    """The period of each dated key of `traffic.by_date`, and each period's days, in order."""
     days = dates.settle()
     sizes = {key: int(traffic.by_date[key][0]) for key in days}
     strays = find_strays(list(days.values()), list(sizes.values()))

@@ -115,9 +115,10 @@ class _Counter:
             self.notes.append(f"The estimates are these plain counts, because {reason}.")
         elif not rows:
             self.notes.append(
-                f"The estimate corrects for the model's errors on {self._state.calibration.n_held_out:,} "
-                "held-out texts. It assumes that each label's texts are like those, and that only "
-                "their numbers differ. For intervals, label a random sample and give it as --checked."
+                "The estimate corrects for the model's errors on "
+                f"{self._state.calibration.n_held_out:,} held-out texts. It assumes that each "
+                "label's texts are like those, and that only their numbers differ. For intervals, "
+                "label a random sample and give it as --checked."
             )
         else:
             sizes = whole.counts[traffic.of_kind("best") if self._by_stratum else [0]]
@@ -126,8 +127,8 @@ class _Counter:
                 not self._by_stratum
             )
             self.notes.append(
-                f"The estimate and its 95% interval assume that the {n_checked:,} checked rows are a "
-                f"random sample of the file, and that their labels are right.{alone} About "
+                f"The estimate and its 95% interval assume that the {n_checked:,} checked rows are "
+                f"a random sample of the file, and that their labels are right.{alone} About "
                 f"{n_more:,} more checked rows would halve the intervals."
             )
             self.total["n_checked"], self.total["rows_to_halve"] = n_checked, n_more

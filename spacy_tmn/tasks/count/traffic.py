@@ -132,9 +132,7 @@ class Traffic:
                 )
             if undated:
                 lines = abridge(undated)
-                warn(
-                    f"{table.name}: {undated.total():,} row(s) have no date, and are in no period (line {lines})."
-                )
+                warn(f"{table.name}: {undated.total():,} row(s) have no date (line {lines}).")
         return self
 
     def _add(

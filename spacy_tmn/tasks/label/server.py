@@ -28,7 +28,7 @@ from .session import Session
 
 _HOST = "127.0.0.1"
 _ACTIONS = ("status", "next", "answer", "skip", "rename", "search", "groups", "review")
-"""The methods of `Session` that the page calls, each as POST /api/NAME with its keywords as JSON."""
+"""The methods of `Session` that the page calls, as POST /api/NAME with keywords in JSON."""
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cache-Control": "no-store",

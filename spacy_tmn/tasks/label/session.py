@@ -157,7 +157,9 @@ class Session:
             if not isinstance(labels, list | None):
                 raise TypeError("labels must be a list")
             labels = labels and list(map(_check_name, labels))
-            picked = answer["picked"] if answer["picked"] in get_args(Picked) else "suggested"
+            picked: Picked = (
+                answer["picked"] if answer["picked"] in get_args(Picked) else "suggested"
+            )
             guess = guesses.best(text) if guesses else ""
             checked.append(Answer(text, labels, answer["previous"], picked, guess))
         try:
@@ -214,7 +216,7 @@ class Session:
         }
 
     def review(self, label: str | None = None, query: str = "") -> Json:
-        """The labelled `records`, the most doubtful first: all, or those of a `label` or `query`."""
+        """The labelled `records`, the most doubtful first. A `label` or `query` narrows them."""
         (answers, names), entries, texts = self._answers(), self._sheet.entries, self._sheet.texts
         with self._fitting:
             doubts = self._guesser.doubt(answers, names, multi_label=self.multi_label)

@@ -57,7 +57,7 @@ class CachedEncoder:
         self.is_tuned = False
 
     def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
-        """The unit vectors of texts from `Normalizer.excerpt`. The log calls them a `kind`, if any."""
+        """The unit vectors of texts from `Normalizer.excerpt`. The log names their `kind`."""
         cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
@@ -103,7 +103,7 @@ class CachedEncoder:
 
     @cached_property
     def _model(self) -> Any:
-        """The one that encodes. It is loaded apart, so that the other takes memory only to be tuned."""
+        """The copy that encodes. `model` itself takes memory only if it is tuned."""
         if not self.is_tuned:
             return load_model(self.name, self.device).to(self.dtype)
         return copy.deepcopy(self.model).to(self.dtype)

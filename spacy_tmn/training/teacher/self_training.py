@@ -23,10 +23,12 @@ NAME_WEIGHT = 2.0
 _N_ROUNDS = 5
 _MADE_UP_SHARPENING = 2.0
 _NEIGHBOURS_SHARE = 0.6
-_NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
-_NAME_SHARPNESS = 10.0
+_NAMES_ONLY_NEIGHBOURS_SHARE = 0.7
+_NAME_SHARPNESS = 3.0
 """With names alone, a text's cosine with a name counts this much in every round. Otherwise the
 labels drift to whatever divides the texts most, which may not be what the names say."""
+_EVEN_SHARE = 0.3
+"""A name that draws no text still counts as having this share of an average name's texts."""
 _SHARPENING = 4.0
 _N_BALANCING_STEPS = 3
 _MOSTLY = 0.9
@@ -176,7 +178,8 @@ def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
     count by their square roots.
     """
     nearest = smooth(cosines, graph, _NAMES_ONLY_NEIGHBOURS_SHARE).argmax(1)
-    prior = prior.with_estimate(np.sqrt(np.bincount(nearest, minlength=cosines.shape[1]) + 1))
+    counts = np.bincount(nearest, minlength=cosines.shape[1])
+    prior = prior.with_estimate(np.sqrt(counts + _EVEN_SHARE * counts.mean()))
     # Without examples, a label whose name is vague would lose its texts to the others.
     return replace(prior, tolerances=np.ones_like(prior.tolerances))
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -156,7 +157,10 @@ class _Tuner:
         self._gold = to_device(gold, encoder.device)
         self._head = [to_device(a, encoder.device).requires_grad_() for a in (centroids, biases)]
         self._scale = max(_LEAST_SCALE, _SCALE_PER_LOG_LABEL * math.log(gold.shape[1]))
-        groups = [{"params": self.weights}, {"params": self._head, "lr": _CENTROID_LEARN_RATE}]
+        groups: list[dict[str, Any]] = [
+            {"params": self.weights},
+            {"params": self._head, "lr": _CENTROID_LEARN_RATE},
+        ]
         self._optimizer = torch.optim.AdamW(groups, _LEARN_RATE, fused=True)
         self._schedule = torch.optim.lr_scheduler.LambdaLR(
             self._optimizer,
