@@ -122,9 +122,8 @@ def main() -> None:
                 [{k: r[k] for k in ("title", "body") if k in r} for r in train], file, "csv"
             )
             rows, (low, high) = play(train, file, sheet, seed)
-            print(
-                f"seed {seed}: showed {low:.3f} to {high:.3f}, test {page_accuracy(train, rows, test):.3f}"
-            )
+            true = page_accuracy(train, rows, test)
+            print(f"seed {seed}: showed {low:.3f} to {high:.3f}, test {true:.3f}")
             if not args.no_train:
                 ours = best_labels(spacy_tmn.train(sheet, out, unlabelled=file, seed=seed), test)
                 shuffled = random.Random(seed).sample(train, len(train))

@@ -18,6 +18,8 @@ READING = (
     "--hashtags --drop-hashtag --merge-hashtag --quotes --missing-label --header-rows"
 )
 COMMANDS = {
+    "label": "--label-names --port --browser --multi-label --teacher --gpu-id --ignore-labels",
+    "count": "--by --date-column --date-order --period --checked --output",
     "fetch": "--data-dir",
     "convert": "--dev --unlabelled --lang --multi-label --dev-size --test-size --seed --data-dir",
     "train": "--dev --unlabelled --lang --embeddings --multi-label --config --init-from "
@@ -42,6 +44,8 @@ COMMANDS = {
     "speed": "--systems --n-texts --batch-size --repeats --output",
 }
 FUNCTIONS = {
+    "label": "file sheet label_names port browser multi_label lang teacher seed gpu_id options log",
+    "count": "model file output by date_column date_order period checked options",
     "audit": "file output lang multi_label teacher seed options log",
     "export": "model output_dir name version",
     "load": "path",

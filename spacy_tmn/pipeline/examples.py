@@ -1,5 +1,6 @@
 """From spaCy's Docs and Examples to the arrays that training takes."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ from ..training.vocabulary import TokenizedCorpus
 MAX_STREAMED_TEXTS = 1_000_000
 """How much of a streamed corpus, which may have no end, the vocabulary is built from."""
 _SPACY_STREAM_SAMPLE = 100
+_NETWORK_CHARS = 800
+"""Where the terms read on, the network stops after this much. More would only cost time."""
 
 
 def read_dataset(
@@ -53,11 +56,13 @@ def read_dataset(
         first, multi_label=settings.multi_label, others=settings.label_names or ()
     )
     defaults = spacy.util.get_lang_class(lang).Defaults
+    needs_docs = settings.has_tok2vec or settings.use_doc_tokens
+    own_tokens = not needs_docs and is_replaceable(tokenizer, defaults)
     normalizer = Normalizer(
         lang,
         settings.keep_case,
-        own_tokens=not (settings.has_tok2vec or settings.use_doc_tokens)
-        and is_replaceable(tokenizer, defaults),
+        own_tokens=own_tokens,
+        max_chars=_NETWORK_CHARS if own_tokens and settings.use_terms else sys.maxsize,
         boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
     )
     normalizer = saved.lexicon.normalizer if saved else normalizer

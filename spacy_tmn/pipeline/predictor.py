@@ -54,10 +54,8 @@ def make_predictor(nlp: Language, tmn: TopicMemoryCategorizer | None = None) -> 
     tmn = tmn or find_component(nlp)
     classifier, pipes = tmn.classifier, [pipe for _, pipe in nlp.pipeline]
     engine = classifier.engine
-    # Any other component before it might merge or split the Doc's tokens.
-    is_direct = classifier.lexicon.normalizer.own_tokens or all(
-        isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)]
-    )
+    # Any other component before it might change the Doc.
+    is_direct = all(isinstance(pipe, TopicMemoryCategorizer) for pipe in pipes[: pipes.index(tmn)])
     classify = without_docs(engine, nlp) if engine and is_direct and not classifier.head else None
     classify = classify or DocClassifier(nlp, partial(_through_docs, tmn))
     return Predictor(classify, tmn.state, tmn.cfg["threshold"], nlp.max_length)

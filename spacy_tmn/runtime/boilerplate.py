@@ -6,11 +6,11 @@ by their layout. Neither way depends on the language.
 """
 
 import re
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 _LETTER = r"[^\s\d!-/:-@\[-`{-~]"
 _PLAIN_WORD = re.compile(
@@ -18,7 +18,7 @@ _PLAIN_WORD = re.compile(
 )
 """A word between spaces, which rules out numbers, addresses, paths and the names in code."""
 _UNSPACED_WORD = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff]+")
-_SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[。！？])")
+_SENTENCE = re.compile(r"(?=.|\n)[^.!?。！？]*+(?:[.!?](?! )[^.!?。！？]*+)*+(?:[.!?] |.)?")
 _QUOTE = re.compile(r"\s{0,8}(?:\w{1,4}>|[|:]? ?>|[|:] )")
 _FIELD = r"[^\s:][^\n:]{0,20}: [^\n]*+\n"
 _ADDRESS_FIELD = r"(?=[^\n@]*+@)" + _FIELD
@@ -31,6 +31,8 @@ _SIGNATURE_MARK = "--"
 _SIGNATURE_LINES = 12
 _PROSE_SHARE = 0.5
 """A line in which plain words make up less than this is taken for a log or for code."""
+_PROSE_WORDS = 12
+"""With this many plain words, a line is prose whatever else it has."""
 _FENCED_PROSE = (0.7, 8)
 """Between Markdown's code fences, prose needs this share and this number of plain words."""
 
@@ -43,22 +45,9 @@ _MAX_TEXTS = 20_000
 """A sample of this size shows every passage that is common enough."""
 
 
-class Passage(NamedTuple):
-    """A part of a text. Together, a text's passages are as long as it is.
-
-    Attributes:
-        words: Its plain words, by which it is recognised.
-        layout: What its layout shows it to be, such as "quoted replies", or else empty.
-    """
-
-    text: str
-    words: list[str]
-    layout: str
-
-    @property
-    def key(self) -> int:
-        """A hash, so that a saved model holds none of the text."""
-        return zlib.crc32(" ".join(self.words).lower().encode())
+Passage = tuple[str, list[str], str]
+"""A part of a text, its plain words, and what its layout shows it to be, such as "quoted replies",
+or else "". Together, a text's passages are as long as it is. A class would double their cost."""
 
 
 @dataclass(frozen=True)
@@ -73,28 +62,36 @@ class Boilerplate:
     has_title: bool = False
     shared: frozenset[int] = frozenset()
 
-    def blank(self, text: str) -> str:
-        """The text with spaces in place of its boilerplate, or whole if no word would be left."""
+    def blank(self, text: str, max_chars: int = sys.maxsize) -> str:
+        """The text with spaces in place of its boilerplate, or whole if no word would be left.
+
+        Args:
+            max_chars: Stop once this much has been kept.
+        """
         if "\n" not in text and (self.has_title or not self.shared):
-            return text
-        parts, has_words = [], False
-        for passage in self.split(text):
-            if self._is_boilerplate(passage):
-                parts.append(" " * len(passage.text))
-            else:
-                parts.append(passage.text)
-                has_words = has_words or bool(passage.words)
-        return "".join(parts) if has_words else text
+            return text[:max_chars]
+        parts, has_words, room = [], False, max_chars
+        for passage, words, layout in self.split(text):
+            if self._is_boilerplate(words, layout):
+                parts.append(" " * len(passage))
+                continue
+            parts.append(passage[:room])
+            has_words = has_words or bool(words)
+            if (room := room - len(passage.strip())) <= 0:
+                break
+        return "".join(parts) if has_words else text[:max_chars]
 
     def mark(self, text: str) -> list[tuple[str, bool]]:
         """The text in runs, each with whether it is boilerplate."""
         runs: list[tuple[str, bool]] = []
-        for passage in self.split(text) if self.blank(text) != text else [Passage(text, [], "")]:
-            is_marked = self._is_boilerplate(passage)
-            if runs and (is_marked == runs[-1][1] or passage.text.isspace()):
-                runs[-1] = runs[-1][0] + passage.text, runs[-1][1]
+        for passage, words, layout in (
+            self.split(text) if self.blank(text) != text else [(text, [], "")]
+        ):
+            is_marked = self._is_boilerplate(words, layout)
+            if runs and (is_marked == runs[-1][1] or passage.isspace()):
+                runs[-1] = runs[-1][0] + passage, runs[-1][1]
             else:
-                runs.append((passage.text, is_marked))
+                runs.append((passage, is_marked))
         return runs
 
     def learn(self, texts: Sequence[str]) -> "Boilerplate":
@@ -105,8 +102,7 @@ class Boilerplate:
         sample = list(dict.fromkeys(texts))
         read = (self.split(text) for text in sample[:: 1 + len(sample) // _MAX_TEXTS])
         distinct = {
-            frozenset((p.key, len(p.words)) for p in text if p.words and p.layout in ("", _KEPT))
-            for text in read
+            frozenset((_key(words), len(words)) for _, words, _ in text if words) for text in read
         }
         counts = Counter(key for text in distinct for key, _ in text)
         least = max(_LEAST_TEXTS, _LEAST_SHARE * len(distinct))
@@ -123,21 +119,17 @@ class Boilerplate:
         """In how many of the texts each layout occurs, and each shared passage, in quotes."""
         counts: Counter[str] = Counter()
         spellings: dict[int, str] = {}
-        for text in texts:
-            if self.blank(text) != text:
-                found = (passage for passage in self.split(text) if self._is_boilerplate(passage))
-                counts.update(
-                    {
-                        p.layout or spellings.setdefault(p.key, repr(p.text.strip()[:60])): 1
-                        for p in found
-                    }
-                )
+        for text in (text for text in texts if self.blank(text) != text):
+            found = (
+                layout or spellings.setdefault(_key(words), repr(passage.strip()[:60]))
+                for passage, words, layout in self.split(text)
+                if self._is_boilerplate(words, layout)
+            )
+            counts.update(dict.fromkeys(found, 1))
         return counts
 
-    def _is_boilerplate(self, passage: Passage) -> bool:
-        if passage.layout:
-            return passage.layout != _KEPT
-        return bool(passage.words) and passage.key in self.shared
+    def _is_boilerplate(self, words: list[str], layout: str) -> bool:
+        return layout != _KEPT if layout else bool(words) and _key(words) in self.shared
 
     def split(self, text: str) -> Iterator[Passage]:
         """The text's passages, in order."""
@@ -146,31 +138,34 @@ class Boilerplate:
         if earlier and "\n" not in text[: earlier.start()].strip() and self.has_title:
             earlier = None  # A mail that is passed on without a word is itself the subject.
         end = earlier.start() if earlier else len(text)
-        lines, layout, is_fenced = text[:end].splitlines(keepends=True), "", False
+        lines, is_fenced = text[:end].splitlines(keepends=True), False
+        find_words = _PLAIN_WORD.findall if text.isascii() else _plain_words
         for number, line in enumerate(lines):
-            if line.isspace():
-                yield Passage(line, [], "")
+            if not (bare := line.strip()):
+                yield line, [], ""
             elif number == 0 and self.has_title:
-                yield Passage(line, _plain_words(line), _KEPT)
-            elif _QUOTE.match(line) or _introduces_quote(lines, number):
-                yield Passage(line, [], "quoted replies")
-            elif layout or (
-                len(lines) - number <= _SIGNATURE_LINES and line.rstrip() == _SIGNATURE_MARK
-            ):
-                yield Passage(line, [], layout := "signatures")
+                yield line, find_words(line), _KEPT
+            elif _QUOTE.match(line) or (bare[-1] == ":" and _introduces_quote(lines, number)):
+                yield line, [], "quoted replies"
+            elif bare == _SIGNATURE_MARK and len(lines) - number <= _SIGNATURE_LINES:
+                yield "".join(lines[number:]), [], "signatures"
+                break
             else:
                 is_fenced ^= line.count("```") == 1
-                parts = [Passage(s, _plain_words(s), "") for s in _SENTENCE_END.split(line)]
-                if number and not _is_prose(parts, line, is_fenced):
-                    yield Passage(line, [], "logs or code")
-                elif sum(bool(part.words) for part in parts) > 1:
-                    yield from (
-                        p._replace(layout=_KEPT * (len(p.words) < _LEAST_WORDS)) for p in parts
-                    )
-                else:
-                    yield from parts
+                parts = [(part, find_words(part), "") for part in _SENTENCE.findall(line)]
+                words = parts[0][1] if len(parts) == 1 else [w for part in parts for w in part[1]]
+                if number and not _is_prose(words, len(bare), is_fenced):
+                    yield line, [], "logs or code"
+                    continue
+                for part, own, _ in parts:
+                    yield part, own, _KEPT if len(own) < min(_LEAST_WORDS, len(words)) else ""
         if earlier:
-            yield Passage(text[end:], [], "quoted replies")
+            yield text[end:], [], "quoted replies"
+
+
+def _key(words: list[str]) -> int:
+    """A passage's hash, so that a saved model holds none of its text."""
+    return zlib.crc32(" ".join(words).lower().encode())
 
 
 def _plain_words(text: str) -> list[str]:
@@ -178,16 +173,12 @@ def _plain_words(text: str) -> list[str]:
 
 
 def _introduces_quote(lines: list[str], number: int) -> bool:
-    """Whether a line is one such as "On Monday, Ann wrote:"."""
-    if not lines[number].rstrip().endswith(":"):
-        return False
+    """Whether a line that ends in a colon is one such as "On Monday, Ann wrote:"."""
     following = [line for line in lines[number + 1 : number + 3] if not line.isspace()]
     return bool(following and _QUOTE.match(following[0]))
 
 
-def _is_prose(parts: list[Passage], line: str, is_fenced: bool) -> bool:
-    words = [word for part in parts for word in part.words]
-    share = len(" ".join(words)) / len(line.strip())
+def _is_prose(words: list[str], n_chars: int, is_fenced: bool) -> bool:
     if is_fenced:
-        return share >= _FENCED_PROSE[0] and len(words) >= _FENCED_PROSE[1]
-    return share >= _PROSE_SHARE or len(words) >= _FENCED_PROSE[1] + 4
+        return len(words) >= _FENCED_PROSE[1] and len(" ".join(words)) >= _FENCED_PROSE[0] * n_chars
+    return len(words) >= _PROSE_WORDS or len(" ".join(words)) >= _PROSE_SHARE * n_chars

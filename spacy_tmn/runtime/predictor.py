@@ -143,7 +143,7 @@ def as_texts(texts: Any, columns: Sequence[str] = ()) -> list[str]:
     found, wanted = list[str](), [column.strip().casefold() for column in columns]
     for row in as_rows(texts):
         by_name = {key.strip().casefold(): cell for key, cell in row.items()}
-        if wanted and all(name in by_name for name in wanted):
+        if wanted not in ([], ["text"]) and all(name in by_name for name in wanted):
             cells = (by_name[name] for name in wanted)
             found.append(join_cells(str(cell) for cell in cells if cell is not None))
             continue

@@ -3,6 +3,7 @@
 import hashlib
 import html
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ _DOTLESS_LANGUAGES = ("tr", "az")
 _DOTLESS_CAPITALS = str.maketrans("Iİ", "ıi")
 _LOST_IN_CAPITALS = regex.compile(r"(?<=\p{Greek}\p{M}*)\p{M}|(?<=i)\u0307")
 """Greek capitals drop their accents, and the capital İ leaves its dot behind in lower case."""
-_EXCERPT_CHARS = 2000
+_EXCERPT_CHARS, _FORMAT_2_EXCERPT_CHARS = 700, 2000
 """This much of a text is enough to fill a sentence encoder's pieces."""
 _NUMBER = re.compile(r"\d[\d.,:/-]*")
 Fingerprints = NDArray[np.uint32]
@@ -52,6 +53,7 @@ class Normalizer:
             format 2 only drop whatever looks like a tag.
         own_tokens: Whether texts are cut by `cut_words`, and not by the pipeline's tokenizer.
         boilerplate: What is left out of a text, or None to keep all of it.
+        max_chars: How much of the rest the network reads.
     """
 
     lang: str = "xx"
@@ -60,6 +62,7 @@ class Normalizer:
     parse_html: bool = True
     own_tokens: bool = False
     boilerplate: Boilerplate | None = None
+    max_chars: int = sys.maxsize
 
     def __call__(self, token: str) -> str:
         """The word that a token stands for, in a form that can be shown to users."""
@@ -100,8 +103,10 @@ class Normalizer:
         return self._normalize(text[:max_chars], None)
 
     def blank(self, text: str) -> str:
-        """A cleaned text with spaces in place of its boilerplate."""
-        return self.boilerplate.blank(text) if self.boilerplate else text
+        """A cleaned text with spaces in place of its boilerplate, as far as it is read."""
+        if self.boilerplate:
+            return self.boilerplate.blank(text, self.max_chars)
+        return text[: self.max_chars]
 
     def content(self, text: str) -> str:
         """What the network reads of a text."""
@@ -110,7 +115,7 @@ class Normalizer:
     def excerpt(self, text: str) -> str:
         """What a sentence encoder is given of a text."""
         if not self.parse_html:
-            return self.clean(text, _EXCERPT_CHARS)
+            return self.clean(text, _FORMAT_2_EXCERPT_CHARS)
         return excerpt_of(self.content(text))
 
     def clean_with_origins(self, text: str) -> tuple[str, list[int]]:

@@ -194,14 +194,26 @@ class SpelledPieceVectors(PieceVectors):
 
     @cached_property
     def _whole_words(self) -> dict[str, int]:
-        """WordPiece takes a word that it lists as it is, so the tokenizer need not be asked."""
+        """The vocabulary, if it is WordPiece's."""
         model = json.loads(self.index)["model"]
-        return model["vocab"] if model["type"] == "WordPiece" else {}
+        is_usual = model["type"] == "WordPiece" and model["continuing_subword_prefix"] == "##"
+        return model["vocab"] if is_usual else {}
+
+    def _word_pieces(self, word: str) -> list[int]:
+        """WordPiece's longest matches from the left. For plain letters, this is far quicker."""
+        find, pieces, prefix = self._whole_words.get, [], ""
+        while word:
+            end = len(word)
+            while (piece := find(prefix + word[:end])) is None:
+                if not (end := end - 1):
+                    return []
+            pieces.append(piece)
+            word, prefix = word[end:], "##"
+        return pieces
 
     def _pieces(self, word: str) -> list[int]:
-        if word.isascii() and word.isalpha() and word.islower() and word in self._whole_words:
-            return [self._whole_words[word]]
-        pieces = self._after_space(word)
+        is_plain = self._whole_words and word.isascii() and word.isalpha() and word.islower()
+        pieces = (is_plain and self._word_pieces(word)) or self._after_space(word)
         if is_emoji(word) and self._tokenizer[1].intersection(pieces):
             return self._after_space(unicodedata.name(word[0], "").lower())
         if len(pieces) > 1 and self._is_cased and word.islower():

@@ -361,14 +361,27 @@ def _add_names(data: Dataset, plan: Plan) -> Dataset:
 def _fit_terms(
     data: Dataset, plan: Plan, rows: Mask, labels: Floats, index: TermIndex
 ) -> TermModel | None:
-    """Ridge regression on the texts and names that have gold `labels` or the teacher's."""
+    """Ridge regression on the texts and names that have gold `labels` or the teacher's.
+
+    A saved model that knows more terms than the `index` is only corrected by these texts.
+    """
+    start = plan.settings.start
+    old = start.terms if start and start.state.labels else None
+    if start and start.state.labels and not old:
+        return None
     usable = np.flatnonzero(rows & (data.kinds <= Kind.NAME) & ~np.isnan(labels).all(1))
     usable = np.append(usable, _sample_replayed(data, plan, rows))
-    if not len(usable):
-        return None
-    counts = count_terms(index, data.cleaned(usable))
-    weights = fit_ridge(counts, labels[usable], np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT))
-    return TermModel(index, weights.astype(np.float16), _TERMS_SCALE)
+    weights = np.zeros((len(index.keys), len(data.labels)), np.float32)
+    if old and len(old.index.keys) > len(index.keys):
+        index = old.index
+        weights = np.pad(old.weights, [(0, 0), (0, len(data.labels) - old.weights.shape[1])])
+    if len(usable):
+        counts = count_terms(index, data.cleaned(usable))
+        errors = labels[usable] - counts @ weights.astype(np.float32)
+        weights = weights + fit_ridge(
+            counts, errors, np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT)
+        )
+    return TermModel(index, weights.astype(np.float16), old.scale if old else _TERMS_SCALE)
 
 
 def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher) -> SentenceHead:

@@ -15,7 +15,13 @@ from ..nn.topics import EmbeddedTopics
 from ..runtime.lexicon import Lexicon
 from ..runtime.vectors import Floats, unit
 from .teacher.graph import cluster
-from .vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary, topic_tokens
+from .vocabulary import (
+    TokenizedCorpus,
+    VocabularyRules,
+    choose_vocabulary,
+    count_name_phrases,
+    topic_tokens,
+)
 from .word_vectors import fit_topic_vectors, log_frequencies
 
 _MOST_TEXTS_TO_CLUSTER = 30_000
@@ -84,6 +90,7 @@ def grow_network(
         corpus = replace(corpus, words=list(map(lexicon.spell, corpus.words)))
     words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     embedded = isinstance(old.topics, EmbeddedTopics)
+    phrases = lexicon.name_phrases
     grown = Lexicon(
         words=_extend(lexicon.words, words, rules.max_words),
         topic_words=_extend(lexicon.topic_words, topic_words * embedded, rules.max_topic_words),
@@ -92,7 +99,7 @@ def grow_network(
         centre=lexicon.centre,
         normalizer=lexicon.normalizer,
         common_words=lexicon.common_words,
-        name_phrases=lexicon.name_phrases,
+        name_phrases=None if phrases is None else phrases | count_name_phrases(corpus, topic_words),
     )
     sizes = replace(
         old.sizes, n_labels=n_labels, n_words=len(grown.words), n_topic_words=len(grown.topic_words)

@@ -189,9 +189,7 @@ def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[
     pairs, numbers = np.unique(_pair_ids(ids, corpus.lengths, size), return_inverse=True)
     counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
     return {
-        f"{topic_words[pairs[place] // size]} {topic_words[pairs[place] % size]}": int(
-            counts[place]
-        )
+        " ".join(topic_words[n] for n in divmod(pairs[place], size)): int(counts[place])
         for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]
         if counts[place] >= _MIN_TEXTS
     }

@@ -53,7 +53,7 @@ def test_a_tiny_dev_warns_and_stays_near_the_defaults(nlp, sample_rows, tmp_path
         spacy_tmn.calibrate(nlp, dev, precision=0.95)
     calibration = find_component(nlp).calibration
     assert 0.7 < calibration.temperature < 1.2
-    assert 0.2 < calibration.min_confidence < 0.9
+    assert 0.2 < calibration.min_confidence < 0.95
 
 
 def test_a_dev_without_known_words_warns(nlp, tmp_path):

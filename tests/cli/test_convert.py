@@ -53,7 +53,7 @@ def test_reading_flags_reach_the_reader():
     output = run(f"convert - out {flags} --format csv --encoding utf-8 --lang xx", table)
     assert "multi-label" in output
     assert Corpus.open("out").labels == ["x", "y0", "y1"]
-    assert all(text.endswith(" two") for text in texts("out/train.spacy"))
+    assert all(text.endswith("\ntwo") for text in texts("out/train.spacy"))
 
 
 def test_hashtag_flags_reach_the_reader():

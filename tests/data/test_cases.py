@@ -252,7 +252,7 @@ def test_code_pages_that_spreadsheets_seldom_save(encoding, text, write):
 def test_valid_csv_with_cells_of_several_lines(body, delimiter, write):
     rows = [("Crash", body), ("Thanks", "see above"), ("Slow", body)]
     path = write("a.csv", delimited(rows, ("title", "body"), delimiter=delimiter))
-    assert texts(path) == [" ".join(row) for row in rows]
+    assert texts(path) == ["\n".join(row) for row in rows]
 
 
 def test_a_quoted_row_of_the_wrong_width_is_asked_about(write):

@@ -24,7 +24,7 @@ def test_docs_come_back_in_order_from_a_file_or_shards(n_rows, tmp_path, monkeyp
 
 @pytest.mark.parametrize(
     ("description", "message"),
-    [({"format_version": 2, "new": 1}, "Upgrade"), ({"format_version": 1}, "convert"), ([], "not")],
+    [({"format_version": 3, "new": 1}, "Upgrade"), ({"format_version": 1}, "convert"), ([], "not")],
 )
 def test_a_description_that_cannot_be_used_is_refused(description, message, write):
     with pytest.raises(TMNError, match=message):

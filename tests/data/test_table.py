@@ -48,7 +48,7 @@ def test_standard_input_is_not_read_to_its_end(monkeypatch):
 
 def test_a_subject_and_a_body_are_joined(write):
     with open_table(write("a.csv", "Subject,Body,Tag\nHi,No card,x\n"), labelled=True) as table:
-        assert [(record.text, record.label) for record in table] == [("Hi No card", "x")]
+        assert [(record.text, record.label) for record in table] == [("Hi\nNo card", "x")]
         assert (table.text_columns, table.label_columns) == (["Subject", "Body"], ["Tag"])
 
 
@@ -61,7 +61,7 @@ def test_unclear_columns_are_listed_and_can_be_named(write, read):
     with pytest.raises(TMNError, match="no column 'e'"):
         read(path, text_columns=("e",))
     assert read(path, text_columns=("B", "1"), label_column="d")[0] == (
-        "more words some words",
+        "more words\nsome words",
         "p",
     )
 

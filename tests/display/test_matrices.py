@@ -20,9 +20,9 @@ def test_many_texts_and_labels_are_counted_in_full_and_quoted_in_part():
     predictions = replace(predictions, gold=one_hot(true, n_labels).astype(float))
 
     found = describe_confusions(predictions)
-    worst = found["pairs"][0]
+    worst = found["pairs"][0][0]
     assert (len(shown_columns(predictions)), found["n_pairs"], found["labels"]) == (80, 200, [])
     assert worst["count"] == np.sum(
         (true == int(worst["true"])) & (chosen == int(worst["predicted"]))
     )
-    assert sum(len(text.encode()) for pair in found["pairs"] for _, text, _ in pair["texts"]) < 1e6
+    assert sum(len(text.encode()) for (way,) in found["pairs"] for _, text, _ in way["texts"]) < 1e6

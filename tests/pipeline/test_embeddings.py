@@ -75,7 +75,7 @@ def test_a_transformer_folder_covers_unseen_words_and_is_not_needed_later(tmp_pa
     nlp = fit(sample_rows[:200], initialize={"embeddings": str(folder)})
     vectors = nlp.get_pipe("textcat_tmn").classifier.lexicon.vectors
     np.testing.assert_allclose(vectors[["ba"]][0], table[[2, 27]].astype(float).mean(0), atol=0.02)
-    assert nlp("zzyzx")._.predicted_labels
+    assert nlp("refund zzyzx").cats != nlp("refund").cats
     assert nlp("§")._.predicted_labels == []
     nlp.to_disk(tmp_path / "model")
     folder.rename(tmp_path / "gone")

@@ -18,6 +18,7 @@ SAVED = Path(__file__).parent.parent / "saved"
 FILES = [
     "component.json",
     "lexicon.json",
+    "terms.safetensors",
     "trained_on.safetensors",
     "vector_index.json",
     "vectors.safetensors",

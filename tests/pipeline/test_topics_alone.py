@@ -83,9 +83,11 @@ def test_a_label_column_that_is_not_recognised_gets_a_warning(sample_rows, tmp_p
     assert (doc.cats, len(doc._.topics)) == ({}, 3)
 
 
-def test_default_names_are_distinct_and_some_are_phrases(topic_model_dir, sample_rows):
-    names = [topic["name"] for topic in spacy_tmn.describe_topics(topic_model_dir)]
-    corpus = " ".join(row["text"] for row in sample_rows).lower()
+def test_default_names_are_distinct_and_some_are_phrases(sample_rows, tmp_path):
+    texts = [row["text"] for row in sample_rows[:300]]
+    texts += [f"solar panel roof {text.split()[-1]}" for text in texts[:40]]
+    model = spacy_tmn.train(texts, tmp_path, embeddings="none", steps=30)
+    names, corpus = [t["name"] for t in spacy_tmn.describe_topics(model)], " ".join(texts).lower()
     assert len(set(names)) == len(names)
     assert any("," not in name for name in names)
     assert all("," in name or name in corpus for name in names)

@@ -9,12 +9,12 @@ import pytest
 import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.evaluation.intervals import share_interval
 from spacy_tmn.evaluation.shares import adjust, combine, fit_biases
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.decisions import probabilities
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
-from tests.tasks.test_trends import recalls
 
 
 def simulate(shares, n, rng):
@@ -121,18 +121,16 @@ def test_a_model_with_little_evidence_gets_plain_counts(nlp, rows, n_held_out, r
 
 
 def test_rows_that_were_trained_on_do_not_narrow_the_intervals(nlp, sample_rows):
-    seen, unseen = (
-        spacy_tmn.count(nlp, sample_rows, checked=part)
-        for part in (sample_rows[:100], sample_rows[-100:])
-    )
-    assert "trained on them" in seen["notes"][-1]
-    assert np.ptp(seen["labels"]["billing"]["interval"]) > np.ptp(
-        unseen["labels"]["billing"]["interval"]
-    )
+    found = spacy_tmn.count(nlp, sample_rows, checked=sample_rows[:100])
+    assert "trained on them" in found["notes"][-1]
+    alone = share_interval(sum(row["label"] == "billing" for row in sample_rows[:100]), 100)
+    assert np.ptp(found["labels"]["billing"]["interval"]) > 0.8 * len(sample_rows) * np.ptp(alone)
 
 
 def test_texts_that_fit_no_label_are_counted_apart(nlp, rows):
-    found = spacy_tmn.count(nlp, [row["text"] for row in rows] + recalls(150) + ["zzxqv"] * 10)
+    found = spacy_tmn.count(
+        nlp, [row["text"] for row in rows] + ["the a of"] * 150 + ["zzxqv"] * 10
+    )
     assert found["no_label"]["estimate"] == pytest.approx(160, abs=30)
 
 

@@ -108,7 +108,7 @@ def dated(texts, days):
 
 
 def test_a_new_kind_of_text_is_no_rise_of_the_label_that_it_lands_on(nlp, texts):
-    new = [f"{words} parcel" for words in recalls(60)]
+    new = recalls(60)
     landed = Counter(
         x for labels in spacy_tmn.load(nlp).predict(new).predicted_labels for x in labels
     )
@@ -146,3 +146,15 @@ def test_random_periods_of_the_same_traffic_raise_few_alarms(nlp, texts):
         found = spacy_tmn.trends(nlp, rows, date_column="date")
         alarms += bool(found["changes"] or found["emerging"])
     assert alarms <= 2
+
+
+def test_a_label_that_rises_tenfold_is_no_new_group(nlp, sample_rows):
+    billing, others = (
+        [r["text"] for r in sample_rows if (r["label"] == "billing") == x] for x in (1, 0)
+    )
+    found = spacy_tmn.trends(
+        nlp, billing[15:] + others[:200], baseline=billing[:15] + others[200:550]
+    )
+    assert found["emerging"] == []
+    rise = next(change for change in found["changes"] if change["kind"] == "labels")
+    assert rise["after_estimate"] - rise["before_estimate"] == pytest.approx(0.39, abs=0.05)

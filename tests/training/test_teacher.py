@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from spacy_tmn.runtime.vectors import nearest, unit
 from spacy_tmn.training.labels import label_texts
+from spacy_tmn.training.teacher.prior import Prior
 from spacy_tmn.training.teacher.probe import fit_probe
 from spacy_tmn.training.teacher.self_training import Evidence, fit_teacher
 
@@ -21,7 +22,7 @@ def blobs(sizes, noise=0.25):
 def teach(vectors, labels, known, names=CENTRES[:0], name_labels=(), multi_label=False):
     gold = np.where(known[:, None], np.eye(4, dtype="float32")[labels], np.nan)
     texts = csr_array(np.ones((len(vectors) + len(names), 1), "float32"))
-    prior = np.full(4, 0.25, "float32")
+    prior = Prior(np.full(4, 0.25), np.full(4, 4.0), np.zeros(4, bool))
     evidence = Evidence(vectors, gold, names, np.array(name_labels, int), texts, prior, multi_label)
     return fit_teacher(evidence)
 

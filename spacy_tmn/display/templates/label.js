@@ -30,7 +30,8 @@ async function ask(action, keywords = {}) {
   return reply;
 }
 
-function complain(error, isUnsaved = false) {
+function complain(error) {
+  const isUnsaved = changes.length > 0;
   $("reason").textContent = (isUnsaved ? "Not saved: " : "") + error.message;
   $("problem").hidden = false;
   $("discard").hidden = !isUnsaved;
@@ -51,7 +52,7 @@ async function sendChanges() {
       showStatus(await ask(changes[0].action, changes[0].keywords));
     } catch (error) {
       $("saved").textContent = "Not saved";
-      return complain(error, true);
+      return complain(error);
     }
     $("saved").textContent = changes.length > 1 ? "Saving…" : `Saved. ${status.note ?? ""}`;
     changes.shift().then();

@@ -73,8 +73,8 @@ def why_not_random(checked: Sequence[Checked], traffic: Traffic) -> str | None:
     if (_divergence(drawn, sizes) >= _divergence(own, sizes) - 1e-9).mean() < _CHANCE:
         return f"the checked rows have other labels than a random sample would. {remedy}"
     # The model is surer of the texts that it was trained on, however they were drawn.
-    unseen = [item for row, item in found if not row.is_seen][:_MAX_COMPARED]
-    if unseen and _is_unlike(unseen, traffic.sample):
+    texts = [item for _, item in found[:_MAX_COMPARED]]
+    if not any(row.is_seen for row in checked) and _is_unlike(texts, traffic.sample):
         return f"the checked rows are harder or easier than a random sample would be. {remedy}"
     return None
 

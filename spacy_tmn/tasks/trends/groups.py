@@ -12,7 +12,7 @@ from ...runtime.decisions import Mask
 from ...runtime.vectors import Floats, Ints, nearest, unit
 from ...training.teacher.graph import cluster
 
-_UNFAMILIAR_FROM = 0.7
+_UNFAMILIAR_FROM = 0.5
 """The novelty above which a text may belong to an emerging group."""
 _N_WORDS = 6
 _N_TEXTS = 5
@@ -30,11 +30,15 @@ _TEXTS_A_GROUP = 8
 
 @dataclass(frozen=True)
 class Emerging:
-    """Rows of new texts that lie together, with the number of baseline texts among them."""
+    """Rows of new texts that lie together, with the number of baseline texts among them.
+
+    Its chance `p` is below the `limit` that allows for all the groups that were tried.
+    """
 
     rows: Ints
     n_baseline: int
     p: float
+    limit: float
 
 
 def choose_unfamiliar(novelty: Floats, familiarity: Floats, periods: Ints) -> Mask:
@@ -80,7 +84,7 @@ def find_emerging(vectors: Floats, is_new: Mask, new_share: float, n_tests: int)
         if (p := float(np.exp(chances[seed, size]))) >= limit:
             break
         members = _grow(pool, new, around[seed, : sizes[size]], new_share, odds)
-        groups.append(Emerging(rows[members[new[members]]], int((~new[members]).sum()), p))
+        groups.append(Emerging(rows[members[new[members]]], int((~new[members]).sum()), p, limit))
         rows = np.delete(rows, members)
     return groups
 
@@ -104,6 +108,17 @@ def widen(vectors: Floats, is_core: Mask, is_new: Mask, labels: Ints) -> Mask:
         to_earlier = vectors[own] @ unit(vectors[own & ~is_new].sum(0))
         inside[own] |= to_core[own] > np.maximum(to_earlier, least)
     return inside
+
+
+def is_part_of_rise(group: Emerging, is_new: Mask, new_share: float) -> bool:
+    """Whether the other texts of a group's label, marked by `is_new`, have risen about as much."""
+    from scipy.stats import binom
+
+    if binom.sf(is_new.sum() - 1, len(is_new), new_share) > _FALSE_ALARMS:
+        return False
+    share = (is_new.sum() + 1) / (len(is_new) + 2)
+    n_new = len(group.rows)
+    return bool(binom.sf(n_new - 1, n_new + group.n_baseline, share) > group.limit)
 
 
 def find_clusters(vectors: Floats) -> list[Ints]:

@@ -20,7 +20,7 @@ from ..count.periods import Period
 from ..count.traffic import Traffic
 from ..vectors import TextSpace, content_words, teacher_of
 from .changes import Shares
-from .groups import choose_unfamiliar, describe_group, find_emerging, widen
+from .groups import choose_unfamiliar, describe_group, find_emerging, is_part_of_rise, widen
 from .timeline import Timeline, against, along
 
 _LEAST_SHARE = 0.1
@@ -131,6 +131,9 @@ def _find_groups(
             near = np.flatnonzero(np.isin(best, best[core]) & ~is_grouped)
             vectors = space([normalizer.clean(sample[row].text) for row in near])
             inside = near[widen(vectors, np.isin(near, core), periods[near] >= start, best[near])]
+            others = np.setdiff1d(near[best[near] == np.bincount(best[core]).argmax()], inside)
+            if is_part_of_rise(group, periods[others] >= start, new_share):
+                continue
             is_grouped[inside] = True
             n_texts = round((periods[np.union1d(inside, core)] >= start).sum() / rates[start])
             groups.append(

@@ -99,6 +99,7 @@ class TunedTeacher(ProbeTeacher):
             )
             # It must be worse by a standard error, or noise would often undo the tuning.
             is_worse = (after - before).sum() > np.sqrt(((after - before) ** 2).sum())
+            is_worse |= not np.isfinite(tuned).all()
             self._log(
                 f"  On {len(held_out):,} held-out texts, the tuned encoder makes {after.sum():,} "
                 f"error(s) and the frozen one {before.sum():,}"
