@@ -7,6 +7,7 @@ CORPUS is a folder made by `spacy-tmn convert`, in English, whose labels have na
 
 import argparse
 import random
+import string
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,21 @@ N_TEXTS = 1000
 NEGATIONS = ("This is not about {}.", "I am not asking about {}.", "I have no problem with {}.")
 GREETINGS = ("Hello,", "Dear support team,", "Good morning, I hope that you are well.")
 CLOSINGS = ("Thanks in advance.", "Kind regards,\nAccounts Office", "Sent from my phone")
+REPLIES = ("Your request has reached us.", "Could you tell us more?", "Has that solved it?")
 FOOTERS = (
     "This message is confidential. If you received it in error, please tell us and delete it.",
     "Please consider the environment before printing this e-mail.",
     "Our office is open from Monday to Friday. Follow us for news and offers.",
 )
+
+
+def as_varied_email(text: str, rng: random.Random) -> str:
+    """With a signature of its own, and often with a footer or a quoted reply."""
+    name = " ".join("".join(rng.choices(string.ascii_lowercase, k=6)).title() for _ in range(2))
+    signature = f"{rng.choice(CLOSINGS)}\n{name}\nTel. {rng.randrange(10**9)}"
+    quote = f"On {rng.randint(1, 28)} March, Support wrote:\n> {rng.choice(REPLIES)}"
+    ends = [part for part in (rng.choice(FOOTERS), quote) if rng.random() < 0.6]
+    return "\n\n".join([rng.choice(GREETINGS), text, signature, *ends])
 
 
 def variants(text: str, other_labels: list[str], rng: random.Random) -> dict[str, str]:

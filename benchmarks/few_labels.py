@@ -9,6 +9,7 @@ Each result is printed, and added to the output file. `setfit` needs the `peers`
 import argparse
 import itertools
 import json
+import random
 import statistics
 import time
 import warnings
@@ -16,6 +17,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from distractions import as_varied_email
 from draws import Rows, accuracy, draw, labels_of, read_set, score, train_on_all
 
 import spacy_tmn
@@ -36,8 +38,12 @@ SYSTEMS = {
 }
 
 
-def run(system: str, name: str, k: int, seed: int) -> float:
-    train, test = read_set(name)
+def run(system: str, name: str, k: int, seed: int, as_emails: bool) -> float:
+    (train, test), rng = read_set(name), random.Random(seed)
+    if as_emails:
+        train, test = (
+            [r | {"text": as_varied_email(r["text"], rng)} for r in x] for x in (train, test)
+        )
     labelled, others = draw(train, k, seed)
     if fit := {"minilm": minilm, "spreading": spreading, "setfit": setfit}.get(system):
         # As ours do, the peers get each label's name as one more labelled text.
@@ -52,6 +58,8 @@ def run(system: str, name: str, k: int, seed: int) -> float:
         label_names=None if k else labels_of(train),
         seed=seed,
     )
+    if as_emails:
+        print(*(" ".join(topic["words"]) for topic in spacy_tmn.describe_topics(nlp)), sep="\n")
     return accuracy(nlp, test)
 
 
@@ -115,6 +123,7 @@ def main() -> None:
     parser.add_argument("--k", type=int, nargs="+", default=[0, 5, 10, 20, 100])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["tmn", "minilm"])
+    parser.add_argument("--emails", action="store_true", help="Wrap every text as an e-mail")
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--output", type=Path, default=Path("curve.jsonl"))
     args = parser.parse_args()
@@ -124,7 +133,7 @@ def main() -> None:
     with args.output.open("a") as file:
         for name, k, system in itertools.product(args.sets, args.k, args.systems):
             start = time.process_time()
-            scores = [round(run(system, name, k, seed), 2) for seed in args.seeds]
+            scores = [round(run(system, name, k, seed, args.emails), 2) for seed in args.seeds]
             seconds = (time.process_time() - start) / len(scores)
             for seed, value in zip(args.seeds, scores, strict=True):
                 row = {"set": name, "k": k, "system": system, "seed": seed, "score": value}

@@ -1,4 +1,4 @@
-"""The command line. Importing a module adds its commands to the application."""
+"""The command line. Importing a module adds its commands, each of which imports its own task."""
 
 import importlib
 

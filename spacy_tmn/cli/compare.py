@@ -7,8 +7,6 @@ import typer
 
 from ..compare.harness import NOT_COMPARED, compare_systems
 from ..compare.speed import N_TEXTS, measure_speed
-from ..compare.systems import GROUPS, SYSTEMS
-from ..compare.tables import comparison_tables, speed_table
 from ..compare.timing import NAMES
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table
@@ -18,6 +16,8 @@ from .options import reads_table, trains
 
 
 def _list_systems(wanted: bool) -> None:
+    from ..compare.systems import GROUPS, SYSTEMS
+
     if not wanted:
         return
     systems, groups = make_table("system", "what it is"), make_table("group", "systems")
@@ -60,6 +60,8 @@ def compare_command(
     options: ReadOptions,
 ) -> None:
     """Train TMN and baselines on one split, and set their scores side by side."""
+    from ..compare.tables import comparison_tables
+
     report = compare_systems(
         source, output_dir, systems=systems, dev_only=dev_only, options=options, log=say, **settings
     )
@@ -91,6 +93,8 @@ def speed_command(
     options: ReadOptions,
 ) -> None:
     """Time a pipeline beside spaCy's bag of words, TF-IDF + SVM, fastText and MiniLM."""
+    from ..compare.tables import speed_table
+
     report = measure_speed(
         model,
         source,

@@ -7,12 +7,8 @@ import typer
 
 from ..data.dates import DateOrder
 from ..data.options import ReadOptions
-from ..display.counts import counts_summary
 from ..display.terminal import console
-from ..display.trends import trends_summary
 from ..tasks.count.periods import Period
-from ..tasks.count.run import count
-from ..tasks.trends.run import trends
 from .app import app, say
 from .options import GpuId, Teacher, option, reads_table
 
@@ -42,6 +38,9 @@ def count_command(
     options: ReadOptions,
 ) -> None:
     """Count the texts of each label, corrected for the model's errors."""
+    from ..display.counts import counts_summary
+    from ..tasks.count.run import count
+
     result = count(
         model,
         file,
@@ -76,6 +75,9 @@ def trends_command(
     options: ReadOptions,
 ) -> None:
     """Show what has risen, what has fallen, and which kinds of text are new."""
+    from ..display.trends import trends_summary
+    from ..tasks.trends.run import trends
+
     result = trends(
         model,
         file,

@@ -13,7 +13,6 @@ from rich.live import Live
 from ..data.options import ReadOptions
 from ..data.writers import OutputFormat
 from ..display.terminal import console
-from ..tasks.export.wheel import export
 from ..tasks.predict.run import BATCH_SIZE, predict
 from .app import app, say, until_pipe_closes
 from .options import GpuId, option, reads_table
@@ -103,4 +102,6 @@ def export_command(
     version: Annotated[str, option("--version", "X.Y.Z", "The wheel's version.")] = "0.1.0",
 ) -> None:
     """Write a wheel that predicts without PyTorch and without spacy_tmn."""
+    from ..tasks.export.wheel import export
+
     say(f"Wrote {export(model, output_dir, name=name, version=version)}")

@@ -7,9 +7,6 @@ import typer
 
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table, plain, printable, shorten
-from ..tasks.audit import audit
-from ..tasks.label.server import label
-from ..tasks.suggest import suggest
 from .app import app, say
 from .options import (
     GpuId,
@@ -45,6 +42,8 @@ def label_command(
     options: ReadOptions,
 ) -> None:
     """Label texts in a browser, with guesses that improve as you go."""
+    from ..tasks.label.server import label
+
     label(
         file,
         answers,
@@ -85,6 +84,8 @@ def suggest_command(
     options: ReadOptions,
 ) -> None:
     """Add the rows that are most worth labelling to a sheet."""
+    from ..tasks.suggest import suggest
+
     rows = suggest(
         file,
         output,
@@ -123,6 +124,8 @@ def audit_command(
     options: ReadOptions,
 ) -> None:
     """Rank a file's rows by how likely their label is to be wrong."""
+    from ..tasks.audit import audit
+
     rows = audit(
         file,
         output,

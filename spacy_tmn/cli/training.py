@@ -6,9 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..data.options import ReadOptions
-from ..tasks.calibrate import calibrate
 from ..tasks.distill import NOT_DISTILLED, distill
-from ..tasks.train.run import train
 from .app import app, say
 from .options import reads_table, trains
 
@@ -26,6 +24,8 @@ def train_command(
     options: ReadOptions,
 ) -> None:
     """Train a pipeline on a file with many labels, few or none."""
+    from ..tasks.train.run import train
+
     model = train(source, output_dir, options=options, log=say, **settings)
     say(f"Saved {model}")
 
@@ -68,5 +68,7 @@ def calibrate_command(
     options: ReadOptions,
 ) -> None:
     """Fit a pipeline's confidence, and when it abstains."""
+    from ..tasks.calibrate import calibrate
+
     calibrate(model, dev, output, precision=precision, options=options, log=say)
     say(f"Saved {output}")

@@ -7,15 +7,10 @@ from typing import Annotated
 import typer
 
 from ..data.options import ReadOptions
-from ..display.metrics import comparison_table, metrics_tables
 from ..display.terminal import console
-from ..display.topics import topics_table
 from ..errors import TMNError
 from ..pipeline.loading import save_pipeline
 from ..pipeline.predictor import explain
-from ..tasks.evaluate import evaluate
-from ..tasks.report.page import write_report
-from ..tasks.topics import describe_topics, name_topics
 from .app import app, say
 from .options import reads_optional_labels, reads_table
 
@@ -41,6 +36,9 @@ def evaluate_command(
     options: ReadOptions,
 ) -> None:
     """Score a pipeline's labels, confidence and topics."""
+    from ..display.metrics import comparison_table, metrics_tables
+    from ..tasks.evaluate import evaluate
+
     metrics = evaluate(
         model, file, output=output, reference=reference, against=against, by=by, options=options
     )
@@ -76,6 +74,9 @@ def topics_command(
     options: ReadOptions,
 ) -> None:
     """Show, export or name the topics that a pipeline has learned."""
+    from ..display.topics import topics_table
+    from ..tasks.topics import describe_topics, name_topics
+
     if bool(name) != (save is not None) and not (name and write_label_names):
         raise TMNError("--name and --save go together, as in: --name 3=refunds --save MODEL")
     nlp = name_topics(model, dict(map(_parse_name, name or [])))
@@ -139,6 +140,8 @@ def report_command(
     options: ReadOptions,
 ) -> None:
     """Write scores, errors, topics and explanations as one HTML file."""
+    from ..tasks.report.page import write_report
+
     write_report(
         model, file, output, reference=reference, texts=explain or (), title=title, options=options
     )

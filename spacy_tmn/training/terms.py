@@ -30,9 +30,9 @@ _LSA_WIDTH = 300
 def choose_terms(
     texts: Sequence[str], *, has_title: bool, n_labels: int = 1, min_texts: int = _MIN_TEXTS
 ) -> TermIndex:
-    """The commonest terms of cleaned texts, each of which is in `min_texts` of them."""
+    """The commonest terms of cleaned texts, each of which is in `min_texts` distinct ones."""
     n_chars = sum(min(len(text), MAX_CHARS) for text in texts)
-    sample = texts[:: 1 + n_chars // _MAX_INDEXED_CHARS]
+    sample = list(dict.fromkeys(texts))[:: 1 + n_chars // _MAX_INDEXED_CHARS]
     seen = Counter(word for text in sample for word in set(split_words([text[:MAX_CHARS]])))
     words = sorted(word for word, n in seen.items() if n >= min_texts and word != END)
     # No term has the key 0, which keeps an index from being empty.

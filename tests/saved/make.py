@@ -12,6 +12,7 @@ from tests.helpers import fit, outputs, part
 
 TEXTS = ["I was charged twice", "the parcel is late", "I cannot log in to my account", "qwzx", ""]
 TEXTS += ["<!DOCTYPE html><style> charged </style> the &lt;b&gt; parcel"]
+TEXTS += ["Refund\nHello to all of you,\nit isn't in my account\n> the parcel is late"]
 
 
 def main():
@@ -23,7 +24,8 @@ def main():
         "topics": part("EmbeddedTopics", n_topics=4, hidden_width=4),
         "encoder": part("CNN", n_filters=4),
     }
-    settings = {"max_words": 80, "max_topic_words": 30}
+    rows = [row | {"text": f"Help\nHello to all of you,\n{row['text']}"} for row in rows[:400]]
+    settings = {"max_words": 80, "max_topic_words": 30, "use_terms": True, "has_title": True}
     nlp = fit(rows, epochs=5, config={"model": model}, initialize=settings)
     pipe = nlp.get_pipe("textcat_tmn")
     pipe.calibration = Calibration(temperature=0.8, min_confidence=0.3, precision=0.9)
