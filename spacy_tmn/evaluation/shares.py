@@ -37,18 +37,18 @@ def fit_biases(logits: Array, gold: Array, *, multi_label: bool) -> tuple[Array,
     return biases, probabilities(logits + biases, multi_label=multi_label).mean(0)
 
 
-def adjust(probs: Array, weights: Array, source: Array, expected: Array, strength: float) -> Array:
+def adjust(probs: Array, weights: Array, source: Array, leaning: Array) -> Array:
     """The (texts, K) probabilities under the texts' own shares, by EM (Saerens et al., 2002).
 
     Args:
         weights: How many texts each row stands for.
         source: The shares under which `probs` are calibrated.
-        expected: Shares to lean toward, which count as `strength` texts.
+        leaning: Counts that are added to the texts' own, as a prior.
     """
-    ratios, shares = probs / source, expected
+    ratios, shares = probs / source, leaning / leaning.sum()
     for _ in range(_MAX_ROUNDS):
         counts = shares * ((weights / (ratios @ shares)) @ ratios)
-        shares, before = (counts + strength * expected) / (weights.sum() + strength), shares
+        shares, before = (counts + leaning) / (weights.sum() + leaning.sum()), shares
         if np.abs(shares - before).max() < _SETTLED:
             break
     return ratios * shares / (ratios @ shares)[:, None]

@@ -1,8 +1,8 @@
 """Boilerplate: the parts of a text that say nothing about its subject.
 
 A passage is a line, or one of a line's sentences. Greetings, footers and the headings of a form
-are passages that many training texts share. Quoted replies, signatures, logs and code are known
-by their layout. Neither way depends on the language.
+are passages that many training texts share. Quoted replies, signatures, logs, code and many
+greetings are known by their layout. Neither way depends on the language.
 """
 
 import re
@@ -29,6 +29,8 @@ _EARLIER_MAIL = re.compile(
 _KEPT = "never boilerplate"
 _SIGNATURE_MARK = "--"
 _SIGNATURE_LINES = 12
+_FORMULA = re.compile(rf"{_LETTER}++(?: {_LETTER}++){{0,3}}+,")
+"""A line such as "Dear support team," or "Kind regards,"."""
 _PROSE_SHARE = 0.5
 """A line in which plain words make up less than this is taken for a log or for code."""
 _PROSE_WORDS = 12
@@ -147,9 +149,11 @@ class Boilerplate:
                 yield line, find_words(line), _KEPT
             elif _QUOTE.match(line) or (bare[-1] == ":" and _introduces_quote(lines, number)):
                 yield line, [], "quoted replies"
-            elif bare == _SIGNATURE_MARK and len(lines) - number <= _SIGNATURE_LINES:
+            elif (bare[-1] == "," or bare == _SIGNATURE_MARK) and _starts_signature(lines, number):
                 yield "".join(lines[number:]), [], "signatures"
                 break
+            elif number == self.has_title and len(lines) > number + 1 and _FORMULA.fullmatch(bare):
+                yield line, [], "greetings"
             else:
                 is_fenced ^= line.count("```") == 1
                 parts = [(part, find_words(part), "") for part in _SENTENCE.findall(line)]
@@ -176,6 +180,16 @@ def _introduces_quote(lines: list[str], number: int) -> bool:
     """Whether a line that ends in a colon is one such as "On Monday, Ann wrote:"."""
     following = [line for line in lines[number + 1 : number + 3] if not line.isspace()]
     return bool(following and _QUOTE.match(following[0]))
+
+
+def _starts_signature(lines: list[str], number: int) -> bool:
+    """Whether a line near the end is "--", or a closing formula above a name."""
+    line, rest = lines[number].strip(), "".join(lines[number + 1 : number + 3]).strip()
+    if len(lines) - number > _SIGNATURE_LINES or line == _SIGNATURE_MARK:
+        return len(lines) - number <= _SIGNATURE_LINES
+    name = rest.partition("\n")[0].split()
+    is_name = 0 < len(name) <= _LEAST_WORDS and all(word.istitle() for word in name)
+    return number > 0 and is_name and name[-1][-1].isalpha() and bool(_FORMULA.fullmatch(line))
 
 
 def _is_prose(words: list[str], n_chars: int, is_fenced: bool) -> bool:

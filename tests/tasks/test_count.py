@@ -30,18 +30,19 @@ def test_the_correction_finds_shares_that_counting_misses():
     biases, source = fit_biases(logits + flaw, np.eye(4)[true], multi_label=False)
     true, logits = simulate(shares, 5000, rng)
     probs = probabilities(logits + flaw + biases, multi_label=False)
-    found = adjust(probs, np.ones(5000), source, source, 5).mean(0)
+    found = adjust(probs, np.ones(5000), source, 5 * source).mean(0)
     assert found == pytest.approx(shares, abs=0.025)
     assert np.mean((logits + flaw).argmax(1) == 3) > 0.15
 
 
 def test_intervals_hold_for_a_rare_class_that_the_model_misjudges():
-    rng, held = np.random.default_rng(0), []
+    rng, held, even = np.random.default_rng(0), [], np.full(4, 0.25)
     for _ in range(100):
         true, logits = simulate([0.6, 0.3, 0.09, 0.01], 1000, rng)
         strata, checked = logits.argmax(1), np.zeros((4, 4))
         np.add.at(checked, (strata[:100], true[:100]), 1)
-        expected = np.eye(4)[strata].T @ probabilities(logits, multi_label=False)
+        probs = probabilities(2 * logits, multi_label=False)  # Too sure of itself.
+        expected = np.eye(4)[strata].T @ adjust(probs, np.ones(1000), even, even)
         low, high = np.quantile(combine(expected, checked, rng)[1], [0.025, 0.975], 0)
         counts = np.bincount(true, minlength=4)
         held.append((low <= counts) & (counts <= high))

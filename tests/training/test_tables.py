@@ -186,3 +186,15 @@ def test_gibberish_is_unsure_and_slips_are_not(sample_rows, tmp_path):
     assert all(
         predictor.predict(["pasword", "refnud!", "refundrequest", "zzxq is"]).predicted_labels
     )
+
+
+def test_a_greeting_and_a_signature_are_known_by_their_layout():
+    blank = Boilerplate().blank
+    assert blank(
+        "Bonjour à tous,\nLe colis est perdu.\nCordialement,\nAnne Roux\nParis"
+    ).split() == ["Le", "colis", "est", "perdu."]
+    for text in (
+        "It came late.\nHowever,\nit works",
+        "I ordered\nthree red chairs,\nPlease send them.",
+    ):
+        assert blank(text) == text

@@ -13,8 +13,9 @@ from .traffic import NOVEL, Sampled, Traffic
 
 _LEAST_HELD_OUT = (100, 3)
 """A correction needs this many held-out texts, and this many for each label."""
-_SOURCE_STRENGTH = 5.0
-"""The whole file leans toward the held-out texts' shares as if they were this many texts."""
+_SOURCE_STRENGTH = (5.0, 0.04)
+"""Texts lean toward the held-out texts' shares as if those were this many texts, plus
+this share of their own. More texts do not make up for the error in the model's calibration."""
 _WHOLE_STRENGTH = 30.0
 """A part of it leans toward the whole file's shares as if they were this many."""
 _NOVEL_Z = 2.5
@@ -69,9 +70,9 @@ class Estimator:
         self._typical = np.eye(self._best.sum(), len(self._state.labels))
         for label in np.unique(best):
             self._typical[label] = probs[best == label].mean(0)
-        self._shares: Array | None = None
-        totals = self.expect(whole).sum(1)[:, : None if self._state.multi_label else -1]
-        self._shares = (totals + 0.5) / (totals + 0.5).sum(1, keepdims=True)
+        self._borrowed = np.zeros(len(self._state.labels))
+        totals = self.expect(whole).sum(1)[:, : None if self._state.multi_label else -1] + 1e-9
+        self._borrowed = _WHOLE_STRENGTH * totals / totals.sum(1, keepdims=True)
 
     def strata(self, texts: Sequence[Sampled]) -> Array:
         """The (questions, texts) predicted classes."""
@@ -89,18 +90,14 @@ class Estimator:
         has_words, strata = best < len(sizes) - 1, self._strata(probs, best)
         fitting = has_words * (1 - is_novel * self._excess_novel(part))
 
-        found = []
+        found, strength = [], _SOURCE_STRENGTH[0] + _SOURCE_STRENGTH[1] * part.counts[0]
         sources = self._questions(np.array([calibration.shares or self._state.prior]))
         for number, (own, (source,)) in enumerate(
             zip(self._questions(probs), sources, strict=True)
         ):
             if self.is_corrected:
-                leaning = (
-                    (source, _SOURCE_STRENGTH)
-                    if self._shares is None
-                    else (self._shares[number], _WHOLE_STRENGTH)
-                )
-                own = adjust(own, weights * fitting, source, *leaning)
+                leaning = strength * source + self._borrowed[number]
+                own = adjust(own, weights * fitting, source, leaning)
             own = own * fitting[:, None]
             own = np.pad(own, [(0, 0), (0, int(not self._state.multi_label))])
             own[:, -1] += 1 - fitting
