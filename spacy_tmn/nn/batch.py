@@ -91,7 +91,7 @@ class TokenBatch:
         rows: Each token's word.
         topic_ids: Each token's topic word, or -1. A phrase belongs to its first token.
         positions: Each token's place among all the tokens of the Docs that it came from.
-        lengths: Each text's number of tokens.
+        lengths, full_lengths: Each text's number of tokens, and with those that were left out.
     """
 
     vectors: Tensor
@@ -102,6 +102,7 @@ class TokenBatch:
     topic_ids: Ints
     positions: Ints
     lengths: Ints
+    full_lengths: Ints
 
     @classmethod
     def of(
@@ -133,6 +134,7 @@ class TokenBatch:
             lexicon.join_phrases(word_topics[tokens], lengths),
             np.arange(len(tokens)) if positions is None else positions,
             lengths,
+            lengths,
         ).keep(is_known[tokens])
 
     def __len__(self) -> int:
@@ -153,7 +155,8 @@ class TokenBatch:
     def select(self, texts: Ints) -> "TokenBatch":
         lengths = self.lengths[texts]
         shifts = (self._starts[texts] - starts_of(lengths)).repeat(lengths)
-        return self._take(np.arange(len(shifts)) + shifts, lengths)
+        taken = self._take(np.arange(len(shifts)) + shifts, lengths)
+        return replace(taken, full_lengths=self.full_lengths[texts])
 
     def by_length(self, max_tokens: int) -> Iterator[Ints]:
         """Groups of texts of like length, each within `max_tokens` once padded, or of one text."""

@@ -200,7 +200,10 @@ class Classifier:
             scores.index_copy_(0, index, network.classify(recalled, sequences.tokens))
         logits, theta = to_host(scores, mixtures)
         owners, novelties = np.arange(len(texts)).repeat(texts.lengths), texts.novelties[texts.rows]
-        familiar = familiarity(logits, owners, novelties, multi_label=self.state.multi_label)
+        n_skipped = (texts.full_lengths - texts.lengths) * self.lexicon.normalizer.own_tokens
+        familiar = familiarity(
+            logits, owners, novelties, n_skipped, multi_label=self.state.multi_label
+        )
         return Outputs(
             logits, theta, texts.lengths > 0, texts.count(texts.topic_ids >= 0) > 0, familiar
         )

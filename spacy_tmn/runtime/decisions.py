@@ -43,7 +43,12 @@ class Outputs:
 
 
 def familiarity(
-    logits: NDArray[Any], texts: NDArray[Any], novelties: NDArray[Any], *, multi_label: bool
+    logits: NDArray[Any],
+    texts: NDArray[Any],
+    novelties: NDArray[Any],
+    n_skipped: Array,
+    *,
+    multi_label: bool,
 ) -> NDArray[np.float32]:
     """How far each text's top logit leads, less a penalty for words that training never had.
 
@@ -51,10 +56,11 @@ def familiarity(
         logits: (texts, labels).
         texts: For each token, the number of its text.
         novelties: Each token's row of `WordInputs.novelties`.
+        n_skipped: Each text's number of tokens that have no vector and count as unseen.
     """
     if not logits.shape[1]:
         return np.zeros(len(logits), np.float32)
-    total, unseen = (np.bincount(texts, column, len(logits)) for column in novelties.T)
+    total, unseen = (np.bincount(texts, column, len(logits)) + n_skipped for column in novelties.T)
     top = logits.max(1)
     if not multi_label:
         runner_up = np.partition(logits, -2)[:, -2]

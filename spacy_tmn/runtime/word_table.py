@@ -76,7 +76,10 @@ class WordTable:
         logits = self.network.classify(
             self.products, self.direct, rows[is_known], n_words, mixtures
         )
-        familiar = familiarity(logits, texts, self.novelties[rows], multi_label=self.multi_label)
+        n_skipped = (lengths - n_words) * self.lexicon.normalizer.own_tokens
+        familiar = familiarity(
+            logits, texts, self.novelties[rows], n_skipped, multi_label=self.multi_label
+        )
         return Outputs(logits, mixtures, n_words > 0, n_topic_words > 0, familiar)
 
     def _fill(self, words: list[str]) -> None:

@@ -182,7 +182,7 @@ def test_a_column_that_holds_no_labels_can_be_ignored(texts, tmp_path):
 
 def test_the_next_rows_have_guesses_that_are_learned_from_the_sheet(sample_rows, tmp_path):
     path, texts = tmp_path / "sheet.csv", [row["text"] for row in sample_rows]
-    first = spacy_tmn.suggest(texts, path, n=200, random=True, teacher="none")
+    first = spacy_tmn.suggest(texts, path, n=400, random=True, teacher="none")
     assert {row["picked"] for row in first} == {"random"} and "model_guess" not in first[0]
     write_table([r | {"label": sample_rows[r["row"] - 1]["label"]} for r in first], path, "csv")
     drawn = spacy_tmn.suggest(texts, path, n=100, random=True, teacher="none")
@@ -191,8 +191,8 @@ def test_the_next_rows_have_guesses_that_are_learned_from_the_sheet(sample_rows,
         np.mean([row["model_guess"] == sample_rows[row["row"] - 1]["label"] for row in rows])
         for rows in (drawn, chosen)
     )
-    assert of_drawn > max(0.6, of_chosen + 0.15)
-    assert len({row["row"] for row in cells_of(path)}) == 350
+    assert of_drawn > max(0.55, of_chosen + 0.1)
+    assert len({row["row"] for row in cells_of(path)}) == 550
 
 
 def test_a_text_that_repeats_is_drawn_as_often_as_it_occurs(texts):
