@@ -133,7 +133,7 @@ def test_spacy_takes_it_for_a_package_and_damage_is_named(run):
         "n_topics": 3,
         "excluded": [],
     }
-    assert len(errors) == 10
+    assert len(errors) == 11
     assert all(name in error and "wheel again" in error for name, error in errors.items())
 
 

@@ -99,6 +99,7 @@ class TestOnLocalRay:
                 return self.tokenizer(text)
 
         nlp.tokenizer = Doomed(nlp.tokenizer)
+        nlp.add_pipe("sentencizer", first=True)  # Or no Doc would be made.
         predict(nlp, folder, tmp_path / "out.jsonl", ray=True, n_process=1, batch_size=20)
         pids = loads.read_text().split()
         assert len(pids) == len(set(pids)) == 2
