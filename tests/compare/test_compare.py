@@ -52,7 +52,7 @@ def test_the_command_prints_and_writes_the_comparison(corpus, tmp_path, monkeypa
 
     # Other steps or vectors leave the linear systems valid, and the neural ones not.
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    for settings in (QUICK | {"steps": 3}, QUICK | {"embeddings": "other"}):
+    for settings in (QUICK | {"steps": 3}, QUICK | {"embeddings": corpus.folder}):
         names, report = trained(corpus.folder, tmp_path, systems="svm-tfidf", **settings)
         assert (names, list(report["systems"])) == ([], ["majority", "svm-tfidf"])
 

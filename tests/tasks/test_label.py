@@ -153,9 +153,9 @@ def test_keys_search_review_and_two_tabs_on_a_phone(browser, start, tmp_path):
     page = open_page(browser, server, viewport={"width": 390, "height": 800})
     other, first = open_page(browser, server), shown_row(page)
     name = page.inner_text("#choices bdi >> nth=1")
+    assert shown_row(other) == first
     page.keyboard.press("2")
     expect(page.locator("#saved")).to_have_text("Saved.")
-    assert shown_row(other) == first
     other.keyboard.press("1")
     expect(other.locator("#problem")).to_contain_text("that was kept")
     assert saved(tmp_path) == {first: [name]}

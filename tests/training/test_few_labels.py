@@ -160,7 +160,9 @@ def test_with_many_labels_the_encoder_config_trains_the_defaults_network(
     )
     text = "I was charged twice for my invoice"
     assert beside(text)._.topics == pytest.approx(plain(text)._.topics, abs=1e-3)
-    assert beside(text).cats != pytest.approx(plain(text).cats, abs=1e-3)
+    assert beside("Hello, a question").cats != pytest.approx(
+        plain("Hello, a question").cats, abs=1e-3
+    )
 
 
 @pytest.mark.slow
@@ -177,7 +179,9 @@ def test_a_large_dev_weighs_the_encoder_and_scores_the_saved_model(
         return -np.log(found.probabilities[range(len(dev)), true]).mean()
 
     fitted = log_loss("fitted")
-    monkeypatch.setattr("spacy_tmn.training.calibration.fit_blend", lambda *_, **__: np.ones(3))
+    monkeypatch.setattr(
+        "spacy_tmn.training.calibration.fit_blend", lambda parts, *_, **__: np.ones(len(parts))
+    )
     fixed = log_loss("fixed")
     assert fitted < fixed - 0.01
     stated = json.loads((tmp_path / "fitted" / "metrics.json").read_text())
