@@ -13,7 +13,7 @@ _BIAS_SPREAD = 0.5
 _MAX_ROUNDS = 200
 _SETTLED = 1e-5
 _INTERVAL_WEIGHT = 4.0
-_ESTIMATE_WEIGHT = 20.0
+ESTIMATE_WEIGHT = 20.0
 """Within a predicted class, the model counts as this many checked rows: few for an interval, which
 must hold when the model is wrong, and more for the estimate, which one odd row should not sway."""
 _UNEXPECTED = 0.5
@@ -54,16 +54,19 @@ def adjust(probs: Array, weights: Array, source: Array, leaning: Array) -> Array
     return ratios * shares / (ratios @ shares)[:, None]
 
 
-def combine(expected: Array, checked: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def combine(
+    expected: Array, checked: Array, rng: np.random.Generator, weight: float = ESTIMATE_WEIGHT
+) -> tuple[Array, Array]:
     """The (K,) estimated counts, and (draws, K) counts that the evidence allows.
 
     Args:
         expected: (strata, K), the counts that the model expects within each predicted class.
         checked: (strata, K), the true classes of a random sample of those texts.
+        weight: As how many checked rows the model counts in each stratum, for the estimate.
     """
     sizes, n_checked = expected.sum(1), checked.sum(1)
     left, means = (sizes - n_checked).clip(0), expected / sizes.clip(1e-9)[:, None]
-    shares = (checked + _ESTIMATE_WEIGHT * means) / (n_checked + _ESTIMATE_WEIGHT)[:, None]
+    shares = (checked + weight * means) / (n_checked + weight)[:, None]
     draws = np.tile(checked.sum(0), (_N_DRAWS, 1))
     for stratum in np.flatnonzero(left):
         weights = checked[stratum] + _INTERVAL_WEIGHT * means[stratum] + _UNEXPECTED / len(means.T)

@@ -4,6 +4,7 @@ const $ = (id) => document.getElementById(id);
 const VIEWS = ["label", "groups", "search", "review"];
 const N_KEYS = 9;
 const POLL_MS = 700;
+const TRENDS = { true: "It is still rising.", false: "It shows no clear rise lately.", null: "It is too early to tell a trend." };
 const percent = (share) => `${Math.round(100 * share)}%`;
 const fold = (text) => text.toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+/g, " ").trim();
 
@@ -74,7 +75,7 @@ function showStatus(news) {
   $("progress").textContent = `${status.n_labelled.toLocaleString("en")} of ${status.n_texts.toLocaleString("en")} labelled`;
   $("accuracy").textContent = found
     ? `Accuracy ${percent(found.accuracy)} (95% interval ${found.interval.map(percent).join(" to ")}) on the last ` +
-      `${found.n_texts} random rows. ${found.rising ? "It is still rising." : "It shows no clear rise lately."}`
+      `${found.n_texts} random rows. ${TRENDS[found.rising]}`
     : "One row in four is drawn at random. The accuracy is shown once ten of those have been guessed and answered.";
   if (!isNew) return;
   const most = Math.max(1, ...status.labels.map(({ count }) => count));

@@ -15,7 +15,7 @@ from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.writers import choose_format, write_table
 from ...display.counts import count_rows, render_counts
 from ...errors import TMNError
-from ...evaluation.shares import combine, rake, rows_to_halve
+from ...evaluation.shares import ESTIMATE_WEIGHT, combine, rake, rows_to_halve
 from ...pipeline.component import find_component
 from ...pipeline.loading import load_pipeline
 from ...runtime.decisions import Array
@@ -27,6 +27,8 @@ from .traffic import NO_LABEL, Sampled, Traffic, add_up
 
 _SAMPLE_SIZE = 50_000
 _SUFFIXES = (".json", ".html", ".csv", ".xlsx", ".jsonl", ".parquet")
+_CORRECTED_WEIGHT = 200.0
+"""The model's corrected counts are about as good as this many random rows alone."""
 _INTERVAL = (0.025, 0.975)
 
 
@@ -160,13 +162,14 @@ class _Counter:
         has = np.array([[label in row.true for label in labels] for row in checked])
         true = 1 - has.T if self._state.multi_label else [np.where(has.any(1), has.argmax(1), -1)]
         strata = self._estimator.strata([self._traffic.found[row.key] for row in checked])
+        weight = ESTIMATE_WEIGHT
         if not self._by_stratum:
             expected, strata = expected.sum(1, keepdims=True), 0 * strata
+            weight = _CORRECTED_WEIGHT if self._estimator.is_corrected else weight
         known = np.zeros_like(expected)
         np.add.at(known, (np.arange(len(known))[:, None], strata, true), 1)
-        estimates, draws = zip(
-            *map(combine, expected, known, [self._rng] * len(known)), strict=True
-        )
+        found = (combine(*pair, self._rng, weight) for pair in zip(expected, known, strict=True))
+        estimates, draws = zip(*found, strict=True)
         return np.array(estimates), np.array(draws)
 
     def _describe(self, counts: Array, estimates: Array, draws: Array | None) -> dict[str, Any]:

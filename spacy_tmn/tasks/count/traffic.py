@@ -59,7 +59,7 @@ class Traffic:
             text has one column of the kind "best": its likeliest label, or last of all none.
         by_value, by_date: The counts, by `Sampled.value` and by `Sampled.when`.
         sample: A random sample of the texts.
-        found: The first row of each text that `read` was to look for, by its hash.
+        found: A random one of the rows with each text that `read` was to look for, by its hash.
     """
 
     def __init__(self, nlp: Language, sample_size: int | None = None) -> None:
@@ -81,7 +81,7 @@ class Traffic:
         self.sample: list[Sampled] = []
         self.found: dict[int, Sampled] = {}
         self.n_texts, self._sample_size = 0, sample_size or SAMPLE_SIZE
-        self._random = random.Random(0)
+        self._random, self._n_copies = random.Random(0), Counter[int]()
 
     def of_kind(self, kind: str) -> Mask:
         return np.array([own == kind for own, _ in self.columns])
@@ -167,7 +167,9 @@ class Traffic:
             elif (place := self._random.randrange(self.n_texts)) < self._sample_size:
                 self.sample[place] = sampled(row)
             if wanted and (key := text_hash(text)) in wanted:
-                self.found.setdefault(key, sampled(row))
+                self._n_copies[key] += 1
+                if not self._random.randrange(self._n_copies[key]):
+                    self.found[key] = sampled(row)
 
     def _mark(self, found: Prediction, has_words: Mask, novelty: Array) -> Mask:
         n_labels, leading = len(found.labels), merged_weights(self.topics, found.topics).argmax(1)

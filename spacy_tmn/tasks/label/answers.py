@@ -20,6 +20,7 @@ from ...runtime.labels import label_key, match_labels
 
 _LEAST_CHECKED = 10
 """No accuracy is shown for fewer random rows than this."""
+_LEAST_FOR_TREND = 36
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class AnswerSheet:
                     rows.append(new_row(self._data, answer.text, answer.picked, answer.guess, cell))
                 else:
                     edits[entry.record.line] = {"label": self._cell(labels)}
+                    if answer.guess and now is None and not entry.guess:
+                        edits[entry.record.line][GUESS] = answer.guess
             if self._content:
                 update_sheet(self.path, self._kind, rows, edits)
             elif rows:
@@ -164,6 +167,7 @@ def estimate_accuracy(entries: Mapping[int, Entry]) -> dict[str, Any] | None:
     """How often the guess was right for the later half of the random rows, if they are enough.
 
     It is `rising` if the last third is better than the middle third by a standard error.
+    With few rows that is None, unless the rise is plain already.
     """
     right = [
         _keys(entry.labels) in (_keys([entry.guess]), _keys(entry.guess.split("|")))
@@ -174,9 +178,10 @@ def estimate_accuracy(entries: Mapping[int, Entry]) -> dict[str, Any] | None:
         return None
     later, third = right[-max(_LEAST_CHECKED, len(right) // 2) :], len(right) // 3
     share, gain = sum(later) / len(later), sum(right[-third:]) - sum(right[-2 * third : -third])
+    is_rising = gain > (2 * third * share * (1 - share)) ** 0.5
     return {
         "accuracy": share,
         "interval": share_interval(sum(later), len(later)),
         "n_texts": len(later),
-        "rising": gain > (2 * third * share * (1 - share)) ** 0.5,
+        "rising": is_rising if is_rising or len(right) >= _LEAST_FOR_TREND else None,
     }

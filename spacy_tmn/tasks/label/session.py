@@ -20,7 +20,7 @@ from ...runtime.labels import match_labels
 from ...runtime.text import Normalizer, near_duplicate_hash
 from ...runtime.vectors import nearest
 from ...training.teacher.graph import cluster
-from ..guessing import Guesser, Guesses, sample_texts
+from ..guessing import MAX_LABELLED, Guesser, Guesses, sample_texts
 from ..trends.groups import telling_words, typical_rows
 from ..vectors import content_words
 from .answers import Answer, AnswerSheet, estimate_accuracy
@@ -77,7 +77,8 @@ class Session:
         self.changed, self.message = threading.Event(), ""
         self._data, self._sheet, self._order, self._names = data, sheet, order, dict(names)
         self._multi_label, self._seed = multi_label, seed
-        self._given = {n: row.labels for n, row in enumerate(data.rows) if row.cats}
+        given = [n for n, row in enumerate(data.rows) if row.cats]
+        self._given = {n: data.rows[n].labels for n in given[:: 1 + len(given) // MAX_LABELLED]}
         self._skipped: frozenset[int] = frozenset()
         self._model, self._boilerplate = _Model(), Boilerplate(data.has_title)
         self._fitting = threading.RLock()
