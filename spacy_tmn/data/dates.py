@@ -148,6 +148,6 @@ class DateColumn:
             del fitting[_YEAR_FIRST]
         for readings in cells:
             if len({readings.days[order] for order in fitting}) > 1:
-                flags = " or ".join(f"--date-order {_ORDERS[order]}" for order in fitting)
+                flags = " or ".join(f"--date-order {_ORDERS[order]}" for order in spans)
                 raise TMNError(f"{self.name}: {self.places[readings]} is ambiguous. Use {flags}.")
         return min(fitting)

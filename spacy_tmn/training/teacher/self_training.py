@@ -23,10 +23,16 @@ NAME_WEIGHT = 2.0
 _N_ROUNDS = 5
 _MADE_UP_SHARPENING = 2.0
 _NEIGHBOURS_SHARE = 0.6
-_NAMES_ONLY_NEIGHBOURS_SHARE = 0.7
+_NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
+_AGREEMENT = (0.5, 0.65)
+_TERMS_A_TEXT = (30, 90)
+"""The ranges of `_doubt`'s two signs over which it moves between 0 and 1."""
 _NAME_SHARPNESS = 3.0
-"""With names alone, a text's cosine with a name counts this much in every round. Otherwise the
-labels drift to whatever divides the texts most, which may not be what the names say."""
+"""With names alone and doubtful vectors, a text's cosine with a name counts this much in every
+round. Otherwise the labels drift to whatever divides the texts most."""
+_EVENNESS = (0.6, 0.9)
+"""The nearest names' perplexity, as a share of the labels, from skewed classes to equal ones.
+Vague names alone bring it down to about 0.85."""
 _EVEN_SHARE = 0.3
 """A name that draws no text still counts as having this share of an average name's texts."""
 _SHARPENING = 4.0
@@ -146,22 +152,35 @@ def _self_train(
     targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
     weights[rows] = min(1.0, total / len(rows))
     share, nearness = _NEIGHBOURS_SHARE, np.ones_like(gold)
+    doubt = _doubt(probe(texts).argmax(1), graph, evidence.terms)
     if not evidence.labelled.any():
         share = _NAMES_ONLY_NEIGHBOURS_SHARE
         cosines = _match_names(evidence)
-        nearness = np.exp(_NAME_SHARPNESS * cosines)
+        nearness = np.exp(doubt * _NAME_SHARPNESS * cosines)
         evidence = replace(evidence, prior=_prior_from_names(evidence.prior, cosines, graph))
     for done in range(_N_ROUNDS):
         if done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
-            ridge = fit_ridge(evidence.terms, targets, weights)
-        logits = probe(texts) + TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
+            ridge = fit_ridge(evidence.terms, targets, weights) if doubt else ridge
+        logits = probe(texts) + doubt * TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
         probs = probabilities(logits, multi_label=multi_label).astype(np.float32)
         spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
         spread = spread.clip(1e-6, 1 - 1e-6) * nearness
         soft = (_sharpen_each if multi_label else _sharpen)(spread, evidence)
         targets[rows] = soft[rows]
     return soft, targets, weights
+
+
+def _doubt(guesses: Ints, graph: Any, terms: Any) -> float:
+    """From 0 to 1, how much the sentence vectors miss. Where they miss nothing, terms only harm.
+
+    The signs are that neighbours' `guesses` agree little beyond chance, or that texts are long.
+    """
+    links = graph.tocoo()
+    agreeing = links.data[guesses[links.row] == guesses[links.col]].sum() / len(guesses)
+    chance = ((np.bincount(guesses) / len(guesses)) ** 2).sum()
+    by_neighbours = np.interp((agreeing - chance) / max(1 - chance, 1e-9), _AGREEMENT, (1, 0))
+    return float(max(by_neighbours, np.interp(terms.nnz / terms.shape[0], _TERMS_A_TEXT, (0, 1))))
 
 
 def _match_names(evidence: Evidence) -> Floats:
@@ -174,12 +193,14 @@ def _match_names(evidence: Evidence) -> Floats:
 def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
     """Shares from the name that is nearest to each text and to its neighbours.
 
-    A vague name draws too many texts or too few, so the counts are only half believed: they
-    count by their square roots.
+    A vague name draws too many texts or too few, so skewed counts go by their square roots,
+    and nearly even ones are taken to be even.
     """
     nearest = smooth(cosines, graph, _NAMES_ONLY_NEIGHBOURS_SHARE).argmax(1)
     counts = np.bincount(nearest, minlength=cosines.shape[1])
-    prior = prior.with_estimate(np.sqrt(counts + _EVEN_SHARE * counts.mean()))
+    shares = counts[counts > 0] / counts.sum()
+    power = np.interp(np.exp(-shares @ np.log(shares)) / len(counts), _EVENNESS, (0.5, 0))
+    prior = prior.with_estimate((counts + _EVEN_SHARE * counts.mean()) ** power)
     # Without examples, a label whose name is vague would lose its texts to the others.
     return replace(prior, tolerances=np.ones_like(prior.tolerances))
 
