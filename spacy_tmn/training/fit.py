@@ -187,7 +187,8 @@ def start_run(
 
     labels, taught_prior = data.gold, None
     is_taught = bool(data.labels) and rows[data.encoded].any()
-    if is_taught or (data.labels and settings.use_terms):
+    use_terms = bool(data.labels) and (settings.use_terms or bool(start and start.terms))
+    if is_taught or use_terms:
         texts = data.cleaned(np.flatnonzero(rows & data.is_real))
         index = choose_terms(texts, has_title=settings.has_title, n_labels=len(data.labels))
     if is_taught:
@@ -204,7 +205,7 @@ def start_run(
             tuned = encoder.model if encoder and encoder.is_tuned else None
             classifier.head = _fit_head(spec, teacher)
             classifier.encoder = SentenceEncoder(str(settings.encoder), CPU, spec.prompt, tuned)
-    if data.labels and settings.use_terms:
+    if use_terms:
         classifier.terms = _fit_terms(data, plan, rows, labels, index)
     labels = np.where((data.kinds == Kind.DISTRACTED)[:, None], labels[data.sources[:, 0]], labels)
 

@@ -198,7 +198,7 @@ def test_init_from_starts_where_the_saved_model_stands(nlp, model_dir, sample_ro
     assert resumed.pipeline[0][1].classifier.network.sizes.n_topics == len(nlp("")._.topics)
     known = [" ".join(topic["words"]) for topic in nlp.get_pipe("textcat_tmn").get_topics()]
     # The terms' weights are corrected at once by the new rows, and the network waits for a step.
-    assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.25)
+    assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.1)
     assert resumed(known[0])._.topics == pytest.approx(nlp(known[0])._.topics, abs=0.01)
 
 
