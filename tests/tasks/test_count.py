@@ -132,7 +132,10 @@ def test_rows_that_were_trained_on_do_not_narrow_the_intervals(nlp, sample_rows)
 
 def test_texts_that_fit_no_label_are_counted_apart(nlp, rows):
     found = spacy_tmn.count(
-        nlp, [row["text"] for row in rows] + ["lentil soup needs garlic, cumin, thyme"] * 150 + ["zzxqv"] * 10
+        nlp,
+        [row["text"] for row in rows]
+        + ["lentil soup needs garlic, cumin, thyme"] * 150
+        + ["zzxqv"] * 10,
     )
     assert found["no_label"]["estimate"] == pytest.approx(160, abs=30)
 
