@@ -154,7 +154,7 @@ def _self_train(
     share, nearness = _NEIGHBOURS_SHARE, np.ones_like(gold)
     doubt = _doubt(probe(texts).argmax(1), graph, evidence.terms)
     if not evidence.labelled.any():
-        share = _NAMES_ONLY_NEIGHBOURS_SHARE
+        share += (1 - doubt) * (_NAMES_ONLY_NEIGHBOURS_SHARE - share)
         cosines = _match_names(evidence)
         nearness = np.exp(doubt * _NAME_SHARPNESS * cosines)
         evidence = replace(evidence, prior=_prior_from_names(evidence.prior, cosines, graph))
