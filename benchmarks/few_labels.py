@@ -1,7 +1,7 @@
 """The learning curve: accuracy from label names alone, and from a few labels a class.
 
     python benchmarks/few_labels.py banking77 --k 0 5 10 20 100 --output curve.jsonl
-    python benchmarks/few_labels.py --plot curve.jsonl --output docs/few_labels.png
+    python benchmarks/few_labels.py --plot curve.jsonl --output curve.png
 
 Each result is printed, and added to the output file. `setfit` needs the `peers` extra.
 """
