@@ -40,7 +40,7 @@ def test_workflow_all_and_package(tmp_path):
         shutil.copy(ROOT / name, project / name)
 
     run = ("spacy", "project", "run")
-    printed = run_module(*run, "all", ".", "--vars.embeddings", "none", cwd=project).stdout
+    printed = run_module(*run, "all", ".", "--vars.embeddings", "none", cwd=project).stderr
     assert "topic loss" in printed
     assert json.loads((project / "metrics" / "sample.json").read_text())["accuracy"] > 0.75
     assert "<html" in (project / "metrics" / "sample.html").read_text("utf-8")
