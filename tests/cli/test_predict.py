@@ -204,7 +204,7 @@ def test_processes_give_the_rows_of_one(nlp, source):
     assert one == two
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers")
+@pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="needs forks")
 def test_a_killed_worker_ends_the_run_without_output(nlp, source, tmp_path, monkeypatch):
     monkeypatch.setattr(Predictor, "predict", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(TMNError, match="worker process was killed"):

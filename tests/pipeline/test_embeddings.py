@@ -4,8 +4,6 @@ import socket
 import numpy as np
 import pytest
 import spacy
-from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import save_facebook_model
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -31,6 +29,7 @@ def pipeline_with_vectors():
 
 @pytest.mark.parametrize("form", ["glove", "glove.gz", "word2vec", "word2vec.bin", "spacy"])
 def test_word_tables(form, tmp_path):
+    KeyedVectors = pytest.importorskip("gensim.models").KeyedVectors
     path = tmp_path / form
     vectors = KeyedVectors(3)
     vectors.add_vectors(WORDS, TABLE)
@@ -47,6 +46,7 @@ def test_word_tables(form, tmp_path):
 
 
 def test_a_word_table_keeps_the_training_words_beyond_its_cap(tmp_path, monkeypatch):
+    pytest.importorskip("gensim")
     monkeypatch.setattr(pretrained, "MAX_UNSEEN_WORDS", 1)
     (tmp_path / "glove.txt").write_text("a 1 1\nb 2 2\nc 3 3\n")
     loaded = load_embeddings(str(tmp_path / "glove.txt"), lang="en", words=["c"])
@@ -54,6 +54,8 @@ def test_a_word_table_keeps_the_training_words_beyond_its_cap(tmp_path, monkeypa
 
 
 def test_fasttext_gives_vectors_to_training_words_that_it_does_not_list(tmp_path):
+    FastText = pytest.importorskip("gensim.models").FastText
+    save_facebook_model = pytest.importorskip("gensim.models.fasttext").save_facebook_model
     model = FastText([["refund", "parcel"]] * 5, vector_size=4, min_count=1, bucket=50, epochs=1)
     save_facebook_model(model, str(tmp_path / "model.bin"))
     loaded = load_embeddings(str(tmp_path / "model.bin"), lang="en", words=["refunds"])
