@@ -74,10 +74,15 @@ def combine(
     return checked.sum(0) + left @ shares, draws
 
 
+def perplexity(counts: Array) -> float:
+    """How many classes of equal size would be as varied as those with these `counts`."""
+    shares = counts[counts > 0] / counts.sum()
+    return float(np.exp(-shares @ np.log(shares)))
+
+
 def rows_to_halve(n_checked: int, sizes: Array) -> int:
     """About how many more checked rows would halve the intervals, for strata of these `sizes`."""
-    total, shares = sizes.sum(), sizes[sizes > 0] / sizes.sum()
-    weight = n_checked + _INTERVAL_WEIGHT * np.exp(-shares @ np.log(shares))
+    total, weight = sizes.sum(), n_checked + _INTERVAL_WEIGHT * perplexity(sizes)
     variance = max(0, total - n_checked) / weight  # It is the rows left, over the rows known.
     return round(3 * variance * weight / (4 + variance))
 

@@ -15,7 +15,6 @@ from ...data.corpus.rows import PICKED, Dataset, is_random
 from ...data.readers.cells import cell_text
 from ...data.sheet import GUESS, Picked
 from ...errors import TMNError
-from ...runtime.boilerplate import Boilerplate
 from ...runtime.labels import match_labels
 from ...runtime.text import Normalizer, near_duplicate_hash
 from ...runtime.vectors import nearest
@@ -80,7 +79,7 @@ class Session:
         given = [n for n, row in enumerate(data.rows) if row.cats]
         self._given = {n: data.rows[n].labels for n in given[:: 1 + len(given) // MAX_LABELLED]}
         self._skipped: frozenset[int] = frozenset()
-        self._model, self._boilerplate = _Model(), Boilerplate(data.has_title)
+        self._model = _Model()
         self._fitting = threading.RLock()
 
     def prepare(self, *, lang: str, **settings: Any) -> None:
@@ -89,7 +88,6 @@ class Session:
         self._pool = sample_texts(texts, self._order)
         first = [*self._pool, *self._answers()[0], *self._order[:_N_RANDOM_READ]]
         self._guesser = Guesser(texts, first, has_title=self._data.has_title, lang=lang, **settings)
-        self._boilerplate = self._guesser.space.boilerplate
         self._hashes = [near_duplicate_hash(texts[n]) for n in self._pool]
         self.refit()
 
@@ -279,7 +277,7 @@ class Session:
             (name, cell_text(cell)) for name, cell in record.fields.items() if name not in hidden
         )
         shown = text[:_SHOWN_CHARS] + " …" * (len(text) > _SHOWN_CHARS)
-        runs = self._boilerplate.mark(shown)
+        runs = self._guesser.space.boilerplate.mark(shown)
         title = ""
         if self._data.has_title and "\n" in shown:
             title, _, rest = runs[0][0].partition("\n")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...evaluation.shares import perplexity
 from ...nn.sentence_head import Probe, lift
 from ...runtime.decisions import Mask, probabilities
 from ...runtime.terms import TermIndex
@@ -198,8 +199,7 @@ def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
     """
     nearest = smooth(cosines, graph, _NAMES_ONLY_NEIGHBOURS_SHARE).argmax(1)
     counts = np.bincount(nearest, minlength=cosines.shape[1])
-    shares = counts[counts > 0] / counts.sum()
-    power = np.interp(np.exp(-shares @ np.log(shares)) / len(counts), _EVENNESS, (0.5, 0))
+    power = np.interp(perplexity(counts) / len(counts), _EVENNESS, (0.5, 0))
     prior = prior.with_estimate((counts + _EVEN_SHARE * counts.mean()) ** power)
     # Without examples, a label whose name is vague would lose its texts to the others.
     return replace(prior, tolerances=np.ones_like(prior.tolerances))
