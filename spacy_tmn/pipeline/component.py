@@ -278,7 +278,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         has_title: bool = False,
         boilerplate: Literal["auto", "keep"] = "auto",
         stop_words: Sequence[str] = (),
-        use_terms: bool = False,
+        use_terms: bool | None = False,
         distractor_rate: float = 0.0,
         use_doc_tokens: bool = False,
         tune_teacher: bool = False,
@@ -306,6 +306,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             boilerplate: "auto" leaves greetings, footers, quotes and logs out of the network.
             stop_words: More words that are never topic words.
             use_terms: Add the scores of a linear model on the TF-IDF of words and their pairs.
+                None leaves it out where the texts are too short to gain by it.
             distractor_rate: How many copies amid random words a batch gets for each text. They
                 make the model robust to greetings and footers that it has never seen.
             use_doc_tokens: Read the Doc's tokens, even where our own quicker rule could cut words.

@@ -58,11 +58,12 @@ def read_dataset(
     defaults = spacy.util.get_lang_class(lang).Defaults
     needs_docs = settings.has_tok2vec or settings.use_doc_tokens
     own_tokens = not needs_docs and is_replaceable(tokenizer, defaults)
+    is_cut = own_tokens and settings.use_terms is not False  # The terms read the rest.
     normalizer = Normalizer(
         lang,
         settings.keep_case,
         own_tokens=own_tokens,
-        max_chars=_NETWORK_CHARS if own_tokens and settings.use_terms else sys.maxsize,
+        max_chars=_NETWORK_CHARS if is_cut else sys.maxsize,
         boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
     )
     normalizer = saved.lexicon.normalizer if saved else normalizer

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import filterfalse, islice, pairwise
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ _UNCLEAN = -2
 """A token whose text must be cleaned and tokenized again has this number less its row."""
 _END_MARK, _WHOLE_MARK = "\ud800", "\ud801"
 """Chunks for the end of a text, and for one to be tokenized whole. No valid text has them."""
-_MARKS = {_END_MARK: array("i", [_END]).tobytes(), _WHOLE_MARK: array("i", [_UNCLEAN]).tobytes()}
+_ROW = Struct("i")
+_MARKS = {_END_MARK: _ROW.pack(_END), _WHOLE_MARK: _ROW.pack(_UNCLEAN)}
 
 
 class Engine:
@@ -88,7 +90,7 @@ class Engine:
         """Fill in the training words, and the chunks that are just one of them."""
         with self._lock:
             tokens = filterfalse(self._chunks.__contains__, self._training_tokens())
-            self._add_chunks([token for token in tokens if len(token) <= LONGEST_KEY], splitter)
+            self._add_chunks(tokens, splitter)
 
     def _training_tokens(self) -> list[str]:
         """The words that the table always keeps, as they are spelled and with a capital."""
@@ -176,14 +178,12 @@ class Engine:
         """The rows of all the texts' tokens, end to end, and each text's number of tokens."""
         # One list for the batch: one for each text would keep the garbage collector busy.
         chunks = f" {_END_MARK} ".join([*texts, ""]).split()
-        try:
-            packed = b"".join(map(self._chunks.__getitem__, chunks))
-        except KeyError:
-            long = self._add_chunks(list(filterfalse(self._chunks.__contains__, chunks)), splitter)
-            packed = b"".join(map(self._chunks.__getitem__, chunks))
-            for chunk in long:
-                del self._chunks[chunk]
-        rows = np.frombuffer(packed, np.intc).astype(np.int64)
+        packed: list[Any] = list(map(self._chunks.get, chunks))
+        if new := [place for place, rows in enumerate(packed) if rows is None]:
+            found = self._add_chunks([chunks[place] for place in new], splitter)
+            for place in new:
+                packed[place] = found[chunks[place]]
+        rows = np.frombuffer(b"".join(packed), np.intc).astype(np.int64)
         return rows[rows != _END], np.diff(np.flatnonzero(rows == _END), prepend=-1) - 1
 
     def _find_rows(self, tokens: list[str]) -> list[int]:
@@ -200,20 +200,18 @@ class Engine:
             strings = {token.orth: token.text for doc in docs for token in doc}
         self._orths.update(zip(new, self._find_rows([strings[key] for key in new]), strict=True))
 
-    def _add_chunks(self, chunks: list[str], splitter: Splitter) -> list[str]:
-        """Remember the chunks' rows. Returns those that are too long to be worth keeping."""
-        chunks = list(dict.fromkeys(chunks))
-        tokens, ends = [], []
-        for chunk in chunks:
+    def _add_chunks(self, chunks: Iterable[str], splitter: Splitter) -> dict[str, bytes]:
+        """Each chunk's rows. They are remembered, unless the chunk is too long to come again."""
+        distinct, tokens, ends = dict.fromkeys(chunks), [], [0]
+        for chunk in distinct:
             tokens += splitter(chunk)
-            ends.append(len(tokens))
-        distinct = list(dict.fromkeys(tokens))
-        row_of = dict(zip(distinct, self._find_rows(distinct), strict=True))
-        rows = array("i", map(row_of.__getitem__, tokens))
-        self._chunks.update(
-            zip(chunks, (rows[a:b].tobytes() for a, b in pairwise([0, *ends])), strict=True)
-        )
-        return [chunk for chunk in chunks if len(chunk) > LONGEST_KEY]
+            ends.append(_ROW.size * len(tokens))
+        spellings = list(dict.fromkeys(tokens))
+        row_of = dict(zip(spellings, self._find_rows(spellings), strict=True))
+        rows = array(_ROW.format, map(row_of.__getitem__, tokens)).tobytes()
+        found = dict(zip(distinct, [rows[a:b] for a, b in pairwise(ends)], strict=True))
+        self._chunks.update(item for item in found.items() if len(item[0]) <= LONGEST_KEY)
+        return found
 
     def _trim(self) -> None:
         """Bound the memory: forget the tokens that were met last, and those whose rows are gone."""
@@ -223,7 +221,9 @@ class Engine:
             is_kept = range(_UNCLEAN - last, last + 1).__contains__
             orths = (item for item in self._orths.items() if is_kept(item[1]))
             chunks = (
-                item for item in self._chunks.items() if all(map(is_kept, array("i", item[1])))
+                item
+                for item in self._chunks.items()
+                if all(map(is_kept, array(_ROW.format, item[1])))
             )
             self._orths = dict(islice(orths, limit // 2))
             self._chunks = _MARKS | dict(islice(chunks, limit // 2))

@@ -87,18 +87,17 @@ class FoldedNetwork:
         self, products: Floats, direct: Floats, rows: Ints, lengths: Ints, mixtures: Floats
     ) -> Floats:
         """The (B, L) logits of texts that lie end to end, as `rows` of the two tables."""
-        pooled = np.zeros((len(lengths), len(self.from_pooled)), np.float32)
+        logits = mixtures @ self.from_mixture + self.bias
         sums, starts = sum_rows(direct, rows, lengths), starts_of(lengths)
         order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         for group in _groups(order, lengths):
             if len(group) == 1:
                 own = rows[starts[group[0]] :][: lengths[group[0]]]
-                pooled[group] = self._pool_one(products, own)
+                pooled = np.maximum(self._pool_one(products, own), 0)
             else:
-                pooled[group] = self._pool(products, rows, starts[group], lengths[group])
+                pooled = self._pool(products, rows, starts[group], lengths[group])
+            logits[group] += pooled @ self.from_pooled
         n_labels, sizes = len(self.bias), np.maximum(lengths, 1, dtype=np.float32)[:, None]
-        logits = np.maximum(pooled, 0, out=pooled) @ self.from_pooled
-        logits += mixtures @ self.from_mixture + self.bias
         logits += sums[:, :n_labels] / np.sqrt(sizes) + sums[:, n_labels:] / sizes
         return logits
 
@@ -125,7 +124,7 @@ class FoldedNetwork:
         return np.max(peaks, 0)
 
     def _pool(self, products: Floats, rows: Ints, starts: Ints, lengths: Ints) -> Floats:
-        """`convolve` and a max for many texts, the longest first, one place at a time."""
+        """`convolve`, a max and a ReLU for many texts, the longest first, one place at a time."""
         counts = (lengths[:, None] > np.arange(lengths[0])).sum(0).tolist()
         columns = [rows[starts[:count] + place] for place, count in enumerate(counts)]
         pooled, first = [], 0

@@ -39,6 +39,7 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.DOTALL,
 )
+_CLAUSE_ENDS = ".,:;?!"
 
 _WORD = re.compile(r"\b(?:[A-Z]{3,}|[A-Za-z][a-z]{2,})\b")
 _MAYBE_ADDRESS = re.compile(r"\.\w|[@/]")
@@ -81,7 +82,11 @@ def _within_limit(tokenizer: Tokenizer, text: str) -> list[Any]:
 
 def cut_chunk(chunk: str) -> list[str]:
     """Our own rule for a chunk's tokens. It is several times as fast as spaCy's tokenizer."""
-    return [chunk] if chunk.isalpha() else [match[0] for match in _TOKEN.finditer(chunk)]
+    if chunk.isalpha():
+        return [chunk]
+    if chunk[-1] in _CLAUSE_ENDS and chunk[:-1].isalpha():  # The next commonest case.
+        return [chunk[:-1], chunk[-1]]
+    return [match[0] for match in _TOKEN.finditer(chunk)]
 
 
 def cut_words(text: str) -> list[str]:

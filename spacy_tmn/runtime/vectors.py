@@ -117,7 +117,8 @@ class Vectors(ABC):
         for length in np.unique(lengths[lengths > 0]).tolist():
             group = np.flatnonzero(lengths == length).tolist()
             ids = np.array([rows[word] for word in group])
-            means[group] = (self.table[ids] * self.scales[ids, None]).mean(1)
+            weights = self.scales[ids[:, None]] / np.float32(length)
+            means[group] = (weights @ self.table[ids].astype(np.float32))[:, 0]
         return means
 
 
@@ -193,27 +194,28 @@ class SpelledPieceVectors(PieceVectors):
         return self._encode("A") != self._encode("a")
 
     @cached_property
-    def _whole_words(self) -> dict[str, int]:
-        """The vocabulary, if it is WordPiece's."""
+    def _word_pieces(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The pieces that can start a word and those that go on, if they are WordPiece's."""
         model = json.loads(self.index)["model"]
         is_usual = model["type"] == "WordPiece" and model["continuing_subword_prefix"] == "##"
-        return model["vocab"] if is_usual else {}
+        first = model["vocab"] if is_usual else {}
+        return first, {piece[2:]: row for piece, row in first.items() if piece[:2] == "##"}
 
-    def _word_pieces(self, word: str) -> list[int]:
-        """WordPiece's longest matches from the left. For plain letters, this is far quicker."""
-        find, pieces, prefix = self._whole_words.get, [], ""
-        while word:
-            end = len(word)
-            while (piece := find(prefix + word[:end])) is None:
-                if not (end := end - 1):
-                    return []
-            pieces.append(piece)
-            word, prefix = word[end:], "##"
-        return pieces
+    def rows(self, word: str) -> list[int]:
+        """Plain letters get WordPiece's longest matches from the left, which is far quicker."""
+        (known, later), pieces, rest = self._word_pieces, [], word[:_LONGEST_WORD]
+        end = len(rest) if known and rest.isascii() and rest.isalpha() and rest.islower() else 0
+        while end:
+            if rest[:end] in known:
+                pieces.append(known[rest[:end]])
+                known, rest = later, rest[end:]
+                end = len(rest)
+            else:
+                end -= 1
+        return super().rows(word) if rest or (self._is_cased and pieces[1:]) else pieces
 
     def _pieces(self, word: str) -> list[int]:
-        is_plain = self._whole_words and word.isascii() and word.isalpha() and word.islower()
-        pieces = (is_plain and self._word_pieces(word)) or self._after_space(word)
+        pieces = self._after_space(word)
         if is_emoji(word) and self._tokenizer[1].intersection(pieces):
             return self._after_space(unicodedata.name(word[0], "").lower())
         if len(pieces) > 1 and self._is_cased and word.islower():

@@ -39,6 +39,10 @@ _RARE_SHARE = 0.25
 """A saved model would forget a label that now has under `FEW_EXAMPLES` rows and under this share
 of a typical label's."""
 
+_LEAST_TOKENS_FOR_TERMS = 15
+"""On shorter texts, the terms add nothing to a network that has an encoder's word vectors, and
+take a fifth of the time of a prediction."""
+
 _USUAL_N_TOPICS = 50
 _TOPICS_PER_ROOT_TEXT = 0.7
 _WORDS_PER_TOPIC = 10
@@ -74,7 +78,7 @@ class Plan:
     """What a run will do.
 
     Attributes:
-        settings: With the steps, the batch size, `teach` and `min_texts` decided.
+        settings: With the steps, the batch size, `teach`, `use_terms` and `min_texts` decided.
         rows: The rows that the shipped model learns from.
         scoring: Which rows give the score: none, a "dev" that the user has set aside, a "split"
             of our own, or all of them in `settings.folds` "folds".
@@ -109,6 +113,7 @@ class Plan:
             "encoder",
             "teach",
             "tune_teacher",
+            "use_terms",
             "min_texts",
             "batch_size",
             "steps",
@@ -165,8 +170,17 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     if teach is None:
         teach = n_labelled < _MANY_LABELS * len(data.labels) or n_unlabelled > n_labelled
         teach |= tune and not settings.model.sentence
-    min_texts = settings.min_texts or usual_min_texts(int(real.sum()))
-    settings = replace(settings, folds=folds, teach=teach, tune_teacher=tune, min_texts=min_texts)
+    if (use_terms := settings.use_terms) is None:
+        is_long = data.corpus.lengths[real].sum() >= _LEAST_TOKENS_FOR_TERMS * real.sum()
+        use_terms = bool(is_long) or not settings.encoder
+    settings = replace(
+        settings,
+        folds=folds,
+        teach=teach,
+        tune_teacher=tune,
+        use_terms=use_terms,
+        min_texts=settings.min_texts or usual_min_texts(int(real.sum())),
+    )
     settings = _scale(settings, data, given)
 
     n_encoded = _count_encoded(data, real, settings)

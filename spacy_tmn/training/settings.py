@@ -56,7 +56,7 @@ class Settings:
     has_title: bool = False
     boilerplate: Literal["auto", "keep"] = "auto"
     stop_words: Sequence[str] = ()
-    use_terms: bool = False
+    use_terms: bool | None = False
     distractor_rate: float = 0.0
     use_doc_tokens: bool = False
     tune_teacher: bool = False

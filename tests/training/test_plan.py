@@ -93,6 +93,16 @@ def test_the_scored_model_is_taught_only_if_the_shipped_one_is(
     assert encoded and not {row["text"] for row in rows} & set(encoded)
 
 
+@pytest.mark.parametrize(
+    ("n_words", "setting", "expected"), [(6, None, False), (30, None, True), (6, True, True)]
+)
+def test_short_texts_get_no_terms(n_words, setting, expected, sample_rows, tiny_encoder, tmp_path):
+    rows = [r | {"text": " ".join((9 * r["text"].split())[:n_words])} for r in sample_rows[:100]]
+    overrides = {"initialize.components.textcat_tmn.use_terms": setting}
+    planned = job(spacy_tmn.convert(rows, tmp_path), teacher=tiny_encoder, overrides=overrides)
+    assert planned.plan.settings.use_terms is expected
+
+
 def test_no_teacher_means_no_teaching_in_the_encoder_config(corpus, tiny_encoder):
     overrides = {"components.textcat_tmn.model.sentence_encoder.name": str(tiny_encoder)}
     taught, untaught = (

@@ -141,6 +141,7 @@ class SpacyLoop:
             ("labels", self._plan.labels),
             ("teach", settings.teach),
             ("tune_teacher", settings.tune_teacher),
+            ("use_terms", settings.use_terms),
             ("min_texts", settings.min_texts),
         ]:
             set_value(config, f"initialize.components.{component}.{key}", value)
