@@ -52,7 +52,8 @@ _USUAL_STEPS = 1000
 """What a corpus of middling size needs. A shipped config's steps are for such a corpus."""
 _MIN_STEPS = 200
 _TAUGHT_STEPS = 500
-"""A teacher brings thousands of texts, however few the corpus has."""
+"""A teacher brings thousands of texts, however few the corpus has. A tuned one brings more, and
+so gets the usual steps."""
 _USUAL_EPOCHS = 20
 """By then the gold labels of a small corpus have been learned, and pseudo-labels can begin."""
 _MIN_EPOCHS = 4
@@ -181,11 +182,9 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         use_terms=use_terms,
         min_texts=settings.min_texts or usual_min_texts(int(real.sum())),
     )
-    settings = _scale(settings, data, given)
-
     n_encoded = _count_encoded(data, real, settings)
-    n_taught = max(N_TAUGHT_TEXTS, tune * min(_TUNED_TEXTS[0] * n_encoded[0], _TUNED_TEXTS[1]))
-    n_made_up = min(n_taught - sum(n_encoded), _VARIANTS_A_TEXT * max(sum(n_encoded), 1))
+    n_made_up = _count_made_up(*n_encoded, settings) if data.labels else 0
+    settings = _scale(settings, data, given)
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
     return Plan(
@@ -200,7 +199,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         final_steps=math.ceil(settings.steps * is_second_run * (1 if afresh else _FINAL_SHARE)),
         n_topics=_count_topics(data, real, settings),
         n_encoded=n_encoded,
-        n_made_up=max(0, n_made_up) if teach and data.labels and any(n_encoded) else 0,
+        n_made_up=n_made_up,
         replayed=_find_rare_labels(data, given, settings),
     )
 
@@ -280,6 +279,17 @@ def _count_encoded(data: Dataset, real: Mask, settings: Settings) -> tuple[int, 
     return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
 
 
+def _count_made_up(n_labelled: int, n_unlabelled: int, settings: Settings) -> int:
+    """How many made-up texts join these real ones that the encoder reads."""
+    if not settings.teach or settings.saves_tuned_encoder:
+        return 0
+    n_real, n_taught = n_labelled + n_unlabelled, N_TAUGHT_TEXTS
+    if settings.tune_teacher:
+        wanted = _TUNED_TEXTS[0] * (n_labelled + min(n_unlabelled, N_TAUGHT_TEXTS))
+        n_taught = max(n_taught, min(wanted, _TUNED_TEXTS[1]))
+    return max(0, min(n_taught - n_real, _VARIANTS_A_TEXT * n_real))
+
+
 def _scale(settings: Settings, data: Dataset, rows: Mask) -> Settings:
     """Fit the batch size and the steps, so that 300 rows and 30,000 need no tuning."""
     n_rows, n_labelled = int(rows.sum()), int((rows & data.labelled).sum())
@@ -292,9 +302,10 @@ def _scale(settings: Settings, data: Dataset, rows: Mask) -> Settings:
         needed = _steps_needed(
             n_labelled, n_rows, max(n_rows / usual_size, n_tokens / _BATCH_TOKENS)
         )
-        if settings.teach:
+        if settings.teach and not settings.saves_tuned_encoder:
             is_warm = _has_rows_for_saved_labels(settings, data)
-            needed = round(max(needed, _TAUGHT_STEPS) * (_WARM_SHARE if is_warm else 1))
+            least = _USUAL_STEPS if settings.tune_teacher else _TAUGHT_STEPS
+            needed = round(max(needed, least) * (_WARM_SHARE if is_warm else 1))
         steps = max(1, round(steps * needed / _USUAL_STEPS / _ROUNDING)) * _ROUNDING
     if "topic_steps" in settings.scaled and settings.steps:
         topic_steps = topic_steps * steps // settings.steps

@@ -87,3 +87,8 @@ class Settings:
     def start(self) -> Classifier | None:
         """The model whose weights training goes on from."""
         return self.saved if self.keep_weights else None
+
+    @property
+    def saves_tuned_encoder(self) -> bool:
+        """Whether the model keeps a tuned encoder. Its network then need not learn all of that."""
+        return self.tune_teacher and self.model.sentence is not None

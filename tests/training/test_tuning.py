@@ -37,11 +37,12 @@ def likeness(vectors, rows):
 
 @pytest.mark.parametrize("kind", ["sample_rows", "multi_label_rows"])
 def test_the_tuned_encoder_is_saved_and_never_cached(
-    kind, train, tiny_encoder, request, monkeypatch
+    kind, train, tiny_encoder, request, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(tuning, "_find_errors", lambda vectors, gold, n, _: np.zeros(n, int))
     rows = request.getfixturevalue(kind)
     classifier = find_component(spacy.load(train(rows[:400]))).classifier
+    assert not json.loads((tmp_path / "plan.json").read_text())["n_made_up"]
     texts = [row["text"] for row in rows[:400]]
     cached = CachedEncoder(str(tiny_encoder))(texts)
     monkeypatch.setenv("SPACY_TMN_CACHE", "none")
@@ -81,7 +82,8 @@ def test_an_encoder_that_tuning_spoils_stays_frozen(train, tiny_encoder, sample_
 
 def test_the_fast_model_is_taught_and_the_mistakes(train, tiny_encoder, sample_rows, tmp_path):
     fast = {"config": "default", "overrides": {}}
-    train(sample_rows[:100], teacher=tiny_encoder, **fast)
+    others = [row["text"] for row in sample_rows[100:200]]
+    train(sample_rows[:100], unlabelled=others, teacher=tiny_encoder, **fast)
     plan = json.loads((tmp_path / "plan.json").read_text())
     assert plan["tune_teacher"] and plan["teach"] and plan["n_made_up"]
     with pytest.raises(TMNError, match="needs a sentence encoder"):

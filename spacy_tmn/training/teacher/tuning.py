@@ -41,6 +41,8 @@ _LEAST_SCALE = 4.0
 """Cosines are multiplied by little, so that the loss keeps pulling texts that are right already."""
 _CHECKED_SHARE = 0.15
 _MAX_CHECKED = 500
+_CHANCE_ERRORS = 2
+"""Tuning is undone if it adds more errors than this, and more than a standard error."""
 _MAX_PROBED = 3000
 _LAST_SHARE = 0.3
 """This share of the steps follows the check, and has the checked rows too."""
@@ -70,7 +72,11 @@ class TunedTeacher(ProbeTeacher):
         wanted[data.encoded] = True
         encoded = np.flatnonzero(wanted & rows)
         vectors = self.encoder(data.excerpts(encoded))
-        return super().soft_labels(replace(data, encoded=encoded, sentence_vectors=vectors), rows)
+        # The two encoders err on different texts, so an unlabelled one gets the mean of both.
+        has_two = self.encoder.is_tuned and not data.labelled[data.encoded].all()
+        frozen = super().soft_labels(data, rows) if has_two else np.nan
+        soft = super().soft_labels(replace(data, encoded=encoded, sentence_vectors=vectors), rows)
+        return np.where(np.isnan(frozen), soft, (soft + frozen) / 2)
 
     def _tune(self, data: Dataset, places: Ints) -> None:
         """Tune on the texts at these `places` of the dataset's sentence vectors."""
@@ -97,14 +103,13 @@ class TunedTeacher(ProbeTeacher):
                 _find_errors(vectors, gold[probed], len(held_out), data.multi_label)
                 for vectors in (frozen[probed], tuned)
             )
-            # It must be worse by a standard error, or noise would often undo the tuning.
-            is_worse = (after - before).sum() > np.sqrt(((after - before) ** 2).sum())
+            error = np.sqrt(((after - before) ** 2).sum())
+            is_worse = (after - before).sum() > max(error, _CHANCE_ERRORS)
             is_worse |= not np.isfinite(tuned).all()
+            verdict = ", so that one is kept" if is_worse else ""
             self._log(
                 f"  On {len(held_out):,} held-out texts, the tuned encoder makes {after.sum():,} "
-                f"error(s) and the frozen one {before.sum():,}"
-                + ", so that one is kept"
-                * bool(is_worse)
+                f"error(s) and the frozen one {before.sum():,}{verdict}"
             )
             if is_worse:
                 return None
