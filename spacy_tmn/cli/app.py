@@ -1,6 +1,7 @@
 """The typer application, and how it reports errors and warnings."""
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -16,6 +17,8 @@ from ..display.terminal import console, printable
 from ..errors import TMNError, TMNWarning
 
 _CLOSED_PIPE = {errno.EPIPE, errno.EINVAL} if sys.platform == "win32" else {errno.EPIPE}
+_OBJECTS_A_COLLECTION = 50_000
+"""At Python's own threshold, a command spends much of its time in the garbage collector."""
 
 app = typer.Typer(
     name="spacy-tmn",
@@ -49,6 +52,8 @@ def until_pipe_closes() -> Iterator[None]:
 
 def main() -> None:
     """Run a command. A user's mistake ends in one message and exit status 1."""
+    gc.freeze()  # What has been imported stays, and need not be searched again.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
