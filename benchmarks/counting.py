@@ -30,10 +30,8 @@ def main(model: Path, file: Path, n_draws: int) -> None:
         for _ in range(n_draws):
             chances = rng.lognormal(0, spread, len(labels))[true]
             drawn = rng.choice(len(rows), N_ROWS, p=chances / chances.sum())
-            texts, counts = (
-                [rows[n] for n in drawn],
-                np.bincount(true[drawn], minlength=len(labels)),
-            )
+            texts = [rows[n] for n in drawn]
+            counts = np.bincount(true[drawn], minlength=len(labels))
             alone, both = (
                 [found["labels"].get(label, found["no_label"]) for label in labels]
                 for checked in (None, texts[:N_CHECKED])

@@ -1,12 +1,11 @@
 """TMN against the baselines, on one split of any data."""
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.atomic import atomic_file, check_output, scratch_dir
+from ..data.atomic import atomic_file, check_output, scratch_dir, write_json, write_text
 from ..data.corpus.folder import Corpus
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
@@ -108,10 +107,8 @@ def open_corpus(
 
 
 def _write(report: dict[str, Any], stem: Path) -> None:
-    with atomic_file(stem.with_suffix(".json")) as path:
-        path.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
-    with atomic_file(stem.with_suffix(".md")) as path:
-        path.write_text("\n".join(t.markdown() for t in comparison_tables(report)), "utf-8")
+    write_json(report, stem.with_suffix(".json"))
+    write_text("\n".join(t.markdown() for t in comparison_tables(report)), stem.with_suffix(".md"))
     try:
         with atomic_file(stem.with_suffix(".png")) as path:
             plot(report, path)

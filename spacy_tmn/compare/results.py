@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.atomic import atomic_file
+from ..data.atomic import write_text
 from .systems import SYSTEMS
 from .task import Bools, Split, Task, fingerprint
 
@@ -41,8 +41,7 @@ class Results:
         self._run = [version("spacy-tmn"), task.digest(split), task.seed]
 
     def save(self, name: str, result: Result) -> None:
-        with atomic_file(self._path(name)) as path:
-            path.write_text(json.dumps(asdict(result)), "utf-8")
+        write_text(json.dumps(asdict(result)), self._path(name))
 
     def find(self, name: str) -> Result | None:
         """A saved result of this system, under any name."""

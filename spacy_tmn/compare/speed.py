@@ -1,12 +1,11 @@
 """How fast a saved pipeline is, beside the usual alternatives."""
 
-import json
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..data.atomic import atomic_file, check_output
+from ..data.atomic import check_output, write_json
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
@@ -74,8 +73,7 @@ def measure_speed(
             "failures": failures,
         }
     if output:
-        with atomic_file(Path(output)) as path:
-            path.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+        write_json(report, Path(output))
     return report
 
 

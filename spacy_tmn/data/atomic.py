@@ -187,6 +187,10 @@ def scratch_dir(beside: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_json(value: object, path: Path) -> None:
+def write_text(text: str, path: Path) -> None:
     with atomic_file(path) as new:
-        new.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        new.write_text(text, "utf-8")
+
+
+def write_json(value: object, path: Path) -> None:
+    write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", path)

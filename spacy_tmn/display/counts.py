@@ -71,7 +71,7 @@ def counts_summary(result: Result) -> Group:
                 f"{row['estimate'] / part['n_texts']:.1%}",
             ]
             cells += ["{:,} to {:,}".format(*row["interval"])] if row["interval"] else []
-            table.add_row(plain(name, "bold" * (level == "parent")), *cells)
+            table.add_row(plain(name, "bold" if level == "parent" else ""), *cells)
         shown += [plain(f"{value}: {part['n_texts']:,} texts", "bold"), table, ""]
     notes = (
         result["notes"] + ["This is only a part of the counts. --output writes them all."] * is_cut

@@ -24,7 +24,7 @@ def summary(why: Attribution) -> str:
     estimate = f"The shares are estimates ({why.method}), and need not add up."
     return (
         f"Score {why.logit:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
-        + f"the vote of similar training texts {why.vote:+.2f}, " * bool(why.vote)
+        + (f"the vote of similar training texts {why.vote:+.2f}, " if why.vote else "")
         + f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
     )
 

@@ -166,7 +166,7 @@ def _given(metrics: dict[str, Any]) -> Table:
     table = make_table("At the cut-off", "Precision", "Given", "", numbers=("Precision", "Given"))
     rows = sorted(metrics["per_label_given"].items(), key=lambda item: item[1]["precision"])
     for label, row in rows[: max(_MAX_LABELS, len(metrics["below_target"]))]:
-        note = plain("below the target" * (label in metrics["below_target"]), "yellow")
+        note = plain("below the target" if label in metrics["below_target"] else "", "yellow")
         table.add_row(plain(label), _short_interval(row, "precision"), f"{row['n_given']:,}", note)
     return table
 

@@ -192,10 +192,8 @@ class Classifier:
         mixtures = network.topics.mixture(texts.bags())
         scores = mixtures.new_empty(len(texts), network.sizes.n_labels)
         for group in texts.by_length(_GROUP_TOKENS):
-            sequences, index = (
-                texts.select(group).sequences(context),
-                to_device(group, scores.device),
-            )
+            sequences = texts.select(group).sequences(context)
+            index = to_device(group, scores.device)
             recalled = network.read(sequences, mixtures.index_select(0, index), topics)
             scores.index_copy_(0, index, network.classify(recalled, sequences.tokens))
         logits, theta = to_host(scores, mixtures)

@@ -92,8 +92,11 @@ class _Log:
             self.progress.console.print(
                 f"These scores are of {self.dev['n_texts']:,} dev texts. The last accuracy has a "
                 f"95% interval of {self.dev['low']:.1%} to {self.dev['high']:.1%}."
-                + " Too few to choose a step by: the last is the safer model."
-                * (self.dev["n_texts"] < _LEAST_DEV_TO_CHOOSE)
+                + (
+                    " Too few to choose a step by: the last is the safer model."
+                    if self.dev["n_texts"] < _LEAST_DEV_TO_CHOOSE
+                    else ""
+                )
             )
         has_scores = self.dev is not None or not self.ours
         if has_scores and self.n_steps - self.n_evaluated >= min(

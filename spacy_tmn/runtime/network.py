@@ -162,10 +162,8 @@ class FoldedNetwork:
         """Each word's and each topic's term of `direction` · logits, for one text's words."""
         products, places = words @ self.filters, np.arange(len(words))
         shares = words @ self.from_sum @ direction / np.sqrt(len(words))
-        weights, blocks = (
-            (self.from_pooled @ direction).reshape(len(self.windows), -1),
-            iter(products),
-        )
+        weights = (self.from_pooled @ direction).reshape(len(self.windows), -1)
+        blocks = iter(products)
         for output, weight in zip(self.convolve(products, places), weights, strict=True):
             # A filter counts where it peaks, and equal peaks share it.
             peaks = (output == output.max(0)) & (output > 0)

@@ -18,11 +18,10 @@ from ..runtime.decisions import probabilities, top_label
 from ..runtime.labels import TRUE_FROM, gold_array
 from ..runtime.vectors import Floats, Ints
 from ..training.teacher.probe import fit_probe
+from ..training.teacher.self_training import C
 from .vectors import TextSpace
 
 _N_FOLDS = 10
-_C = 10.0
-"""The inverse of the logistic regression's penalty."""
 _MAX_RARE_LABELS = 100
 _DOUBTED_WEIGHT = 0.1
 """In the second round, the weight of a row whose label the first round found very unlikely."""
@@ -110,7 +109,7 @@ def out_of_fold(vectors: Floats, gold: Floats, folds: Ints, *, multi_label: bool
         for fold in np.unique(folds):
             rest = folds != fold
             probe = fit_probe(
-                vectors[rest], centre, gold[rest], weights[rest], c=_C, multi_label=multi_label
+                vectors[rest], centre, gold[rest], weights[rest], c=C, multi_label=multi_label
             )
             probs[~rest] = probabilities(probe(vectors[~rest]), multi_label=multi_label)
         # A row keeps its full weight while its label is as likely as the likeliest answer.

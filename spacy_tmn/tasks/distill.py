@@ -144,10 +144,8 @@ def write_soft_labels(teacher: Teacher, corpus: Corpus, folder: Path, n_copies: 
     Args:
         n_copies: How many made-up texts to add for each real one.
     """
-    nlp, columns = (
-        blank_pipeline(corpus.lang),
-        LabelColumns(corpus.labels, multi_label=corpus.multi_label),
-    )
+    nlp = blank_pipeline(corpus.lang)
+    columns = LabelColumns(corpus.labels, multi_label=corpus.multi_label)
     docs = ((doc, doc, False) for doc in read_docs(corpus.train, nlp.vocab))
     data = Dataset.from_docs(docs, columns, Normalizer(corpus.lang, keep_case=True), nlp.tokenizer)
     rows = np.flatnonzero(data.is_given)

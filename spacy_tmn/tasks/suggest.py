@@ -124,7 +124,7 @@ def suggest(
         new_row(data, k, "random" if random else "suggested", guessed.get(k)) for k in candidates
     ]
     if len(new) < n:
-        unlike = " and unlike each other and the labelled ones" * (not random)
+        unlike = "" if random else " and unlike each other and the labelled ones"
         warn(f"Only {len(new):,} rows are unlabelled{unlike}.")
     if output is not None and new and sheet is None:
         start_sheet(new, Path(output), kind, sorted(set(spelled.values())), data)

@@ -195,7 +195,7 @@ def keep_cautious(state: State, precision: float | None) -> None:
 
 def _report_abstention(dev: Predictions, calibration: Calibration, log: Log) -> None:
     reached = abstention_scores(dev.gold, dev.given)
-    novel = f" or above a novelty of {NOVEL_FROM:g}" * bool(calibration.familiarity)
+    novel = f" or above a novelty of {NOVEL_FROM:g}" if calibration.familiarity else ""
     log(
         f"Abstaining below a probability of {calibration.min_confidence:.3f}{novel}: of "
         f"{len(dev.texts):,} held-out texts, {with_interval(reached, 'coverage')} get a label, "

@@ -160,7 +160,7 @@ def fit(
         optimizer.step_schedules()
         if progress.is_due() or step == settings.steps:
             of_labels, of_topics = (loss / (step - logged) for loss in learner.take_losses())
-            left = f", {progress.time_left(step)}" * (step < settings.steps)
+            left = f", {progress.time_left(step)}" if step < settings.steps else ""
             log(
                 f"  step {step}/{settings.steps}: label loss {of_labels:.1f}, "
                 f"topic loss {of_topics:.1f}{left}"

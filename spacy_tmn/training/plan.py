@@ -125,15 +125,16 @@ class Plan:
     def describe(self) -> str:
         """The plan in a few sentences, one a line."""
         settings, n_rows = self.settings, f"{self.n_labelled + self.n_unlabelled:,}"
-        labels = f"{len(self.labels)} labels ({abridge(map(repr, self.labels), 12)}) and "
+        names = abridge(map(repr, self.labels), 12)
+        labels = f"{len(self.labels)} labels ({names}) and " if self.labels else ""
         lines = [
-            f"The model will learn {labels * bool(self.labels)}{self.n_topics} topics from "
+            f"The model will learn {labels}{self.n_topics} topics from "
             f"{self.n_labelled:,} labelled and {self.n_unlabelled:,} unlabelled texts."
         ]
         if settings.tune_teacher:
             lines.append(f"{settings.encoder} is first tuned on the labels.")
         if settings.teach:
-            made_up = f" and {self.n_made_up:,} made-up ones" * bool(self.n_made_up)
+            made_up = f" and {self.n_made_up:,} made-up ones" if self.n_made_up else ""
             lines.append(
                 f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{made_up}."
             )

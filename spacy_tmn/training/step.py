@@ -141,10 +141,8 @@ class Learner:
         context: Tensor | None,
     ) -> Tensor:
         settings, network = self._settings, self.classifier.network.train()
-        step, start = (
-            self.classifier.state.steps - settings.topic_steps,
-            settings.self_training_start,
-        )
+        step = self.classifier.state.steps - settings.topic_steps
+        start = settings.self_training_start
         classifying, self_training = step >= 0, start is not None and step >= start
         # Unless training is joint, the topic model stops when the classifier starts.
         modelling = settings.topic_weight > 0 and (
@@ -166,10 +164,8 @@ class Learner:
         wanted = targets.tensors[0].index_select(0, to_device(chosen, network.device))
         of_gold, of_guessed = wanted.split([len(gold), len(guessed)])
         if self_training and len(unsure):
-            own, taught = (
-                self._pseudo_labels(texts.select(unsure), topics, context),
-                of_guessed[: len(unsure)],
-            )
+            own = self._pseudo_labels(texts.select(unsure), topics, context)
+            taught = of_guessed[: len(unsure)]
             own = torch.where(taught.isnan(), own, taught.lerp(own, _OWN_SHARE))
             of_guessed = torch.cat([own, of_guessed[len(unsure) :]])
         batch = texts.select(chosen)

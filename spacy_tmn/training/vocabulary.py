@@ -182,10 +182,8 @@ def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
 
 def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[str, int]:
     """The commonest pairs of topic words that follow each other, each with its number of texts."""
-    ids, size = (
-        topic_tokens(corpus, [word for word in topic_words if " " not in word]),
-        len(topic_words),
-    )
+    ids = topic_tokens(corpus, [word for word in topic_words if " " not in word])
+    size = len(topic_words)
     pairs, numbers = np.unique(_pair_ids(ids, corpus.lengths, size), return_inverse=True)
     counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
     return {

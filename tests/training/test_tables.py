@@ -122,10 +122,8 @@ def test_a_common_short_text_is_no_boilerplate_and_nothing_is_emptied(sample_row
 
 
 def test_blanking_moves_no_character():
-    rng, parts = (
-        random.Random(0),
-        ["> ", "\n", "\r\n", "--", "```", "word ", "a/b.c ", ". ", "From: a@b\n", "語。"],
-    )
+    rng = random.Random(0)
+    parts = ["> ", "\n", "\r\n", "--", "```", "word ", "a/b.c ", ". ", "From: a@b\n", "語。"]
     texts = ["".join(rng.choices(parts, k=20)) for _ in range(500)]
     found = Boilerplate(has_title=True).learn(texts)
     for text in texts:
@@ -140,10 +138,8 @@ def test_terms_are_scikit_learns_tf_idf_and_ridge(sample_rows):
     texts = [
         " ".join(filter(str.isalpha, row["text"].lower().split())) for row in sample_rows[:300]
     ]
-    index, targets = (
-        choose_terms(texts, has_title=False),
-        np.eye(3, dtype=np.float32)[np.arange(300) % 3],
-    )
+    index = choose_terms(texts, has_title=False)
+    targets = np.eye(3, dtype=np.float32)[np.arange(300) % 3]
     weights = fit_ridge(count_terms(index, texts), targets, np.ones(300, np.float32))
     matrix = TfidfVectorizer(
         ngram_range=(1, 2), sublinear_tf=True, min_df=2, token_pattern=r"\w+"

@@ -71,10 +71,8 @@ def test_names_alone_teach_and_misleading_ones_are_ignored():
     _, soft = teach(vectors, labels, firsts(labels, 0), CENTRES, range(4))
     assert (soft.argmax(1) == labels).mean() > 0.9
     known = firsts(labels, 2)
-    misled, plain = (
-        teach(vectors, labels, known, CENTRES, [1, 2, 3, 0]),
-        teach(vectors, labels, known),
-    )
+    misled = teach(vectors, labels, known, CENTRES, [1, 2, 3, 0])
+    plain = teach(vectors, labels, known)
     np.testing.assert_allclose(misled[1], plain[1], atol=1e-3)
 
 

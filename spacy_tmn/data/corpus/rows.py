@@ -246,10 +246,14 @@ def _note_label_column(
     ] * bool(options.label_column)
     if not found:
         return "labels"
-    remedy = "name another with --label-column" + ", or use --ignore-labels" * may_lack_labels
+    remedy = "name another with --label-column" + (
+        ", or use --ignore-labels" if may_lack_labels else ""
+    )
     summary.label_source = f"The labels are from the column {quote(found)}: if wrong, {remedy}."
     is_certain = options.label_column or name_key(found[0]) in STANDARD_LABELS
-    summary.notes.append(f"labels: {quote(found)}" + f" (if wrong, {remedy})" * (not is_certain))
+    summary.notes.append(
+        f"labels: {quote(found)}" + ("" if is_certain else f" (if wrong, {remedy})")
+    )
     return found[0]
 
 

@@ -196,7 +196,9 @@ class Table:
         return columns or [wanted]
 
     def _ask(self, problem: str, flag: str, may_ignore: bool = False) -> TMNError:
-        remedy = f"Give {flag} a name or a number" + ", or use --ignore-labels" * may_ignore
+        remedy = f"Give {flag} a name or a number" + (
+            ", or use --ignore-labels" if may_ignore else ""
+        )
         return self.error(f"{problem}. The columns are {quote(self.columns)}. {remedy}.")
 
 

@@ -33,10 +33,8 @@ class Part:
 
 def why_uncorrected(state: State) -> str | None:
     """The reason why a model can give only plain counts, if there is one."""
-    n_texts, needed = (
-        state.calibration.n_held_out,
-        max(_LEAST_HELD_OUT[0], _LEAST_HELD_OUT[1] * len(state.labels)),
-    )
+    n_texts = state.calibration.n_held_out
+    needed = max(_LEAST_HELD_OUT[0], _LEAST_HELD_OUT[1] * len(state.labels))
     if not n_texts:
         return (
             "the model has saved nothing of its held-out errors. It is from an older release, or "
@@ -123,10 +121,8 @@ class Estimator:
 
     def _probs(self, texts: Sequence[Sampled]) -> Array:
         probs = np.array([item.probs for item in texts], float).reshape(-1, len(self._state.labels))
-        probs, multi_label = (
-            probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY),
-            self._state.multi_label,
-        )
+        probs = probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        multi_label = self._state.multi_label
         logits = np.log(probs / (1 - probs) if multi_label else probs)
         biases = self._state.calibration.biases if self.is_corrected else None
         return probabilities(logits + np.array(biases or 0), multi_label=multi_label)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from spacy.language import Language
 
-from ...data.atomic import atomic_file, check_output, write_json
+from ...data.atomic import check_output, write_json, write_text
 from ...data.dates import DateColumn, DateOrder
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
@@ -84,8 +84,7 @@ def count(
     if output is not None and suffix == ".json":
         write_json(result, Path(output))
     elif output is not None and suffix == ".html":
-        with atomic_file(Path(output)) as path:
-            path.write_text(render_counts(result, Path(str(file)).name), "utf-8")
+        write_text(render_counts(result, Path(str(file)).name), Path(output))
     elif output is not None:
         write_table(count_rows(result), Path(output), choose_format(Path(output)))
     return result
@@ -125,8 +124,10 @@ class _Counter:
         else:
             sizes = whole.counts[traffic.of_kind("best") if self._by_stratum else [0]]
             n_checked, n_more = len(self._checked), rows_to_halve(len(self._checked), sizes)
-            alone = " The model was trained on them, so its answers help little." * (
-                not self._by_stratum
+            alone = (
+                ""
+                if self._by_stratum
+                else " The model was trained on them, so its answers help little."
             )
             self.notes.append(
                 f"The estimate and its 95% interval assume that the {n_checked:,} checked rows are "

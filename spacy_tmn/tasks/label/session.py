@@ -178,7 +178,7 @@ class Session:
         if any(old in true for true in self._given.values()):
             raise TMNError(f"{self._data.summary.name} has the label '{old}'. Rename it there.")
         self._sheet.rename(old, new)
-        note = "Rename it in your file of label names too." * (old in names)
+        note = "Rename it in your file of label names too." if old in names else ""
         if note:
             self._names = {new: names.pop(old)} | names
         self._model = _Model(None, self._model.queue, {})  # Its guesses have the old name.
@@ -239,10 +239,8 @@ class Session:
         centres = cluster(
             vectors, min(_MAX_GROUPS, round(len(pool) ** 0.5 / 2) or 1), seed=self._seed
         )
-        assigned, words = (
-            nearest(vectors, centres, 1)[0][:, 0],
-            content_words(blank_pipeline(self._lang), contents),
-        )
+        assigned = nearest(vectors, centres, 1)[0][:, 0]
+        words = content_words(blank_pipeline(self._lang), contents)
         groups = sorted((np.flatnonzero(assigned == n) for n in np.unique(assigned)), key=len)
         return [
             (
@@ -262,11 +260,9 @@ class Session:
         return answers, {spelled[label]: text for label, text in self._names.items()}
 
     def _describe(self, number: int, picked: Picked) -> Json:
-        entry, guesses, text = (
-            self._sheet.entries.get(number),
-            self._model.guesses,
-            self._sheet.texts[number],
-        )
+        entry = self._sheet.entries.get(number)
+        guesses = self._model.guesses
+        text = self._sheet.texts[number]
         record = (
             self._data.records[number]
             if entry is None or number < len(self._data.rows)
@@ -276,7 +272,7 @@ class Session:
         cells = (
             (name, cell_text(cell)) for name, cell in record.fields.items() if name not in hidden
         )
-        shown = text[:_SHOWN_CHARS] + " …" * (len(text) > _SHOWN_CHARS)
+        shown = text[:_SHOWN_CHARS] + (" …" if len(text) > _SHOWN_CHARS else "")
         runs = self._guesser.space.boilerplate.mark(shown)
         title = ""
         if self._data.has_title and "\n" in shown:

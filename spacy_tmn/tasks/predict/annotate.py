@@ -101,10 +101,8 @@ class _Columns:
     def __call__(self, texts: Sequence[str]) -> list[str]:
         predictor, template, topics = self._prepared
         found, nulls = predictor.predict(texts), ["null"] * len(texts)
-        probs, decisions = (
-            found.probabilities.round(_DIGITS),
-            list(map(tuple, found.predicted_labels)),
-        )
+        probs = found.probabilities.round(_DIGITS)
+        decisions = list(map(tuple, found.predicted_labels))
         columns = (
             map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
             *[map(to_json, found.predicted_parent)] * (found.parents is not None),

@@ -67,10 +67,8 @@ def write_report(
         options: How to read `file`.
     """
     check_output(output, file, reference)
-    nlp, source = (
-        load_pipeline(model),
-        "standard input" if str(file) == "-" else Path(str(file)).name,
-    )
+    nlp = load_pipeline(model)
+    source = "standard input" if str(file) == "-" else Path(str(file)).name
     # Opened first, so that a bad path fails before the work is done.
     with atomic_file(Path(output)) as path:
         predictions = classify_file(nlp, file, options, require_labels=None)

@@ -69,10 +69,8 @@ class InMemory:
         return self._nlp
 
     def _fit(self, rows: Mask, earlier: Run | None = None, **changes: Any) -> Run:
-        plan, config = (
-            replace(self._plan, settings=replace(self._plan.settings, **changes)),
-            self._config.copy(),
-        )
+        plan = replace(self._plan, settings=replace(self._plan.settings, **changes))
+        config = self._config.copy()
         if earlier:
             set_steps(config, plan.settings.steps)
         optimizer = registry.resolve({"it": config.interpolate()["training"]["optimizer"]})["it"]

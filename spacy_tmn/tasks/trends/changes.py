@@ -112,10 +112,8 @@ class Shares:
         )
         is_shown &= (timeline.periods >= change.start) == (row["after"] > row["before"])
         # They are drawn at random, since the surest ones would hide a mistake.
-        rows, texts = (
-            np.random.default_rng(0).permutation(np.flatnonzero(is_shown)),
-            [s.text for s in timeline.sample],
-        )
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(is_shown))
+        texts = [s.text for s in timeline.sample]
         words = (t["words"] for t in self._traffic.topics if (kind, t["name"]) == ("topics", name))
         examples = [texts[place] for place in varied(rows, texts, _N_EXAMPLES)]
         return row | {"p": change.p, "words": next(words, []), "texts": examples}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from spacy.language import Language
 
-from ...data.atomic import atomic_file, check_output, write_json
+from ...data.atomic import check_output, write_json, write_text
 from ...data.dates import DateColumn, DateOrder
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
@@ -86,8 +86,7 @@ def trends(
     if output is not None and Path(output).suffix.lower() == ".json":
         write_json(result, Path(output))
     elif output is not None:
-        with atomic_file(Path(output)) as path:
-            path.write_text(render_trends(result, Path(str(file)).name), "utf-8")
+        write_text(render_trends(result, Path(str(file)).name), Path(output))
     return result
 
 
@@ -95,34 +94,26 @@ def _find_groups(
     nlp: Language, timeline: Timeline, starts: list[int], settings: dict[str, Any]
 ) -> tuple[list[dict[str, Any]], Mask]:
     """The emerging groups, and which texts of the sample belong to one."""
-    sample, periods, rates, sizes = (
-        timeline.sample,
-        timeline.periods,
-        timeline.rates,
-        timeline.counts[:, 0],
-    )
+    sample = timeline.sample
+    periods = timeline.periods
+    rates = timeline.rates
+    sizes = timeline.counts[:, 0]
     novelty, familiarity = np.array([(item.novelty, item.familiarity) for item in sample]).T
     kept = np.flatnonzero(choose_unfamiliar(novelty, familiarity, periods))
     groups, is_grouped = [], np.zeros(len(sample), bool)
     if not len(kept):
         return [], is_grouped
-    texts, normalizer = (
-        [sample[row].text for row in kept],
-        find_component(nlp).classifier.lexicon.normalizer,
-    )
+    texts = [sample[row].text for row in kept]
+    normalizer = find_component(nlp).classifier.lexicon.normalizer
     has_title = bool(normalizer.boilerplate and normalizer.boilerplate.has_title)
     space = TextSpace(
         texts, has_title=has_title, lang=str(nlp.lang), nlp=nlp, with_words=False, **settings
     )
-    words, best = (
-        content_words(nlp, space.contents),
-        timeline.marks[:, timeline.traffic.of_kind("best")].argmax(1),
-    )
+    words = content_words(nlp, space.contents)
+    best = timeline.marks[:, timeline.traffic.of_kind("best")].argmax(1)
     for start in starts:
-        rows, new_share = (
-            np.flatnonzero(~is_grouped[kept]),
-            (sizes * rates)[start:].sum() / (sizes @ rates),
-        )
+        rows = np.flatnonzero(~is_grouped[kept])
+        new_share = (sizes * rates)[start:].sum() / (sizes @ rates)
         for group in find_emerging(
             space.vectors[rows], periods[kept[rows]] >= start, new_share, len(starts)
         ):

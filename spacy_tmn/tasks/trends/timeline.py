@@ -53,10 +53,8 @@ def along(traffic: Traffic, dates: DateColumn, period: Period | None) -> Timelin
         raise TMNError(f"{dates.name}: all dates are in one period. Use --period or --baseline.")
     counts: dict[str, Array] = {}
     add_up(counts, names.values(), map(traffic.by_date.__getitem__, names))
-    sample, places = (
-        [s for s in traffic.sample if s.when in names],
-        {k: n for n, k in enumerate(days)},
-    )
+    sample = [s for s in traffic.sample if s.when in names]
+    places = {k: n for n, k in enumerate(days)}
     return Timeline(
         traffic,
         days,

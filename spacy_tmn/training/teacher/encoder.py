@@ -66,9 +66,8 @@ class CachedEncoder:
         found = {} if self.is_tuned else read_vectors(list(dict.fromkeys(keys)))
         new = {key: text for key, text in zip(keys, cleaned, strict=True) if key not in found}
         if new and kind:
-            self._log(
-                f"Encoding {len(new):,} {kind} with {'the tuned ' * self.is_tuned}{self.name}"
-            )
+            name = f"the tuned {self.name}" if self.is_tuned else self.name
+            self._log(f"Encoding {len(new):,} {kind} with {name}")
         if new:
             found |= self._encode_new(new)
         vectors = np.frombuffer(b"".join(map(found.__getitem__, keys)), "<f2")

@@ -196,15 +196,13 @@ class _Tuner:
             trial = Progress(self._n_steps + 1)
             self._loss(batch).backward()
         self._optimizer.zero_grad()
-        left = f", {trial.time_left(1)}" * (self._encoder.device.type == "cpu")
+        left = f", {trial.time_left(1)}" if self._encoder.device.type == "cpu" else ""
         self._log(f"Tuning {self._encoder.name} for {self._n_steps:,} steps{left}")
         self._progress = Progress(self._n_steps)
 
     def _batches(self, rows: Ints) -> Iterator[Ints]:
-        lengths, size = (
-            np.array([len(self._texts[row]) for row in rows]),
-            math.ceil(len(rows) / math.ceil(len(rows) / _BATCH_SIZE)),
-        )
+        lengths = np.array([len(self._texts[row]) for row in rows])
+        size = math.ceil(len(rows) / math.ceil(len(rows) / _BATCH_SIZE))
         while True:
             batches = make_batches(
                 lengths,
