@@ -55,8 +55,8 @@ _TAUGHT_WEIGHT = 0.5
 _TEXTS_A_LABEL = (10, 300)
 _HEAD_WEIGHTS = ((0.4, 0.6), (0.6, 0.15), (0.2, 0.45))
 """Those of the network, the probe and the vote, at each of the `_TEXTS_A_LABEL`."""
-_UNTAUGHT_WEIGHTS = (0.05, 0.6)
-"""The network's, if it has had no made-up texts."""
+_TUNED_HEAD_WEIGHTS = ((0.05, 0.6), (0.6, 0.15), (0.05, 0.45))
+"""With few labels, the others add nothing to the probe of a tuned encoder."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def start_run(
             taught_prior = np.nanmean(soft[data.kinds != Kind.MADE_UP], 0).clip(min=1e-4)
         if spec := settings.model.sentence:
             tuned = encoder.model if encoder and encoder.is_tuned else None
-            classifier.head = _fit_head(spec, teacher, is_taught=not settings.saves_tuned_encoder)
+            classifier.head = _fit_head(spec, teacher, is_tuned=settings.saves_tuned_encoder)
             classifier.encoder = SentenceEncoder(str(settings.encoder), CPU, spec.prompt, tuned)
     if use_terms:
         classifier.terms = _fit_terms(data, plan, rows, labels, index)
@@ -387,13 +387,13 @@ def _fit_terms(
     return TermModel(index, weights.astype(np.float16), old.scale if old else _TERMS_SCALE)
 
 
-def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher, *, is_taught: bool) -> SentenceHead:
+def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher, *, is_tuned: bool) -> SentenceHead:
     """With few labels the probe counts most. With many, the network and the vote do."""
     evidence = teacher.evidence
     voters = evidence.labelled & bool(spec.n_neighbours)
     votes: Floats = np.where(np.isnan(evidence.gold), evidence.prior.shares, evidence.gold)[voters]
     size = np.log(max(1.0, evidence.labelled.sum() / evidence.gold.shape[1]))
-    ranges = _HEAD_WEIGHTS if is_taught else (_UNTAUGHT_WEIGHTS, *_HEAD_WEIGHTS[1:])
+    ranges = _TUNED_HEAD_WEIGHTS if is_tuned else _HEAD_WEIGHTS
     weights = np.array([np.interp(size, np.log(_TEXTS_A_LABEL), w) for w in ranges], np.float32)
     weights[2] *= bool(votes.any(0).all())  # A label that has only its name would lose every vote.
     vectors = evidence.vectors[voters]

@@ -32,8 +32,9 @@ N_TAUGHT_TEXTS = 10_000
 _VARIANTS_A_TEXT = 100
 """The network needs thousands of texts to learn what the teacher knows. Made-up ones fill the
 gap, but only so many variants of one text differ enough."""
-_TUNED_TEXTS = (4, 80_000)
-"""A tuned teacher has more to show: this many texts for each real one, and this many at most."""
+_TUNED_A_TEXT, _TUNED_A_LABEL = 4, 500
+"""A tuned teacher has more to show: this many texts for each labelled one, or for each label."""
+_MAX_TUNED_TEXTS = 80_000
 FEW_EXAMPLES = 10
 _RARE_SHARE = 0.25
 """A saved model would forget a label that now has under `FEW_EXAMPLES` rows and under this share
@@ -184,7 +185,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         min_texts=settings.min_texts or usual_min_texts(int(real.sum())),
     )
     n_encoded = _count_encoded(data, real, settings)
-    n_made_up = _count_made_up(*n_encoded, settings) if data.labels else 0
+    n_made_up = _count_made_up(n_encoded, len(data.labels), settings)
     settings = _scale(settings, data, given)
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
@@ -280,14 +281,14 @@ def _count_encoded(data: Dataset, real: Mask, settings: Settings) -> tuple[int, 
     return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
 
 
-def _count_made_up(n_labelled: int, n_unlabelled: int, settings: Settings) -> int:
-    """How many made-up texts join these real ones that the encoder reads."""
-    if not settings.teach or settings.saves_tuned_encoder:
+def _count_made_up(n_encoded: tuple[int, int], n_labels: int, settings: Settings) -> int:
+    """How many made-up texts join the labelled and unlabelled ones that the encoder reads."""
+    if not (settings.teach and n_labels) or settings.saves_tuned_encoder:
         return 0
-    n_real, n_taught = n_labelled + n_unlabelled, N_TAUGHT_TEXTS
+    n_real, n_taught = sum(n_encoded), N_TAUGHT_TEXTS
     if settings.tune_teacher:
-        wanted = _TUNED_TEXTS[0] * (n_labelled + min(n_unlabelled, N_TAUGHT_TEXTS))
-        n_taught = max(n_taught, min(wanted, _TUNED_TEXTS[1]))
+        wanted = max(_TUNED_A_TEXT * n_encoded[0], _TUNED_A_LABEL * n_labels)
+        n_taught = max(n_taught, min(wanted, _MAX_TUNED_TEXTS))
     return max(0, min(n_taught - n_real, _VARIANTS_A_TEXT * n_real))
 
 
