@@ -306,7 +306,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             boilerplate: "auto" leaves greetings, footers, quotes and logs out of the network.
             stop_words: More words that are never topic words.
             use_terms: Add the scores of a linear model on the TF-IDF of words and their pairs.
-                None leaves it out where the texts are too short to gain by it.
+                None leaves it out for thousands of short texts, which gain nothing by it.
             distractor_rate: How many copies amid random words a batch gets for each text. They
                 make the model robust to greetings and footers that it has never seen.
             use_doc_tokens: Read the Doc's tokens, even where our own quicker rule could cut words.

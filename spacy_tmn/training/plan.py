@@ -40,9 +40,9 @@ _RARE_SHARE = 0.25
 """A saved model would forget a label that now has under `FEW_EXAMPLES` rows and under this share
 of a typical label's."""
 
-_LEAST_TOKENS_FOR_TERMS = 15
-"""On shorter texts, the terms add nothing to a network that has an encoder's word vectors, and
-take a fifth of the time of a prediction."""
+_SHORT_TOKENS, _MANY_TEXTS = 15, 5000
+"""From so many texts that are so short, the network learns all that the terms would add. They
+would still take a fifth of the time of a prediction."""
 
 _USUAL_N_TOPICS = 50
 _TOPICS_PER_ROOT_TEXT = 0.7
@@ -174,8 +174,8 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         teach = n_labelled < _MANY_LABELS * len(data.labels) or n_unlabelled > n_labelled
         teach |= tune and not settings.model.sentence
     if (use_terms := settings.use_terms) is None:
-        is_long = data.corpus.lengths[real].sum() >= _LEAST_TOKENS_FOR_TERMS * real.sum()
-        use_terms = bool(is_long) or not settings.encoder
+        lengths = data.corpus.lengths[real]
+        use_terms = len(lengths) < _MANY_TEXTS or bool(lengths.mean() >= _SHORT_TOKENS)
     settings = replace(
         settings,
         folds=folds,

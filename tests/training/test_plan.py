@@ -94,13 +94,18 @@ def test_the_scored_model_is_taught_only_if_the_shipped_one_is(
 
 
 @pytest.mark.parametrize(
-    ("n_words", "setting", "expected"), [(6, None, False), (30, None, True), (6, True, True)]
+    ("n_texts", "n_words", "setting", "expected"),
+    [(5200, 6, None, False), (5200, 16, None, True), (500, 6, None, True), (5200, 6, True, True)],
 )
-def test_short_texts_get_no_terms(n_words, setting, expected, sample_rows, tiny_encoder, tmp_path):
-    rows = [r | {"text": " ".join((9 * r["text"].split())[:n_words])} for r in sample_rows[:100]]
+def test_many_short_texts_get_no_terms(n_texts, n_words, setting, expected, sample_rows, tmp_path):
+    rng, words = (
+        random.Random(0),
+        [w for r in sample_rows for w in r["text"].split() if w.isalpha()],
+    )
+    others = [" ".join(rng.sample(words, n_words)) for _ in range(n_texts)]
+    corpus = spacy_tmn.convert(sample_rows[:100], tmp_path, unlabelled=others)
     overrides = {"initialize.components.textcat_tmn.use_terms": setting}
-    planned = job(spacy_tmn.convert(rows, tmp_path), teacher=tiny_encoder, overrides=overrides)
-    assert planned.plan.settings.use_terms is expected
+    assert job(corpus, overrides=overrides).plan.settings.use_terms is expected
 
 
 def test_no_teacher_means_no_teaching_in_the_encoder_config(corpus, tiny_encoder):
