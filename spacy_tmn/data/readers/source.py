@@ -4,7 +4,6 @@ import codecs
 import gzip
 import io
 import os
-import re
 import sys
 import tempfile
 import zlib
@@ -22,7 +21,6 @@ _CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 24
 """How much of a file is read at once to tell its format and encoding. A pipe gives one chunk."""
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Source:
@@ -82,7 +80,7 @@ class Source:
         rest, count = "", 0
         for piece in pieces:
             if "\n" in piece or "\r" in piece:
-                *lines, rest = _LINE.findall(rest + piece)  # The last may be incomplete.
+                *lines, rest = io.StringIO(rest + piece, newline="")  # The last may be incomplete.
                 count += len(lines)
                 yield from lines
             else:
@@ -90,7 +88,7 @@ class Source:
             if len(rest) > MAX_ROW_CHARS:
                 problem = f"this row has over {MAX_ROW_CHARS:,} characters. Save one text a row."
                 raise self.error(problem, count + 1)
-        yield from _LINE.findall(rest)
+        yield from io.StringIO(rest, newline="")
 
     def _decode(self, chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
         line = 1
