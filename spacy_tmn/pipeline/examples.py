@@ -58,7 +58,8 @@ def read_dataset(
     defaults = spacy.util.get_lang_class(lang).Defaults
     needs_docs = settings.has_tok2vec or settings.use_doc_tokens
     own_tokens = not needs_docs and is_replaceable(tokenizer, defaults)
-    is_cut = own_tokens and settings.use_terms is not False  # The terms read the rest.
+    # The terms read the rest. If the plan then leaves them out, the texts are short on average.
+    is_cut = own_tokens and settings.use_terms is not False
     normalizer = Normalizer(
         lang,
         settings.keep_case,

@@ -98,10 +98,8 @@ def test_the_scored_model_is_taught_only_if_the_shipped_one_is(
     [(5200, 6, None, False), (5200, 16, None, True), (500, 6, None, True), (5200, 6, True, True)],
 )
 def test_many_short_texts_get_no_terms(n_texts, n_words, setting, expected, sample_rows, tmp_path):
-    rng, words = (
-        random.Random(0),
-        [w for r in sample_rows for w in r["text"].split() if w.isalpha()],
-    )
+    rng = random.Random(0)
+    words = [w for r in sample_rows for w in r["text"].split() if w.isalpha()]
     others = [" ".join(rng.sample(words, n_words)) for _ in range(n_texts)]
     corpus = spacy_tmn.convert(sample_rows[:100], tmp_path, unlabelled=others)
     overrides = {"initialize.components.textcat_tmn.use_terms": setting}
