@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.labels import group_labels
+from ..runtime.labels import group_labels, match_labels
 from ..runtime.state import State
 from .intervals import paired_test
 from .predictions import Predictions
@@ -82,8 +82,12 @@ def parent_scores(predictions: Predictions, parents: Mapping[str, str]) -> dict[
 
 
 def scores_by(predictions: Predictions, values: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The main scores for each of the texts' `values` in some column, from the commonest."""
-    scored, column = predictions.scored, np.array(values, object)
+    """Score the texts of each of their `values` in some column, from the commonest.
+
+    Spellings of one value are merged under the commonest, as those of a label are.
+    """
+    spellings = match_labels([value for value, _ in Counter(values).most_common()], known=())
+    scored, column = predictions.scored, np.array([spellings[value] for value in values], object)
     return {
         value: main_scores(predictions.select(scored & (column == value)))
         for value, _ in Counter(column[scored]).most_common()

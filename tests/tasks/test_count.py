@@ -77,6 +77,23 @@ def test_the_parts_add_up_to_the_whole(nlp, rows):
     assert abs(estimates(found)["billing"] - true) < max(abs(given["billing"] - true), 5)
 
 
+def test_spellings_of_one_value_are_one_group(nlp, rows):
+    values = ["uk", "UK", " UK", "1", "1.0", 1, "1.5"]
+    rows = [row | {"place": value} for row, value in zip(rows, values * 2, strict=False)]
+    counted = spacy_tmn.count(nlp, rows + rows[1:2], by="place")["groups"]
+    scored = spacy_tmn.evaluate(nlp, rows + rows[1:2], by="place")["by"]
+    for groups in (counted, scored):
+        sizes = {value: group["n_texts"] for value, group in groups.items()}
+        assert sizes == {"UK": 7, "1": 6, "1.5": 2}
+
+
+def test_rows_without_text_are_counted_apart(nlp, rows):
+    empty = [rows[0] | {"text": text} for text in ("", "  ", None)]
+    found = spacy_tmn.count(nlp, rows + empty, by="shop")
+    assert (found["n_texts"], found["n_without_text"]) == (len(rows), 3)
+    assert "3 more row(s) have no text" in " ".join(found["notes"])
+
+
 def test_checked_rows_give_intervals_that_close_in_on_the_truth(nlp, rows):
     true = Counter(row["label"] for row in rows)
     some = spacy_tmn.count(nlp, rows, checked=rows[:100], by="shop")

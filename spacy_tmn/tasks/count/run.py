@@ -71,6 +71,9 @@ def count(
 
     counter = _Counter(traffic, rows)
     result = counter.total | {"groups": {}, "periods": {}, "notes": counter.notes}
+    result["n_without_text"] = traffic.n_without_text
+    if traffic.n_without_text:
+        result["notes"].append(f"{traffic.n_without_text:,} more row(s) have no text.")
     if dates:
         names = name_periods(traffic, dates, period)[0]
         counts: dict[str | None, Array] = {}
@@ -79,7 +82,9 @@ def count(
         result["groups"] = result["periods"] = {k: found[k] for k in sorted(set(names.values()))}
     if by:
         found = counter.split(traffic.by_value, lambda item: item.value)
-        result["groups"] = dict(sorted(found.items(), key=lambda item: -item[1]["n_texts"]))
+        spelled = traffic.spellings.names()
+        largest_first = sorted(found, key=lambda key: -found[key]["n_texts"])
+        result["groups"] = {spelled[key]: found[key] for key in largest_first}
 
     if output is not None and suffix == ".json":
         write_json(result, Path(output))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from spacy.language import Language
 
+from ...data.corpus.labels import Spellings
 from ...data.corpus.summary import abridge
 from ...data.dates import DateColumn
 from ...data.options import ReadOptions
@@ -34,7 +35,7 @@ class Sampled(NamedTuple):
     """A text, and what the model made of it.
 
     Attributes:
-        value, when: Its cell in the column that groups the texts, and its date's `Readings`.
+        value, when: The key of its cell in the `by` column, and its date's `Readings`.
         marks: Whether it counts for each of the `Traffic.columns`.
         novelty: NaN for a model without novelty.
     """
@@ -78,6 +79,7 @@ class Traffic:
         ]
         self.by_value: dict[str | None, Array] = {}
         self.by_date: dict[Hashable, Array] = {}
+        self.spellings, self.n_without_text = Spellings(), 0
         self.sample: list[Sampled] = []
         self.found: dict[int, Sampled] = {}
         self.n_texts, self._sample_size = 0, sample_size or SAMPLE_SIZE
@@ -107,8 +109,10 @@ class Traffic:
             column = table.find(dates.column, "--date-column")[0] if dates else ""
             for batch in batched_records(table):
                 records = [r for r in batch if r.text and not table.is_header(r)]
+                self.n_without_text += sum(not record.text for record in batch)
                 values = [
-                    cell_text(get_cell(r.fields, by)).strip() if by else None for r in records
+                    self.spellings.add(cell_text(get_cell(r.fields, by))) if by else None
+                    for r in records
                 ]
                 whens = [
                     dates and dates.read(cell_text(get_cell(r.fields, column)), r.line)
