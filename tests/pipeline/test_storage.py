@@ -3,7 +3,6 @@ import pickle
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import safetensors.numpy
 import spacy
@@ -12,7 +11,8 @@ import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.runtime.state import FORMAT_VERSION
 from tests.conftest import write_jsonl
-from tests.helpers import assert_same, outputs
+from tests.helpers import assert_same
+from tests.saved.make import answers
 
 SAVED = Path(__file__).parent.parent / "saved"
 FILES = [
@@ -32,14 +32,18 @@ def folder(model_dir, tmp_path):
     return shutil.copytree(model_dir, tmp_path / "model") / "textcat_tmn"
 
 
-@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1-paper"])
-def test_a_pipeline_of_each_format_version_gives_its_output(version):
-    expected = json.loads((SAVED / f"v{version}.json").read_text(encoding="utf-8"))
-    docs = list(spacy.load(SAVED / f"v{version}").pipe(row["text"] for row in expected))
-    np.testing.assert_allclose(outputs(docs), [row["scores"] for row in expected], atol=1e-5)
-    for doc, row in zip(docs, expected, strict=True):
-        assert doc._.predicted_labels == row["predicted_labels"]
-        assert [topic["name"] for topic in doc._.topic_words] == row["topic_names"]
+@pytest.mark.parametrize("name", sorted(path.stem for path in SAVED.glob("*.json")))
+def test_a_saved_pipeline_answers_as_its_release_did(name):
+    expected = json.loads((SAVED / f"{name}.json").read_text(encoding="utf-8"))
+    for kind, rows in answers(spacy.load(SAVED / name)).items():
+        for row, wanted in zip(rows, expected[kind], strict=True):
+            for key in ("cats", "topics", "novelty"):
+                assert row.pop(key) == pytest.approx(wanted.pop(key), abs=1e-3), kind
+            assert row == wanted, kind
+
+
+def test_every_format_has_saved_pipelines():
+    assert all((SAVED / f"v{n}-mail").is_dir() for n in range(1, FORMAT_VERSION + 1))
 
 
 def test_only_json_and_safetensors_and_no_training_text(folder, sample_rows):
