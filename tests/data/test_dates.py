@@ -99,3 +99,52 @@ def test_a_date_is_read_rightly_or_asked_about(start, offsets, form, around):
         assert read(*cells) == days
     except TMNError as error:
         assert form[0] and f"--date-order {form[0]}" in str(error)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Thu Mar 05 2026 01:00:00 GMT+0100 (Central European Standard Time)",
+        *("05.03.2026 17:39 Uhr", "05/03/2026 à 17:39", "05/03/2026 à 17h39", "5.3.2026 14.30"),
+        *("05/Mar/2026:10:15:00 +0000", "2026-03-05T00:15:00+01:00[Europe/Paris]"),
+        *("5. März 2026", "Donnerstag, 5. März 2026 um 14:30", "jeudi 5 mars 2026", "5 Mart 2026"),
+        *("5 de marzo de 2026", "5 марта 2026 г.", "2026. március 5.", "5.3.2026 klo 14.30.10"),
+        *(
+            "Thu Mar  5 10:00:00 CET 2026",
+            "10:15 MAR 5 2026",
+            "Thu 5.03.26",
+            "2026年3月5日 下午3:00",
+        ),
+    ],
+)
+def test_dates_in_other_languages_and_from_programs(cell):
+    assert read(cell, order="day-first") == ["2026-03-05"]
+
+
+def test_the_column_shows_the_language():
+    assert read("3 listopada 2026", "3 grudnia 2026")[0] == "2026-11-03"
+    assert read("3. listopada 2026.", "3. prosinca 2026.")[0] == "2026-10-03"
+    assert read("mar, 3 de febrero de 2026", "1er mars 2026") == ["2026-02-03", "2026-03-01"]
+    with pytest.raises(TMNError, match=r"line 1 .*several languages"):
+        read("3 listopada 2026")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("2025-03-31T23:30:00-08:00", "2025-04-01T07:30:00Z"),
+        ("Mar 31, 2025 11:30 PM PDT", "2025-04-01 06:30 UTC", "1743489000"),
+        ("2025-04-02 05:15+05:30", "Mon Mar 31 2025 20:00:00 GMT-0400 (Eastern Daylight Time)"),
+        ("2025-04-02T00:30+01:00", "2025-04-02T01:30+02:00"),
+    ],
+)
+def test_several_time_zones_are_read_as_utc(cells):
+    assert set(read(*cells)) == {"2025-04-01"}
+
+
+@pytest.mark.parametrize(
+    ("winter", "summer"), [("-08:00", "-08:00"), ("-08:00", "-07:00"), ("Z", "+01:00")]
+)
+def test_one_time_zone_keeps_its_days(winter, summer):
+    cells = (f"2025-01-31T23:30{winter}", f"2025-07-01T00:30{summer}")
+    assert read(*cells) == ["2025-01-31", "2025-07-01"]
