@@ -7,11 +7,13 @@ import os
 import signal
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from ..display.terminal import console, printable
 from ..errors import TMNError, TMNWarning
@@ -20,7 +22,25 @@ _CLOSED_PIPE = {errno.EPIPE, errno.EINVAL} if sys.platform == "win32" else {errn
 _OBJECTS_A_COLLECTION = 50_000
 """At Python's own threshold, a command spends much of its time in the garbage collector."""
 
-app = typer.Typer(
+
+class _Command(TyperCommand):
+    """A command that refuses a repeated flag, of which Click would keep only the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, n_times in Counter(given).items():
+            if n_times > 1 and not flag.multiple:
+                names = " or ".join([*flag.opts, *flag.secondary_opts])
+                ctx.fail(f"{names} is given {n_times} times, and takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+
+class _App(typer.Typer):
+    def command(self, *args: Any, **keywords: Any) -> Any:
+        return super().command(*args, cls=_Command, **keywords)
+
+
+app = _App(
     name="spacy-tmn",
     no_args_is_help=True,
     add_completion=False,

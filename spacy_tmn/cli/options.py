@@ -69,6 +69,10 @@ MissingLabel = Annotated[
     list[str] | None,
     option("--missing-label", "MARK", "A label that means none, as NaN. Repeatable."),
 ]
+RealLabel = Annotated[
+    list[str] | None,
+    option("--real-label", "MARK", "A label that only looks like none, as NA. Repeatable."),
+]
 Hashtags = Annotated[
     int | None, option("--hashtags", "N", "Label by the N most frequent hashtags.", min=1)
 ]
@@ -91,6 +95,7 @@ def read_options(
     header_rows: HeaderRows = None,
     quotes: Quotes = None,
     missing_label: MissingLabel = None,
+    real_label: RealLabel = None,
     hashtags: Hashtags = None,
     drop_hashtag: DropHashtag = None,
     merge_hashtag: MergeHashtag = None,
@@ -99,7 +104,7 @@ def read_options(
     """The flags of every command that reads a table, and what they add up to."""
     recipe = None
     if hashtags:
-        merge = tuple(map(_parse_merge, merge_hashtag or ()))
+        merge = tuple(parse_pairs(merge_hashtag, "--merge-hashtag", "la=losangeles").items())
         recipe = HashtagRecipe(top=hashtags, drop=tuple(drop_hashtag or ()), merge=merge)
     elif drop_hashtag or merge_hashtag:
         raise TMNError("--drop-hashtag and --merge-hashtag need --hashtags N.")
@@ -115,6 +120,7 @@ def read_options(
         header=header,
         quotes=quotes,
         missing_labels=tuple(missing_label or ()),
+        real_labels=tuple(real_label or ()),
         hashtags=recipe,
         header_rows=header_rows,
         ignore_labels=ignore_labels,
@@ -153,11 +159,16 @@ reads_optional_labels = with_flags("options", _READ_FLAGS, read_options)
 """`reads_table` with --ignore-labels, for a command that also works on a file without labels."""
 
 
-def _parse_merge(pair: str) -> tuple[str, str]:
-    old, _, new = pair.partition("=")
-    if not (old and new):
-        raise TMNError(f"--merge-hashtag takes OLD=NEW, such as la=losangeles, not '{pair}'.")
-    return old, new
+def parse_pairs(pairs: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    """Read the values of a repeatable `flag` that takes KEY=VALUE."""
+    found: dict[str, str] = {}
+    for pair in pairs or []:
+        key, _, value = pair.partition("=")
+        if not (key and value):
+            raise TMNError(f"{flag} takes KEY=VALUE, such as {example}, not '{pair}'.")
+        if found.setdefault(key, value) != value:
+            raise TMNError(f"{flag} gives '{key}' two values. Leave one out.")
+    return found
 
 
 _TRAIN_FLAGS = {
@@ -250,10 +261,7 @@ def _parse_flags(**values: Any) -> dict[str, Any]:
 def _parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     """Values are JSON, or else plain strings, as in spaCy's own overrides."""
     overrides = {}
-    for pair in pairs or []:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise TMNError(f"--set takes KEY=VALUE, such as training.dropout=0.3, not '{pair}'.")
+    for key, value in parse_pairs(pairs, "--set", "training.dropout=0.3").items():
         try:
             overrides[key] = json.loads(value)
         except ValueError:

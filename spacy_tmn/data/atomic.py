@@ -21,6 +21,7 @@ from .options import ReadOptions
 from .readers.cells import peek
 from .readers.columns import name_key
 from .readers.formats import open_raw
+from .readers.table import TABLE_SUFFIXES, is_corpus
 
 _ID_LENGTH = 8
 _LOCK = ".in-use.lock"
@@ -49,6 +50,11 @@ def check_output(
         if is_inside or (written and written == _identify(path, sys.stdin)):
             name = "to standard output" if str(output) == "-" else output
             raise TMNError(f"Writing {name} would replace the input {path}. Name another output.")
+        if "-" not in (str(path), str(output)) and _would_be_read(Path(output), Path(path)):
+            raise TMNError(
+                f"{output} lies in the input folder, where the next run would read it. "
+                "Name an output outside."
+            )
     if str(output) != "-" and (file := Path(output)).is_file():
         _check_writable(file)
         if not keeps_labels and file.suffix.lower() in _TABLE_SUFFIXES and _may_hold_labels(file):
@@ -56,6 +62,13 @@ def check_output(
                 f"{output} may hold labels that a person has filled in, which would be lost. "
                 "Name another output, or delete that file first."
             )
+
+
+def _would_be_read(output: Path, folder: Path) -> bool:
+    """Tell whether an output would become one of the tables of an input folder."""
+    holds_tables = folder.is_dir() and not (is_corpus(folder) or (folder / "config.cfg").exists())
+    is_table = output.suffix.lower() in ("", *TABLE_SUFFIXES)
+    return holds_tables and is_table and output.resolve().is_relative_to(folder.resolve())
 
 
 def _check_writable(path: Path) -> None:

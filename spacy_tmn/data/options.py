@@ -7,7 +7,18 @@ from ..errors import TMNError
 from .hashtags import HashtagRecipe
 
 Format = Literal[
-    "csv", "tsv", "excel", "json", "jsonl", "parquet", "fasttext", "tmn", "spacy", "lines"
+    "csv",
+    "tsv",
+    "excel",
+    "json",
+    "jsonl",
+    "parquet",
+    "fasttext",
+    "tmn",
+    "spacy",
+    "lines",
+    "mbox",
+    "eml",
 ]
 
 
@@ -26,6 +37,7 @@ class ReadOptions:
         hashtags: Take the labels from hashtags in the text, and not from a column.
         quotes: Whether quotes in a CSV file enclose cells, or are part of the text.
         missing_labels: Labels that stand for no label, such as "NaN" or "-1".
+        real_labels: Labels that only look as if they stood for none, such as "NA" for a region.
         header_rows: How many rows the header takes. The first of them has the columns' names.
         ignore_labels: Read every row as unlabelled, whatever columns the file has.
         parent_column: The column with each label's parent.
@@ -44,6 +56,7 @@ class ReadOptions:
     hashtags: HashtagRecipe | None = None
     quotes: bool | None = None
     missing_labels: tuple[str, ...] = ()
+    real_labels: tuple[str, ...] = ()
     header_rows: int | None = None
     ignore_labels: bool = False
     parent_column: str | None = None

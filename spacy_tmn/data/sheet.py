@@ -14,14 +14,16 @@ from ..errors import TMNError
 from .atomic import atomic_file
 from .corpus.rows import PICKED, Dataset, read_rows
 from .options import ReadOptions
-from .readers.cells import cell_text, get_cell
+from .readers.cells import MISSING_MARKS, cell_text, get_cell
 from .readers.columns import name_key
 from .readers.formats import open_raw
 from .writers import OutputFormat, Row, excel_cells, make_way, write_csv, write_table
 
 GUESS = "model_guess"
 Picked = Literal["suggested", "random", "searched"]
-_COLUMNS = ReadOptions(text_columns=("text",), label_column="label", header_rows=1)
+_COLUMNS = ReadOptions(
+    text_columns=("text",), label_column="label", header_rows=1, real_labels=MISSING_MARKS
+)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 """What a workbook spells as _xHHHH_."""
 
@@ -144,7 +146,7 @@ def update_sheet(
             *titles, header = (cells for _, cells in raw.top)
             with target.open("wb") as file:
                 lines = [*titles, header + added, *table.values()]
-                write_csv(lines, file, for_excel=True, delimiter=raw.delimiter or ",")
+                write_csv(lines, file, delimiter=raw.delimiter or ",")
         else:
             for line, cells in changes.items():
                 fitted = excel_cells(columns + added, cells, line - 1)

@@ -6,6 +6,7 @@ import datetime
 import io
 import json
 import math
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -98,23 +99,21 @@ def write_table(
         if kind == "jsonl":
             file.writelines(f"{to_json(row)}\n".encode("utf-8", "backslashreplace") for row in rows)
         elif kind == "csv":
-            write_csv([columns, *cells], file, for_excel=True)
+            write_csv([columns, *cells], file)
         elif kind == "excel":
             write_excel(columns, cells, file, choices, text_columns)
         else:
             write_parquet(columns, lambda: iter(cells), file)
 
 
-def write_csv(
-    rows: Iterable[Sequence[Any]], file: IO[bytes], *, for_excel: bool = False, delimiter: str = ","
-) -> None:
+def write_csv(rows: Iterable[Sequence[Any]], file: IO[bytes], *, delimiter: str = ",") -> None:
     """Write `rows`, the header among them, as UTF-8 in which no cell is a live formula.
 
-    Args:
-        for_excel: Start with a byte order mark, without which Excel misreads all but ASCII.
+    A file starts with a byte order mark, without which Excel misreads all but ASCII.
     """
     show = printable if file.isatty() else str
-    file.write(BOM.encode() * for_excel)
+    if file is not getattr(sys.stdout, "buffer", None):
+        file.write(BOM.encode())
     for values in rows:
         cells = (escape_formula(show(c)) if isinstance(c, str) else c for c in map(_flat, values))
         line = io.StringIO()

@@ -25,7 +25,12 @@ def options_for(nlp: Language | None, options: ReadOptions) -> ReadOptions:
         return options
     tmn = find_component(nlp)
     separator = options.text_separator if tmn.classifier.lexicon.normalizer.parse_html else " "
-    return replace(options, usual_columns=tuple(tmn.state.text_columns), text_separator=separator)
+    return replace(
+        options,
+        usual_columns=tuple(tmn.state.text_columns),
+        text_separator=separator,
+        real_labels=(*options.real_labels, *tmn.labels, *tmn.state.parents.values()),
+    )
 
 
 def classify_file(
@@ -100,7 +105,7 @@ def _check_labels(
             f"{name}: its labels ({abridge(data.labels)}) are not the model's ({abridge(known)}). "
             "Check the model, or name the right column with --label-column."
         )
-    if data.multi_label and not multi_label:
+    if data.multi_label and not multi_label and any(len(row.labels) > 1 for row in data.rows):
         raise TMNError(
             f"{name}: some rows have several labels, and the model gives one a text. "
             "Keep one label a row, or train with --multi-label."
@@ -115,7 +120,8 @@ def _gold(data: Dataset, labels: list[str], *, multi_label: bool) -> Array:
     rows = [{label: p for label, p in row.cats.items() if label in known} for row in data.rows]
     gold = gold_array(rows, labels, multi_label=multi_label)
     # If every row says true or false for all of the file's labels, the model's others are false.
-    if all(len(row.cats) in (0, len(data.labels)) for row in data.rows):
+    is_yes_or_no = data.multi_label and len(data.labels) == 1
+    if not is_yes_or_no and all(len(row.cats) in (0, len(data.labels)) for row in data.rows):
         labelled = [is_labelled(row.cats, multi_label=multi_label) for row in data.rows]
         gold[labelled] = np.nan_to_num(gold[labelled])
     return gold

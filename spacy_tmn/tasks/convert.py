@@ -11,7 +11,7 @@ from spacy.language import Language
 
 from ..data.atomic import check_output, replace_path, scratch_dir
 from ..data.corpus.folder import DESCRIPTION, ENTRIES, SPLITS, Corpus, write_docs
-from ..data.corpus.languages import blank_pipeline, warn_if_unsegmented
+from ..data.corpus.languages import blank_pipeline, choose_language
 from ..data.corpus.rows import (
     Part,
     RowReader,
@@ -70,7 +70,7 @@ def convert(
             keeps its fixed split whatever the sizes and the seed.
         dev: A file to use as dev, in place of a share of `source`.
         unlabelled: A file of further training texts. Any labels in it are ignored.
-        lang: A spaCy language code. By default "en", or a public set's own language.
+        lang: A spaCy language code. By default "en", or that of a script without spaces.
         multi_label: By default, whether any row has several labels.
         min_labels: The fewest labels to accept. A model that goes on training needs only one.
             With 0, a file may also have none at all.
@@ -88,7 +88,9 @@ def convert(
     public = PUBLIC_SETS.get(name or "")
     if public and ignore_labels:
         raise TMNError("--ignore-labels is for files. Convert the set, and give its train.spacy.")
-    nlp = blank_pipeline(lang or (public.lang if public else "en"))
+    lang = lang or (public.lang if public else None)
+    if lang:
+        blank_pipeline(lang)  # A mistake in it shows before the file is read.
     path = fetch(name, data_dir=data_dir, log=log) if name else source
 
     with open_reader(several_hashtags=bool(multi_label)) as reader:
@@ -147,7 +149,7 @@ def convert(
         n_labelled = len(splits[TRAIN])
         _add_unlabelled(store, splits, numpy.flatnonzero(~is_labelled), seed, say)
         sample = store.rows(splits[TRAIN][:1000], multi_label)
-        warn_if_unsegmented((row.text for row in sample), str(nlp.lang))
+        nlp = blank_pipeline(choose_language([row.text for row in sample], lang))
         facts: dict[str, Any] = {"text_columns": _named(main.text_columns), "parents": parents}
         facts["random_texts"] = store.text_ids[drawn].tolist()
         corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled, facts)
@@ -204,7 +206,7 @@ def _data_set_name(source: str | Path) -> str | None:
 def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions) -> Part:
     """Read the --unlabelled file with the main file's options, or without if they do not fit."""
     options = replace(options, label_column=None, format=None)
-    if str(source) != "-" and Path(source).is_file():
+    if str(source) != "-" and (Path(source).is_file() or Path(source).is_dir()):
         try:
             with open_table(source, options, labelled=False):
                 pass

@@ -81,7 +81,11 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         columns = tuple(dict.fromkeys(name for text in texts for name in text))
         target = "label" + "_" * max(map(len, columns), default=0)  # No column has this name.
         rows = [text | {target: cell} for text, cell in zip(texts, cells, strict=True)]
-        reading = ReadOptions(text_columns=columns, label_column=None if y is None else target)
+        reading = ReadOptions(
+            text_columns=columns,
+            label_column=None if y is None else target,
+            real_labels=tuple(map(str, classes)),
+        )
         options = self.get_params()
         options["seed"] = options.pop("random_state")
         with tempfile.TemporaryDirectory() as folder:

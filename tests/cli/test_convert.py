@@ -1,8 +1,10 @@
 import json
 
 import pytest
+import spacy
 from typer.testing import CliRunner
 
+from spacy_tmn import count, evaluate, train
 from spacy_tmn.cli import app
 from spacy_tmn.data.corpus.folder import Corpus
 from spacy_tmn.data.corpus.rows import read_rows
@@ -146,3 +148,51 @@ def test_fewer_labels_can_be_enough(save):
     assert convert(save([{"text": "x"}]), "out", lang="xx", min_labels=0, dev_size=0).n_unlabelled
     spam = [{"text": f"t {n}", "cats": {"spam": n % 2}} for n in range(9)]
     assert convert(save(spam), "out", lang="xx", multi_label=True).labels == ["spam"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--label-column a --label-column b", "--seed=1 --seed 2", "--header --no-header"]
+)
+def test_a_repeated_flag_is_refused(flags, save):
+    result = CliRunner().invoke(app, ["convert", save(ROWS), "out", *flags.split()])
+    assert result.exit_code == 2 and "is given 2 times" in result.output
+
+
+def test_a_repeated_key_is_refused(save):
+    with pytest.raises(TMNError, match="'a' two values"):
+        run(f"convert {save(ROWS)} out --hashtags 2 --merge-hashtag a=b --merge-hashtag a=c")
+
+
+def test_chinese_needs_no_flag(save):
+    rows = [{"text": f"股市今天大涨{n}", "label": n % 2} for n in range(9)]
+    assert convert(save(rows), "out").lang == "zh"
+
+
+def test_a_folder_of_days_is_converted_and_counted(model_dir, sample_rows, save, tmp_path):
+    (tmp_path / "days").mkdir()
+    for day in (1, 2, 3):
+        rows = sample_rows[20 * day :][:20]
+        save([row | {"date": f"2026-03-0{day}"} for row in rows], f"days/{day}.jsonl")
+    assert convert("days", "out", dev_size=0, test_size=0).n_labelled == 60
+    run(f"count {model_dir} days --date-column date --output counts.csv")
+    assert "2026-03-03" in (tmp_path / "counts.csv").read_text("utf-8")
+    save([{"text": "late parcel", "date": "soon"}], "days/4.jsonl")
+    with pytest.raises(TMNError, match=r"line 1 of days.4\.jsonl is no date"):
+        count(model_dir, "days", date_column="date")
+
+
+def test_accepted_and_rejected_rows_train_and_score(model_dir, sample_rows):
+    def ask(rows):
+        answers = {True: "accept", False: "reject"}
+        return [r | {"label": "billing", "answer": answers[r["label"] == "billing"]} for r in rows]
+
+    model = train(ask(sample_rows[:600]), "out", embeddings="none", steps=100)
+    held_out = ask(sample_rows[1100:])
+    for path in (model, model_dir):
+        docs = spacy.load(path).pipe(row["text"] for row in held_out)
+        right = [
+            ("billing" in doc._.predicted_labels) == (row["answer"] == "accept")
+            for doc, row in zip(docs, held_out, strict=True)
+        ]
+        accuracy = evaluate(path, held_out)["all_texts"]["accuracy"]
+        assert accuracy == pytest.approx(sum(right) / len(right), abs=0.01) and accuracy > 0.85

@@ -50,7 +50,7 @@ def run(*args, stdin=None):
 
 def rows_of(nlp, source, output="out.jsonl", **settings):
     n_rows = predict(nlp, source, output, **settings)
-    with open(output, encoding="utf-8", newline="") as file:  # noqa: PTH123
+    with open(output, encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
         rows = list(csv.DictReader(file) if output.endswith(".csv") else map(strict_json, file))
     assert len(rows) == n_rows
     return rows
@@ -89,7 +89,7 @@ def test_blank_lines_on_stdin_get_a_row_without_a_decision(model_dir):
 def test_a_table_without_rows_keeps_its_header(nlp, tmp_path):
     (tmp_path / "in.csv").write_text("id,text\n")
     assert rows_of(nlp, "in.csv") == rows_of(nlp, "in.csv", "out.csv") == []
-    assert (tmp_path / "out.csv").read_text().startswith("id,text,predicted_labels,")
+    assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffid,text,predicted_labels,")
 
 
 @pytest.mark.parametrize("length", [600, 1_000_001])

@@ -3,8 +3,10 @@
 import gzip
 import io
 import json
+import mailbox
 import sys
 import zipfile
+from email.message import EmailMessage
 from pathlib import Path
 
 import openpyxl
@@ -86,13 +88,31 @@ def test_cells_that_are_plainly_lists(separator, write, read):
     assert read(path, label_separator=separator) == [("x", "a, b", "c"), ("y", "c"), ("z", "(c)")]
 
 
-def test_marks_of_a_missing_label_stay_until_they_are_named(read):
+def test_marks_of_a_missing_label_are_asked_about(read):
     path = CASES / "missing_label_words.csv"
-    with pytest.warns(TMNWarning, match="'NaN'.*--missing-label"):
-        assert len(read_rows(path).labels) == 8
+    with pytest.raises(TMNError, match=r"--missing-label='NaN'.*--real-label='NaN'"):
+        read_rows(path)
     marks = ("nan", "None", "NULL", "N/A", "#N/A", "\\N")
+    assert len(read_rows(path, ReadOptions(real_labels=marks)).labels) == 8
     data = read_rows(path, ReadOptions(missing_labels=marks))
     assert (data.labels, data.summary.n_unlabelled) == (["billing", "delivery"], 6)
+
+
+@pytest.mark.parametrize("mark", ["NaN", "NULL", "#N/A", "NA", "None", "-1.0"])
+def test_a_mark_is_asked_about_among_labels_and_parents(mark, write, tmp_path):
+    rows = [("one", "a", "p"), ("two", "b", mark), ("three", "b", mark)]
+    path = write("a.csv", delimited(rows, ("text", "label", "team")))
+    for column in ("label_column", "parent_column"):
+        with pytest.raises(TMNError, match=f"is '{mark}' .2 times from line 3. a label"):
+            read_rows(path, ReadOptions(**{column: "team"}))
+    for answer, parents in [("missing_labels", {}), ("real_labels", {"b": mark})]:
+        options = ReadOptions(parent_column="team", **{answer: (mark,)})
+        assert convert(path, tmp_path / "out", options=options).parents == {"a": "p"} | parents
+
+
+def test_minus_one_is_a_label_on_a_scale(write):
+    rows = [(f"text {n}", n % 3 - 1) for n in range(9)]
+    assert read_rows(write("a.csv", delimited(rows))).labels == ["-1", "0", "1"]
 
 
 def test_a_whole_number_is_one_label_with_or_without_a_fraction(write):
@@ -269,7 +289,7 @@ def test_a_header_of_several_rows(write, read):
         texts(path)
     assert read(path, header_rows=3) == read(path, header_rows=3, **columns) == ROWS
     path = write("a.xlsx", workbook(A=[("StartDate", "Q1", "Q2"), top[0], *rows]))
-    with pytest.warns(TMNWarning, match="--header-rows 2"):
+    with pytest.raises(TMNError, match="--header-rows 2"):
         read(path, **columns)
     assert read(path, header_rows=2) == ROWS
 
@@ -376,3 +396,98 @@ def test_label_names_with_descriptions(name, content, write):
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 def test_label_names_in_one_column(name, write):
     assert list(read_label_names(write(name, "labels\nbilling\nname\n"))) == ["billing", "name"]
+
+
+MESSAGES = [{"role": "assistant", "content": "Hello"}, {"role": "user", "content": "It is late"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", jsonl([{"messages": MESSAGES}])),
+        ("a.csv", delimited([(json.dumps(MESSAGES), "a")], ("messages", "label"))),
+        ("a.csv", delimited([(repr(MESSAGES), "a")], ("messages", "label"))),
+    ],
+    ids=["jsonl", "json in csv", "python in csv"],
+)
+def test_a_list_of_messages_names_its_key(name, content, write):
+    path = write(name, content)
+    with pytest.raises(TMNError, match=r"--text-column messages\.content\.$"):
+        texts(path, text_columns=("messages",))
+    assert texts(path, text_columns=("messages.content",)) == ["Hello It is late"]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+@pytest.mark.parametrize("line", ["question, feedback", "text,label", "title; body"])
+@pytest.mark.parametrize("at", [1, 7, 14, 15])
+def test_a_line_that_could_be_a_header_is_a_text(name, line, at, write):
+    lines = [f"my parcel {n} is late" for n in range(15)]
+    lines.insert(at, line)
+    assert texts(write(name, "\n".join(lines))) == lines
+
+
+def test_a_guess_never_drops_more_rows_than_it_keeps(write):
+    lines = [*(f"my parcel {n} is late" for n in range(14)), "question, feedback", "yes, please"]
+    assert texts(write("a.txt", "\n".join(lines))) == lines
+    path = write("a.xlsx", workbook(A=[line.split(", ") for line in lines]))
+    with pytest.raises(TMNError, match="--header or --no-header"):
+        texts(path)
+
+
+def test_mail(tmp_path):
+    box, body = mailbox.mbox(tmp_path / "Inbox"), "Schön wär's.\nFrom now on, no."
+    for number in range(40):
+        mail = EmailMessage()
+        mail["Subject"], mail["From"] = f"Größe {number % 2}", "shop@example.com"
+        mail.set_content(body, charset=["utf-8", "latin-1"][number % 2], cte="quoted-printable")
+        mail.add_alternative("<p>The same in HTML</p>", subtype="html")
+        mail.add_attachment(b"%PDF", "application", "pdf")
+        box.add(mail)
+    box.close()
+    assert texts(tmp_path / "Inbox") == [f"Größe {n % 2}\n{body}" for n in range(40)]
+    assert read_rows(tmp_path / "Inbox", require_labels=False, guess_labels=True).labels == []
+    (tmp_path / "a.eml").write_bytes(
+        "From: <@>\nSubject: Hi\nContent-Type: text/html\n\né".encode()
+    )
+    assert texts(tmp_path / "a.eml") == ["Hi\né"]
+
+
+def test_an_apostrophe_in_a_users_file_stays(write):
+    cells = ["'-foo'", "'=1", "'@home' is a phrase"]
+    path = write("a.csv", "\ufeff" + delimited([(cell, "a") for cell in cells]))
+    assert texts(path) == cells
+
+
+@pytest.mark.parametrize("header", ["text,label", "Subject,Comment,Body", "Ticket no,Their words"])
+def test_a_header_alone_has_no_rows(header, write, read):
+    with pytest.raises(TMNError, match="no rows"):
+        read(write("a.csv", header + "\n"))
+
+
+def test_a_dash_in_cp1252(write):
+    rows = ['<meta charset="iso-8859-1"> Où est mon café?', "pages 3 – 5"]
+    with pytest.warns(TMNWarning, match="cp1252"):
+        assert texts(write("a.txt", "\n".join(rows).encode("cp1252"))) == rows
+
+
+def test_a_merged_label_is_that_of_each_row(tmp_path, read):
+    book = openpyxl.Workbook()
+    for row in [("label", "text"), ("a", "one"), (None, "two"), (None, "three")]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx") == [("one", "a"), ("two", "a"), ("three",)]
+
+
+def test_a_folder_is_read_as_one_file(write, read, tmp_path):
+    write("1.csv", "text,label\n")
+    write("2.csv", delimited(ROWS[:2]))
+    write("3.csv", "")
+    write("4.jsonl", jsonl({"body": text, "category": label} for text, label in ROWS[2:4]))
+    write("5.xlsx", workbook(A=[("label", "text"), ROWS[4][::-1], ("a", None)]))
+    assert read(tmp_path) == ROWS
+    data = read_rows(tmp_path)
+    assert [record.number for record in data.records] == [1, 2, 3, 4, 5]
+    assert f"line 3 of {tmp_path / '5.xlsx'}" in str(data.summary)
+    with pytest.raises(TMNError, match="lies in the input folder"):
+        convert(tmp_path, tmp_path / "corpus")

@@ -78,6 +78,8 @@ FILES = {
     "survey.csv": delimited(header=("What would you like to tell us?", "Category")),
     "index.csv": delimited([(n, *row) for n, row in enumerate(ROWS)], ("", "msg", "team")),
     "joined.csv": delimited(ROWS[:2]) + "\ufeff" + delimited(ROWS[2:]),
+    "fenced.csv": f"```csv\n{delimited()}```\n",
+    "fenced.jsonl": f"```\r\n{jsonl(OBJECTS)}```",
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "rows.jsonl": jsonl(OBJECTS),
     "rows-misnamed.json": jsonl(OBJECTS),

@@ -7,10 +7,10 @@ import spacy
 
 from spacy_tmn.data.corpus.languages import (
     blank_pipeline,
+    choose_language,
     stop_words_for,
     stop_words_of,
     tokenizer_config,
-    warn_if_unsegmented,
 )
 from spacy_tmn.errors import TMNError, TMNWarning
 
@@ -44,9 +44,9 @@ def test_a_missing_segmenter_is_named():
 )
 def test_text_without_spaces_names_its_language(text, lang):
     with pytest.warns(TMNWarning, match=f"--lang {lang}"):
-        warn_if_unsegmented([text], "en")
-    warn_if_unsegmented([text], lang)
-    warn_if_unsegmented([text, *["plain English"] * 9], "en")
+        choose_language([text], "en")
+    assert choose_language([text], lang) == choose_language([text], None) == lang
+    assert choose_language([text, *["plain English"] * 9], None) == "en"
 
 
 GERMAN = (

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -50,14 +51,27 @@ def test_a_score_out_of_range_is_refused(value, read_objects):
         read_objects({"text": "x", "cats": {"a": 1}}, {"text": "y", "cats": {"a": value}})
 
 
-def test_prodigy_rejections_are_not_taken_as_labels(read_objects):
+def test_a_rejected_label_is_a_negative_example(read_objects):
     dataset = read_objects(
-        {"text": "kept", "accept": ["a"], "answer": "accept", "options": [{"id": "a"}]},
+        {"text": "chosen", "accept": ["a"], "answer": "accept", "options": [{"id": "a"}]},
+        {"text": "right", "label": "b", "answer": "accept"},
         {"text": "wrong", "label": "b", "answer": "reject"},
         {"text": "passed", "accept": [], "answer": "ignore"},
+        {"text": "unfit", "accept": ["a"], "answer": "reject"},
     )
-    assert [row.text for row in dataset.rows] == ["kept"]
-    assert dataset.summary.skipped.total() == 2
+    assert [row.cats for row in dataset.rows] == [{"a": 1}, {"a": 0, "b": 1}, {"b": 0}]
+    assert dataset.multi_label and dataset.summary.skipped.total() == 2
+
+
+def test_cats_that_are_never_false_list_the_true_labels(read_objects):
+    dataset = read_objects({"text": "x", "cats": {"a": 1, "b": 1}}, {"text": "y", "cats": {"a": 1}})
+    assert dataset.rows[1].cats == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize("sign", ["#", " / ", "+", "&&", "、", "::"])
+def test_any_sign_between_known_labels_is_named(sign, read_objects):
+    with pytest.warns(TMNWarning, match=re.escape(f"--label-separator '{sign.strip()}'")):
+        read_objects(*({"text": "x", "label": x} for x in ("a-1", "b", f"a-1{sign}b")))
 
 
 def test_a_cell_is_split_only_on_request(write, read):

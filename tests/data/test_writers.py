@@ -47,7 +47,7 @@ def fields(path, **options):
 @given(texts=st.lists(cells, min_size=1, max_size=4))
 @example(texts=["@shop hi", "-ve", "'=1", "''+a", "'-1", "-1.5", "'tis", "_x0041_\u202b\uffff\r\n"])
 def test_any_text_comes_back_and_is_never_a_formula(suffix, texts, tmp_path):
-    rows = [{"label": "a", "text": text} for text in texts]
+    rows = [{"label": "a", "text": text, "row": "1", "picked": "random"} for text in texts]
     path = save(rows, tmp_path / f"a.{suffix}")
     update_sheet(path, choose_format(path), rows)
     assert fields(path, text_columns=("text",)) == rows * 2
@@ -55,9 +55,17 @@ def test_any_text_comes_back_and_is_never_a_formula(suffix, texts, tmp_path):
         assert "f" not in {cell.data_type for cell in openpyxl.load_workbook(path).active["B"]}
     if suffix == "csv":
         with path.open(encoding="utf-8", newline="") as file:
-            for _, cell in csv.reader(file):
+            for _, cell, *_ in csv.reader(file):
                 if cell.lstrip().startswith(tuple("=+-@＝")):
-                    float(cell)
+                    assert not set(cell) & set("=@＝|a")
+
+
+def test_numbers_and_dashes_get_no_apostrophe(tmp_path):
+    kept, escaped = ["+44 20 7946 0000", "-1,5", "-", "+1 (555) 010-99"], ["-2+3", "+A1", "=1"]
+    path = save([{"cell": cell} for cell in kept + escaped], tmp_path / "a.csv")
+    with path.open(encoding="utf-8", newline="") as file:
+        found = [cell for (cell,) in csv.reader(file)]
+    assert found == ["\ufeffcell", *kept, *(f"'{cell}" for cell in escaped)]
 
 
 @quick
@@ -68,7 +76,7 @@ def test_any_text_comes_back_and_is_never_a_formula(suffix, texts, tmp_path):
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_any_table_that_csv_writes_is_read_back(rows, names, delimiter, quoting, write):
-    rows = [[cell.lstrip("'\ufeff") for cell in row] for row in rows]  # These marks are removed.
+    rows = [[cell.lstrip("\ufeff") for cell in row] for row in rows]
     dialect = {"delimiter": delimiter, "quoting": quoting, "lineterminator": "\r\n"}
     path = write("a.csv", delimited(rows, names, **dialect))
     found = fields(path, text_columns=names[:1], encoding="utf-8")

@@ -11,13 +11,14 @@ from typing import Any
 from ...errors import TMNError
 from ...runtime.labels import label_key
 from ..options import ReadOptions
-from ..readers.cells import cell_text
+from ..readers.cells import cell_text, is_missing_mark
 from .summary import abridge
 
 # What a row says about its labels: a list of the true ones, spaCy's `cats`, or nothing.
 Annotation = list[str] | dict[str, float] | None
-USUAL_MISSING_MARKS = {"nan", "none", "null", "nil", "na", "n/a", "#n/a", "<na>"}
-USUAL_MISSING_MARKS |= {"\\n", "-1", "-", "?"}
+_WORDS_FOR_MISSING = {"na", "none", "nil"}
+_SCALES = ({"-1", "1"}, {"-1", "0", "1"}, {"-2", "-1", "0", "1", "2"})
+"""Sets of labels in which -1 is a grade."""
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_./&-]+(?=[^\W\d_])|(?<=\w)[.,;:!]$")
 _LONG_WORD = re.compile(r"[^\W\d_]{5,}")
 _MAX_COMPARED_CHARS = 100
@@ -128,6 +129,47 @@ def _is_score(label: str, value: Any) -> bool:
     with suppress(TypeError, ValueError, OverflowError):
         return bool(label.strip()) and 0 <= float(value) <= 1
     return False
+
+
+class MissingMarks:
+    """Finds cells such as "NaN" of which the user has not said whether they are labels."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._missing = set(map(label_key, options.missing_labels))
+        self._settled = self._missing | set(map(label_key, options.real_labels))
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, str] = {}
+
+    def read(self, cell: Any, place: str) -> str:
+        """Return a cell's text, or "" if it is known to be missing. Count it if it may be."""
+        text = cell_text(cell).strip()
+        if is_missing_mark(text) and label_key(text) not in self._settled:
+            self._counts[text] += 1
+            self._places.setdefault(text, place)
+        return "" if label_key(text) in self._missing else text
+
+    def ask(self, name: str, labels: Iterable[str]) -> None:
+        """Stop if any cell was in doubt, given all `labels` of the file called `name`."""
+        keys = set(map(label_key, labels))
+        is_scale = keys in _SCALES
+        marks = [
+            mark
+            for mark, n_cells in self._counts.most_common()
+            if not (is_scale and label_key(mark) == "-1")
+            # A program that writes "NA" for a gap would do so more than once.
+            and (n_cells > 1 or label_key(mark) not in _WORDS_FOR_MISSING)
+        ]
+        if marks:
+            found = abridge(
+                f"'{mark}' ({self._counts[mark]:,} times from line {self._places[mark]})"
+                for mark in marks
+            )
+            missing = " ".join(f"--missing-label='{mark}'" for mark in marks)
+            real = missing.replace("--missing-label", "--real-label")
+            raise TMNError(
+                f"{name}: is {found} a label, or does it stand for an empty cell? "
+                f"Use {missing} if it is empty, or {real} if it is a label."
+            )
 
 
 def find_similar(labels: Iterable[str]) -> Iterator[tuple[str, str]]:

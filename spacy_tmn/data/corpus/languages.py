@@ -4,7 +4,7 @@ import copyreg
 import logging
 import re
 import runpy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ def blank_pipeline(lang: str) -> Language:
         return spacy.blank(lang, config=config)
     except ImportError as error:
         raise TMNError(
-            f"The language '{lang}' needs a word segmenter that is not installed. {error}"
+            f"The language '{lang}' needs a word segmenter that is not installed. {error} "
+            "Or do without one, with --lang xx."
         ) from error
 
 
@@ -100,17 +101,22 @@ def _stop_word_lists() -> list[frozenset[str]]:
     return [frozenset(runpy.run_path(str(path)).get("STOP_WORDS", ())) for path in paths]
 
 
-def warn_if_unsegmented(texts: Iterable[str], lang: str) -> None:
-    """Warn if the tokenizer would take whole sentences for words in a fifth of the texts."""
-    texts = list(texts)
+def choose_language(texts: Sequence[str], lang: str | None) -> str:
+    """Return `lang`, or by default English or the language of a script that has no spaces.
+
+    Warns if the tokenizer would take whole sentences for words in a fifth of the texts.
+    """
     for script, languages, pattern in _UNSPACED:
-        n_texts = sum(bool(pattern.search(text)) for text in texts)
-        if lang not in languages and 5 * n_texts > len(texts):
+        share = sum(bool(pattern.search(text)) for text in texts) / max(len(texts), 1)
+        if lang is None and share > 0.5:
+            return languages[0]
+        if lang not in languages and share > 0.2:
             warn(
-                f"{n_texts / len(texts):.0%} of the texts look {script}, which the language "
-                f"'{lang}' cannot split into words. Use --lang {languages[0]}."
+                f"{share:.0%} of the texts look {script}, which the language "
+                f"'{lang or 'en'}' cannot split into words. Use --lang {languages[0]}."
             )
-            return
+            break
+    return lang or "en"
 
 
 def _language_class(lang: str) -> type[Language]:

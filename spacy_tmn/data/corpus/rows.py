@@ -1,11 +1,13 @@
 """From a table's records to labelled rows, with an account of those left out."""
 
 import pickle
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy
 
@@ -15,8 +17,8 @@ from ..hashtags import HashtagRecipe
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from ..readers.cells import cell_text, get_cell, peek
 from ..readers.columns import STANDARD_LABELS, find_columns, name_key
-from ..readers.table import Record, Table, open_table, quote
-from .labels import USUAL_MISSING_MARKS, Annotation, LabelParser, Parents, find_similar
+from ..readers.table import Folder, Record, Table, open_table, quote
+from .labels import Annotation, LabelParser, MissingMarks, Parents, find_similar
 from .store import Indices, Row, RowStore
 from .summary import BLANK, Summary, abridge
 
@@ -25,6 +27,7 @@ PICKED = "picked"
 MAX_LABELS = 10_000
 _MAX_RARE_LABELS = 2000
 """A file with more labels than this, and few rows for each, is taken to have ids as labels."""
+_SIGNS = re.compile(r"[^\w\s]+|[\n\t]")
 Entry = tuple[Record, Annotation]
 
 
@@ -74,6 +77,8 @@ class Part:
     text_columns: list[str]
 
     def no_labels(self) -> TMNError:
+        if self.columns and not self.summary.skipped.keys() - {BLANK} and not len(self.indices):
+            return TMNError(f"{self.summary.name}: there are no rows below the header.")
         if not len(self.indices):
             return TMNError(
                 f"{self.summary.name}: there is no row with text. Check the file, or name the "
@@ -129,19 +134,37 @@ class RowReader:
         ) as table:
             summary = Summary(table.name, table.notes)
             column = _note_label_column(table, options, summary, may_lack_labels)
+            marks = MissingMarks(options)
             entries = _entries(table, options, summary, labelled, column)
+            entries = self._note_answers(entries, marks)
             if options.hashtags is not None:
                 entries = self._from_hashtags(entries, options.hashtags, summary, labelled)
             if labelled and options.parent_column:
                 column = table.find(options.parent_column, "--parent-column")[0]
-                entries = self._note_parents(entries, column, table.name)
+                entries = self._note_parents(entries, column, marks)
             part = self.add(entries, summary, table.columns)
+            marks.ask(table.name, self.store.labels)
             return replace(part, text_columns=table.text_columns)
 
-    def _note_parents(self, entries: Iterable[Entry], column: str, name: str) -> Iterator[Entry]:
+    def _note_answers(self, entries: Iterable[Entry], marks: MissingMarks) -> Iterator[Entry]:
+        """Count the cells that may be missing, and make a rejected label a negative example."""
         for record, annotation in entries:
-            parent = cell_text(get_cell(record.fields, column)).strip()
-            self.parents.add(annotation, parent, f"{name} line {record.line}")
+            if isinstance(annotation, list):
+                for cell in record.label if isinstance(record.label, tuple) else [record.label]:
+                    if not isinstance(cell, list):
+                        marks.read(cell, record.place)
+                if _answer(record) == "reject":
+                    self.store.rejected.update(map(label_key, annotation))
+                    annotation = dict.fromkeys(annotation, 0.0)
+            yield record, annotation
+
+    def _note_parents(
+        self, entries: Iterable[Entry], column: str, marks: MissingMarks
+    ) -> Iterator[Entry]:
+        for record, annotation in entries:
+            if annotation:
+                parent = marks.read(get_cell(record.fields, column), record.place)
+                self.parents.add(annotation, parent, f"line {record.place}")
             yield record, annotation
 
     def add(self, entries: Iterable[Entry], summary: Summary, columns: list[str]) -> Part:
@@ -154,7 +177,7 @@ class RowReader:
                 self.records.append(record)
             if len(self.store.spellings) > MAX_LABELS:
                 raise TMNError(
-                    f"{summary.name}, line {record.line}: there are over {MAX_LABELS:,} different "
+                    f"{summary.name}, line {record.place}: there are over {MAX_LABELS:,} different "
                     f"labels. {summary.label_source} If cells hold several labels, split them "
                     "with --label-separator."
                 )
@@ -179,9 +202,9 @@ class RowReader:
             for record in records():
                 text, tags = recipe.extract(record.text, self._hashtags)
                 if not text:
-                    summary.skip("nothing but hashtags", record.line)
+                    summary.skip("nothing but hashtags", record.place)
                 elif labelled and len(tags) > 1 and not self._several_hashtags:
-                    summary.skip("several of the hashtags", record.line)
+                    summary.skip("several of the hashtags", record.place)
                 else:
                     yield replace(record, text=text), tags if labelled and tags else None
 
@@ -227,18 +250,18 @@ def read_rows(
             may_lack_labels=not require_labels,
         )
         store, summary = reader.store, part.summary
-        multi_label = store.n_several > 0
+        multi_label = store.is_multi_label
         store.summarize(summary, part.indices, multi_label)
         if require_labels and not summary.n_labelled:
             raise part.no_labels()
-        refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
         warn_of_odd_labels(store.labels, options, summary)
+        refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
         rows = list(store.rows(part.indices, multi_label))
         return Dataset(rows, store.labels, multi_label, summary, reader.records, part.text_columns)
 
 
 def _note_label_column(
-    table: Table, options: ReadOptions, summary: Summary, may_lack_labels: bool
+    table: Table | Folder, options: ReadOptions, summary: Summary, may_lack_labels: bool
 ) -> str:
     """Tell the user which columns were taken for labels, and return the first of them."""
     found = [c for c in table.label_columns if c in table.columns] or table.label_columns[
@@ -267,13 +290,8 @@ def refuse_ids(labels: list[str], summary: Summary, limit: int) -> None:
 
 
 def warn_of_odd_labels(labels: list[str], options: ReadOptions, summary: Summary) -> None:
-    """Warn of labels that may stand for no label, for several, or for another label."""
+    """Warn of labels that may stand for several, or for another label."""
     name, counts = summary.name, summary.label_counts
-    if marks := [label for label in labels if label_key(label) in USUAL_MISSING_MARKS]:
-        warn(
-            f"{name}: {abridge(map(repr, marks), 10)} may mark a missing label, but was read as a "
-            f"label. If so, name each such mark, as in --missing-label='{marks[0]}'."
-        )
     if pairs := list(find_similar(labels)):
         shown = (" and ".join(f"'{x}' ({counts[x]:,} rows)" for x in pair) for pair in pairs)
         warn(
@@ -288,9 +306,10 @@ def _warn_of_unsplit_labels(labels: list[str], name: str) -> None:
     """Warn if a label is made of other labels, as "a;b" is of "a" and "b"."""
     keys = set(map(label_key, labels))
     for label in labels:
-        for separator in ",;|":
+        for separator in dict.fromkeys(_SIGNS.findall(label.strip("[]"))):
             parts = [label_key(part) for part in label.split(separator)]
-            if len(parts) > 1 and (keys.issuperset(parts) or label[0] + label[-1] == "[]"):
+            is_list = label[0] + label[-1] == "[]" and separator in ",;|"
+            if is_list or (keys.issuperset(filter(None, parts)) and sum(map(bool, parts)) > 1):
                 warn(
                     f"{name}: '{label}' was read as one label. If it is several, "
                     f"use --label-separator '{separator}'."
@@ -299,7 +318,7 @@ def _warn_of_unsplit_labels(labels: list[str], name: str) -> None:
 
 
 def _entries(
-    table: Table, options: ReadOptions, summary: Summary, labelled: bool, column: str
+    table: Table | Folder, options: ReadOptions, summary: Summary, labelled: bool, column: str
 ) -> Iterator[Entry]:
     sample, records = peek(table)
     parser = LabelParser(options, [record.label for record in sample], column)
@@ -307,25 +326,33 @@ def _entries(
         summary.notes.append("labels: lists of 0 and 1, named by their position from 0")
     for record in records:
         if reason := _reason_to_skip(table, record, labelled):
-            summary.skip(reason, record.line)
+            summary.skip(reason, record.place)
             continue
         try:
             annotation = parser(record.label)
         except ValueError as error:
-            raise table.error(str(error), record.line) from None
+            raise table.error(str(error), record.place) from None
         yield record, annotation
 
 
-def _reason_to_skip(table: Table, record: Record, labelled: bool) -> str | None:
+def _reason_to_skip(table: Table | Folder, record: Record, labelled: bool) -> str | None:
     fields = record.fields
     if not record.text:
         return "no text" if any(cell_text(cell).strip() for cell in fields.values()) else BLANK
     if table.is_header(record):
         return "repeated header"
-    is_prodigy = "accept" in fields or "label" in fields
-    if labelled and is_prodigy and fields.get("answer") in ("reject", "ignore"):
-        return f"answered '{fields['answer']}' in Prodigy"
+    answer = _answer(record)
+    # A rejected list of choices does not say which of them was wrong.
+    is_wrong_list = answer == "reject" and not isinstance(record.label, str | int)
+    if labelled and (answer == "ignore" or is_wrong_list):
+        return f"answered '{answer}' in Prodigy"
     return None
+
+
+def _answer(record: Record) -> Any:
+    """Return a person's verdict on a row's label, such as "accept" or "reject", if it has one."""
+    fields = record.fields
+    return fields.get("answer") if "accept" in fields or "label" in fields else None
 
 
 def decide_multi_label(store: RowStore, summary: Summary, asked: bool | None) -> bool:
@@ -336,7 +363,9 @@ def decide_multi_label(store: RowStore, summary: Summary, asked: bool | None) ->
         )
     if store.n_several and asked is None:
         summary.notes.append(f"multi-label, since {store.n_several:,} row(s) have several labels")
-    return bool(asked or store.n_several)
+    if store.rejected and asked is None:
+        summary.notes.append("multi-label, since labels are accepted or rejected one at a time")
+    return store.is_multi_label if asked is None else asked
 
 
 def check_labels(
@@ -354,10 +383,11 @@ def check_labels(
             f"{name}: there is only the label {abridge(map(repr, labels))}, and a classifier "
             f"needs {min_labels}. {main.summary.label_source} Otherwise {other_way}."
         )
-    if multi_label and labels and not store.has_negatives:
+    true_sets = store.label_sets
+    if multi_label and labels and not store.has_negatives and true_sets == [labels]:
         warn(
-            f"{name}: no row has a false label, so the model will learn to say yes to all. In "
-            "'cats' an absent label is unknown: add the 0.0s, or list true labels as 'labels'."
+            f"{name}: no row has a false label, so the model will learn to say yes to all. Add "
+            "rows to which a label does not apply."
         )
     if store.n_negative and not multi_label:
         warn(
@@ -372,7 +402,7 @@ def check_labels(
             "so such a label cannot be scored. Add rows, or check the spelling. "
             f"{main.summary.label_source}"
         )
-    if multi_label and len(labels) > 1 and all(len(true) == 1 for true in store.label_sets):
+    if multi_label and len(labels) > 1 and all(len(true) == 1 for true in true_sets):
         warn(
             f"{name}: every labelled row has exactly one label, and a multi-label model will "
             "give many texts none. Unless that is meant, leave out --multi-label."

@@ -46,6 +46,8 @@ class RowStore:
         n_several: How many rows have several true labels.
         n_negative: How many rows give `cats` in which every label is false.
         has_negatives: Whether any row says or implies that some label is false.
+        rejected: The keys of labels that are asked about one at a time, with a yes or a no. A row
+            that lists other labels says nothing about these.
     """
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -53,6 +55,7 @@ class RowStore:
         self.n_several = 0
         self.n_negative = 0
         self.has_negatives = False
+        self.rejected: set[str] = set()
         self._file = file
         self._offsets = array("q", [0])
         self._text_ids = array("q")
@@ -65,6 +68,12 @@ class RowStore:
     @property
     def labels(self) -> list[str]:
         return sorted(self.spellings.names().values())
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether the rows show that each label is true or false on its own."""
+        is_yes_or_no = self.n_negative and len(self.spellings) == 1
+        return bool(self.n_several or self.rejected or is_yes_or_no)
 
     @property
     def label_sets(self) -> list[list[str]]:
@@ -114,13 +123,16 @@ class RowStore:
     def rows(self, indices: Iterable[int], multi_label: bool) -> Iterator[Row]:
         """The rows at these positions. Call this after the last `add`."""
         names = self.spellings.names()
-        negatives = dict.fromkeys(self.labels, 0.0)
+        implied = sorted(name for key, name in names.items() if key not in self.rejected)
+        negatives = dict.fromkeys(implied, 0.0)
+        # If no row has a false label, then `cats` list only the true ones.
+        absent = negatives if multi_label and not self.has_negatives else {}
         for index in indices:
             start, end = self._offsets[index : index + 2]
             self._file.seek(start)
             text, annotation = marshal.loads(self._file.read(end - start))
             if isinstance(annotation, dict):
-                yield Row(text, {names[key]: value for key, value in annotation.items()})
+                yield Row(text, absent | {names[key]: value for key, value in annotation.items()})
             elif annotation or (annotation is not None and multi_label):
                 yield Row(text, negatives | {names[key]: 1.0 for key in annotation})
             else:

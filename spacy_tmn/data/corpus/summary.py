@@ -31,13 +31,13 @@ class Summary:
     n_duplicates: int = 0
     n_conflicts: int = 0
     label_source: str = ""
-    _lines: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    _lines: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
     @property
     def n_rows(self) -> int:
         return self.n_labelled + self.n_unlabelled + self.skipped.total()
 
-    def skip(self, reason: str, line: int) -> None:
+    def skip(self, reason: str, line: str) -> None:
         self.skipped[reason] += 1
         if self.skipped[reason] <= _SHOWN_LINES + 1:
             self._lines.setdefault(reason, []).append(line)
@@ -49,7 +49,7 @@ class Summary:
             f"{self.n_unlabelled:,} unlabelled and {self.skipped.total():,} skipped"
         ]
         for reason, n in self.skipped.items():
-            where = abridge(map(str, self._lines[reason]), _SHOWN_LINES)
+            where = abridge(self._lines[reason], _SHOWN_LINES)
             lines.append(f"skipped, {reason}: {n:,} (line {where})")
         return "\n  ".join(lines)
 

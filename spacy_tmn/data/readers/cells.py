@@ -1,5 +1,6 @@
 """The rows and cells that every format's reader returns."""
 
+import ast
 import json
 import math
 import re
@@ -9,13 +10,22 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from ...runtime.labels import label_key
 from ...runtime.text import without_surrogates
 
 SAMPLE_ROWS = 500
 _SAMPLE_CHARS = 5_000_000
 BOM = "\ufeff"
 """A byte order mark. Joining two files leaves one at the start of a row."""
-_FORMULA = re.compile(r"'*(?![-+](?:\d+\.?\d*|\.\d+)\Z)(?:[\t\r]|\s*[-=+@＝＋－＠])")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@＝＋－＠])")
+_NUMBERS = re.compile(r"(?:[-\d \xa0.,:/()]|(?<![\d)])\+)*")
+"""Amounts, telephone numbers and dashes, which can call no function."""
+_OBJECTS = re.compile(r"""\s*(?:\[\s*)?\{\s*["']""")
+MISSING_MARKS = (
+    *("nan", "null", "(null)", "none", "nil", "undefined", "na", "n/a", "n.a.", "<na>", "\\n"),
+    *("#n/a", "#nv", "#ref!", "#value!", "#name?", "(blank)", "-1", "-", "--", "–", "—", "?"),
+)
+"""What programs and people write in place of an empty cell, as `label_key` spells it."""
 Item = TypeVar("Item")
 NumberedCells = tuple[int, list[str]]
 NumberedFields = tuple[int, dict[str, Any]]
@@ -30,6 +40,7 @@ class RawTable:
         top: In a CSV file or a sheet, the rows down to the header, as they stand.
         delimiter: The delimiter of a CSV file.
         sheet: The name of the sheet that was read from a workbook.
+        text_columns: The columns of the text, in a format that fixes them.
     """
 
     rows: Iterator[NumberedFields]
@@ -37,6 +48,7 @@ class RawTable:
     top: list[NumberedCells] = field(default_factory=list)
     delimiter: str | None = None
     sheet: str | None = None
+    text_columns: list[str] | None = None
 
 
 def peek(items: Iterable[Item], n: int = SAMPLE_ROWS) -> tuple[list[Item], Iterator[Item]]:
@@ -68,16 +80,29 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def is_missing_mark(cell: str) -> bool:
+    return label_key(cell) in MISSING_MARKS
+
+
 def escape_formula(cell: str) -> str:
-    """Put an apostrophe before a CSV cell that a spreadsheet would run. Numbers need none.
+    """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula.
 
     A cell that looks escaped already gets one more, so that `unescape_formula` can undo this.
     """
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBERS.fullmatch(cell) else cell
 
 
 def unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def parse_objects(cell: Any) -> Any:
+    """Parse a cell in which JSON or Python has printed objects. Any other stays as it is."""
+    if isinstance(cell, str) and _OBJECTS.match(cell):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return parse(cell)
+    return cell
 
 
 def get_cell(fields: Any, column: str) -> Any:
@@ -85,6 +110,7 @@ def get_cell(fields: Any, column: str) -> Any:
     if isinstance(fields, str):  # A CSV cell can hold JSON.
         with suppress(ValueError, RecursionError):
             fields = json.loads(fields)
+        fields = parse_objects(fields)
     if isinstance(fields, list):
         if column.partition(".")[0].isdecimal():
             return get_cell({str(n): item for n, item in enumerate(fields)}, column)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..options import ReadOptions
 from .cells import BOM, NumberedCells, RawTable, peek, unescape_formula
+from .columns import CERTAIN_NAMES, name_key
 from .grid import MAX_TITLE_ROWS, count_names, read_grid
 from .source import MAX_ROW_CHARS, Source
 
@@ -26,6 +27,8 @@ _AMBIGUOUS = (
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 _QUOTED_CELL = re.compile(r'^\s*"([^"]*)"\s*$')
 _QUOTED_PART = re.compile(r'"[^"]*"?')
+_OUR_COLUMN = re.compile(r"\w*predicted_labels|picked|model_guess|suspicion")
+"""The columns by which our predictions and sheets are known."""
 NumberedLine = tuple[int, str]
 
 
@@ -67,20 +70,50 @@ def sniff(sample: list[str], options: ReadOptions, prefer: str = "") -> Dialect:
 def read_delimited(source: Source, lines: Iterator[str], options: ReadOptions) -> RawTable:
     sample, lines = peek(lines)
     sample = [line[:_SNIFFED_CHARS].lstrip(BOM) for line in sample]
-    start = 1
+    start = source.first_line
     dialect = sniff(sample, options, prefer=",")
     if sample and (hint := re.fullmatch(r'"?sep=([,;|\t])"?\s*', sample[0])):  # Excel's hint.
         next(lines)
-        dialect, start = _measure(sample[1:], hint[1], options), 2
-    first = next((line for line in sample[start - 1 :] if line.strip()), "")
+        del sample[0]
+        dialect, start = _measure(sample, hint[1], options), start + 1
+    first = next((line for line in sample if line.strip()), "")
     has_one_name = count_names([first.strip().strip('"')], options)
     if not dialect.n_names and (has_one_name or dialect.share < 0.5):
         source.notes.append("format: CSV with one column")
         dialect = replace(dialect, delimiter=",", width=1)
     else:
         source.notes.append(f"format: {_DELIMITERS[dialect.delimiter]}-separated values")
-    rows = _Parser(source, enumerate(lines, start), dialect, options.quotes)
+    parser = _Parser(source, enumerate(lines, start), dialect, options.quotes)
+    top, rows = peek(parser, MAX_TITLE_ROWS)
+    if any(_is_our_header(cells) for _, cells in top):
+        rows = ((line, list(map(unescape_formula, cells))) for line, cells in rows)
     return replace(read_grid(source, rows, options), delimiter=dialect.delimiter)
+
+
+def _is_our_header(cells: list[str]) -> bool:
+    """Tell whether we wrote a table. In any other, an apostrophe is part of its cell."""
+    ours = list(filter(_OUR_COLUMN.fullmatch, cells))
+    return bool(ours) and ("row" in cells or any("predicted" in column for column in ours))
+
+
+def _count_header_names(rows: list[list[str]], options: ReadOptions) -> int:
+    """Count the column names in the row that is most like a header.
+
+    Below the first row, names may be the words of a text, unless a table follows them.
+    """
+    is_wide = [len(row) > 1 for row in rows]
+    counts = [0]
+    for at, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if not is_wide[at]:
+            continue
+        n_names, below = count_names(row, options), is_wide[at + 1 :]
+        is_above_table = 2 * sum(below) > len(below)
+        is_certain = CERTAIN_NAMES.intersection(map(name_key, row))
+        is_first = not any(is_wide[:at]) and 2 * sum(is_wide) > len(rows)
+        is_sure = n_names > 1 and (len(below) >= at or is_certain)
+        if at == 0 or (is_above_table and (is_first or is_sure)):
+            counts.append(n_names)
+    return max(counts)
 
 
 def _measure(sample: list[str], delimiter: str, options: ReadOptions) -> Dialect:
@@ -94,10 +127,7 @@ def _measure(sample: list[str], delimiter: str, options: ReadOptions) -> Dialect
         rows = [row for row in rows if any(map(str.strip, row))]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, count = widths.most_common(1)[0] if widths else (1, 0)
-        names = [count_names(row, options) for row in rows[:MAX_TITLE_ROWS] if len(row) > 1]
-        # A single name counts only in the first row. Further down, it may be a word of a text.
-        top = names[:1] if 2 * count > len(rows) or (rows and len(rows[0]) > 1) else []
-        n_names = max([n for n in names if n > 1] + top, default=0)
+        n_names = _count_header_names(rows, options)
         share = count / max(len(rows), 1)
         dialects.append(Dialect(share == 1 and count > 1, n_names, share, delimiter, width))
     return max(dialects)
@@ -133,7 +163,7 @@ class _Parser:
                 self.has_bare_quotes = True
                 self.put_back += reversed(span[1:])
                 cells = [_QUOTED_CELL.sub(r"\1", cell) for cell in self._split(line)]
-            yield number, list(map(unescape_formula, cells))
+            yield number, cells
 
     def _next_line(self) -> NumberedLine | None:
         return self.put_back.pop() if self.put_back else next(self.lines, None)

@@ -1,6 +1,6 @@
 """spaCy's binary format: one .spacy file, or a folder of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from spacy.tokens import Doc, DocBin
@@ -21,17 +21,7 @@ def read_docs(path: Path, vocab: Vocab | None = None) -> Iterator[Doc]:
 
 def read_docbin(source: Source) -> RawTable:
     source.notes.append("format: spaCy DocBin")
-    return _as_table(_parse(source.name, source.seekable().read(), None))
-
-
-def read_shards(folder: Path) -> RawTable:
-    if (folder / "corpus.json").exists():
-        problem = f"this folder holds several splits. Name one, such as {folder / 'test.spacy'}."
-        raise error_at(str(folder), problem)
-    return _as_table(read_docs(folder))
-
-
-def _as_table(docs: Iterable[Doc]) -> RawTable:
+    docs = _parse(source.name, source.seekable().read(), None)
     rows = ({"text": doc.text, "cats": doc.cats} for doc in docs)
     return RawTable(enumerate(rows, 1), ["text", "cats"])
 

@@ -27,9 +27,12 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def read_sheet(name: str) -> Iterator[NumberedCells]:
-        if needs_openpyxl:
+        if is_sparse:
             return _number_rows(_read_with_openpyxl(file, name))
-        return _number_rows(book.get_sheet_by_name(name).to_python(False))
+        sheet = book.get_sheet_by_name(name)
+        rows = list(_read_with_openpyxl(file, name)) if pads_numbers else sheet.to_python(False)
+        _fill_merged_cells(rows, sheet.merged_cell_ranges or [])
+        return _number_rows(rows)
 
     def rate(sheet: Any) -> tuple[bool, int, bool]:
         """How much a sheet looks like a table of texts."""
@@ -40,7 +43,8 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
 
     file, wanted = source.seekable(), (options.sheet or "").strip().casefold()
     try:
-        needs_openpyxl = source.head.startswith(b"PK") and _needs_openpyxl(source, file)
+        is_zip = source.head.startswith(b"PK")
+        is_sparse, pads_numbers = _inspect_workbook(source, file) if is_zip else (False, False)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -62,10 +66,21 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
     return replace(read_grid(source, grid, options, ragged=True), sheet=name)
 
 
-def _needs_openpyxl(source: Source, file: IO[bytes]) -> bool:
-    """Whether a sheet is mostly empty, or shows 7 as 007. The faster calamine reads neither well.
+def _fill_merged_cells(rows: list[list[Any]], ranges: Iterable[Any]) -> None:
+    """Repeat a merged cell's value in each row that it spans, as a label beside several texts."""
+    for (top, left), (bottom, _) in ranges:
+        spanned = rows[top : bottom + 1]
+        if spanned and left < len(spanned[0]):
+            for row in spanned[1:]:
+                row += [""] * (left + 1 - len(row))
+                if row[left] in (None, "") and any(row):
+                    row[left] = spanned[0][left]
 
-    A workbook that is too large for both libraries is refused.
+
+def _inspect_workbook(source: Source, file: IO[bytes]) -> tuple[bool, bool]:
+    """Tell whether a sheet is mostly empty, and whether one shows 7 as 007.
+
+    Both need openpyxl in place of the faster calamine. A workbook too large for either is refused.
     """
     from openpyxl.utils import column_index_from_string
 
@@ -83,7 +98,7 @@ def _needs_openpyxl(source: Source, file: IO[bytes]) -> bool:
         width = max(column_index_from_string(column.decode()) for column in letters)
         is_sparse |= height * width > 2 * n_cells + _MAX_EMPTY_CELLS
     styles = b"".join(archive.read(n) for n in archive.namelist() if n == "xl/styles.xml")
-    return is_sparse or bool(re.search(rb'formatCode="00+"', styles))
+    return is_sparse, bool(re.search(rb'formatCode="00+"', styles))
 
 
 def _read_with_openpyxl(file: IO[bytes], name: str) -> Iterator[list[Any]]:

@@ -13,14 +13,16 @@ from typing import Any, get_args
 from ..options import Format, ReadOptions
 from .cells import BOM, RawTable, peek
 from .delimited import read_delimited, sniff
-from .docbin import read_docbin, read_shards
+from .docbin import read_docbin
 from .excel import read_excel
 from .json_rows import read_json, read_jsonl
+from .mail import MBOX_START, read_mail
 from .parquet import read_parquet
 from .source import Source
 
 _SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"x\x9c": "spacy"}
 _SIGNATURES |= {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_BY_SUFFIX: dict[str, Format] = {".spacy": "spacy", ".eml": "eml"}
 _NOT_TEXT = (b"%PDF-", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")
 _OTHER_SUFFIXES = (".yaml", ".yml", ".toml", ".xml", ".html", ".htm")
 _YAML_OR_XML = re.compile(
@@ -36,28 +38,26 @@ _LINE_FORMATS = {"fasttext": "fastText", "tmn": "text######label", "lines": "one
 def open_raw(
     path: str | Path, options: ReadOptions, *, labelled: bool = False
 ) -> Iterator[tuple[str, RawTable, list[str]]]:
-    """Open a file, a folder of .spacy files, or "-". Yields its name, its rows and the notes.
+    """Open a file, or "-". Yields its name, its rows and the notes.
 
     Args:
         labelled: Whether labels are expected, so that lines with commas are probably a table.
     """
-    if str(path) != "-" and Path(path).is_dir():
-        yield str(path), read_shards(Path(path)), ["format: folder of spaCy DocBins"]
-        return
     with ExitStack() as stack:
         source = Source(path, stack)
         yield source.name, _read(source, options, labelled), source.notes
 
 
 def _read(source: Source, options: ReadOptions, labelled: bool) -> RawTable:
-    signed = (name for start, name in _SIGNATURES.items() if source.head.startswith(start))
-    format = options.format or next(signed, "spacy" if source.suffix == ".spacy" else None)
+    format = options.format or _detect_from_bytes(source)
     if format == "excel":
         return read_excel(source, options)
     if format == "parquet":
         return read_parquet(source)
     if format == "spacy":
         return read_docbin(source)
+    if format in ("mbox", "eml"):
+        return read_mail(source, is_mbox=format == "mbox")
     pieces = source.text(options.encoding)
     if format is None:
         first, pieces = peek(pieces, 1)
@@ -72,8 +72,15 @@ def _read(source: Source, options: ReadOptions, labelled: bool) -> RawTable:
     if format in _LINE_FORMATS:
         source.notes.append(f"format: {_LINE_FORMATS[format]}")
         rows = (_parse_line(line.rstrip("\r\n").lstrip(BOM), format) for line in lines)
-        return RawTable(enumerate(rows, 1), list(_parse_line("", format)))
+        return RawTable(enumerate(rows, source.first_line), list(_parse_line("", format)))
     return read_delimited(source, lines, options)
+
+
+def _detect_from_bytes(source: Source) -> Format | None:
+    for signature, format in _SIGNATURES.items():
+        if source.head.startswith(signature):
+            return format
+    return "mbox" if MBOX_START.match(source.head) else _BY_SUFFIX.get(source.suffix)
 
 
 def _parse_line(line: str, format: str) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from ...errors import TMNError, warn
+from ...errors import TMNError
 from ..options import ReadOptions
-from .cells import NumberedCells, NumberedFields, RawTable, peek
+from .cells import NumberedCells, NumberedFields, RawTable, is_missing_mark, peek
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, is_number, is_prose, name_key
 from .source import Source
 
@@ -37,9 +37,12 @@ def read_grid(
             source.notes.append("header: none found (if there is one, use --header)")
         columns = _name_columns([""] * _usual_width(rows))
         return RawTable(_name_cells(source, grid, columns, ragged), columns)
+    n_above = sum(map(any, rows[:at]))
+    if options.header is None and n_above > sum(map(any, rows[at + 1 :])):
+        raise _ask(source, rows[at])
     top = list(islice(grid, at + (options.header_rows or 1)))
     note = f"header: line {sample[at][0]}"
-    if n_above := sum(map(any, rows[:at])):
+    if n_above:
         note += f", below {n_above} title row(s) that were left out"
     if options.header is None and not count_names(rows[at], options):
         note += " (if that is data, use --no-header)"
@@ -67,19 +70,18 @@ def _check_for_more_header_rows(source: Source, rows: list[list[str]]) -> None:
         )
     columns = enumerate(zip(*body, strict=False))
     numeric = [n for n, cells in columns if len(cells) > 1 and all(map(is_number, cells))]
-    has_words = [
-        all(
-            n < len(row) and any(map(str.isalpha, row[n])) and not is_number(row[n])
-            for n in numeric
-        )
-        for row in top
-    ]
+    has_words = [all(n < len(row) and _is_word(row[n]) for n in numeric) for row in top]
     n_rows = [*has_words, False].index(False)
     if numeric and n_rows > 1 and not any(count_names(row, ReadOptions()) > 1 for row in top[1:]):
-        warn(
-            f"{source.name}: the first {n_rows} rows have words in columns of numbers or dates. "
-            f"If they are all part of the header, use --header-rows {n_rows}."
+        raise source.error(
+            f"the first {n_rows} rows have words in columns of numbers or dates. If they are all "
+            f"part of the header, use --header-rows {n_rows}. If not, use --header-rows 1."
         )
+
+
+def _is_word(cell: str) -> bool:
+    is_value = cell[:1].isdigit() or is_number(cell) or is_missing_mark(cell)
+    return any(map(str.isalpha, cell)) and not is_value
 
 
 def _find_header(source: Source, rows: list[list[str]], options: ReadOptions) -> int | None:

@@ -19,7 +19,7 @@ _VALUE = re.compile(r"[^\s\ufeff]")
 
 def read_jsonl(source: Source, lines: Iterator[str]) -> RawTable:
     def rows() -> Iterator[NumberedFields]:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(lines, source.first_line):
             for value in list(_parse(source, line, number)) or [None]:
                 yield number, _as_fields(value)
 
@@ -33,7 +33,9 @@ def read_json(source: Source, pieces: Iterator[str]) -> RawTable:
         text += piece
         if len(text) > MAX_JSON_CHARS:
             raise source.error(f"this JSON has over {MAX_JSON_CHARS:,} characters. Use JSONL.")
-    rows = (row for value in _parse(source, text, 1) for row in _unwrap(source, value))
+    rows = (
+        row for value in _parse(source, text, source.first_line) for row in _unwrap(source, value)
+    )
     return RawTable(enumerate(map(_as_fields, rows), 1))
 
 

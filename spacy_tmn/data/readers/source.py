@@ -4,13 +4,14 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,9 @@ MAX_ROW_CHARS = 50_000_000
 _CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 24
 """How much of a file is read at once to tell its format and encoding. A pipe gives one chunk."""
+_SUPERSETS = {None: "utf-8", "ascii": "utf-8", "iso8859-1": "cp1252"}
+"""chardet's own `prefer_superset` would also read ISO 8859-2 as cp1250, which garbles letters."""
+_OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[\w -]*(?:\r\n?|\n)")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -31,6 +35,7 @@ class Source:
         suffix: The file's ending, in lower case and without ".gz".
         head: The first bytes, decompressed.
         notes: The choices made so far, for the user to check.
+        first_line: The number of the line at which `text` starts.
     """
 
     def __init__(self, path: str | Path, stack: ExitStack) -> None:
@@ -38,6 +43,7 @@ class Source:
         self.name = "standard input" if is_piped else str(path)
         self.suffix = Path(os.fspath(path).lower().removesuffix(".gz")).suffix
         self.notes: list[str] = []
+        self.first_line = 1
         try:
             raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         except OSError as error:
@@ -63,17 +69,28 @@ class Source:
         return copy
 
     def text(self, encoding: str | None) -> Iterator[str]:
-        """The decoded text, in pieces. A byte order mark overrides the `encoding`."""
+        """The decoded text, in pieces, without the code fence that a pasted table may have.
+
+        A byte order mark overrides the `encoding`.
+        """
         import chardet
 
         if not encoding or self.head.startswith(_BYTE_ORDER_MARKS):
             found = chardet.detect(self.head, max_bytes=_HEAD_BYTES, compat_names=False)["encoding"]
-            encoding = "utf-8" if found in (None, "ascii") else str(found)
+            encoding = _SUPERSETS.get(found) or str(found)
             if not encoding.startswith(("utf-8", "utf-16", "utf-32")):
                 warn(f"{self.name} was read as {encoding}. If letters look wrong, use --encoding.")
         self.notes.append(f"encoding: {encoding}")
         head = iter(partial(io.BytesIO(self.head).read, _CHUNK_BYTES), b"")
-        return self._decode(chain(head, iter(self._read, b"")), encoding)
+        pieces = self._decode(chain(head, iter(self._read, b"")), encoding)
+        first = next(pieces)
+        if (opening := _OPENING_FENCE.match(first)) and len(self.head) < _HEAD_BYTES:
+            first += "".join(islice(pieces, _HEAD_BYTES // _CHUNK_BYTES))
+            inside, fence, after = first[opening.end() :].rstrip().rpartition(opening[1])
+            if fence and not after and inside.endswith(("\n", "\r")):
+                first = inside
+                self.first_line += opening[0].count("\n")
+        return chain([first], pieces)
 
     def lines(self, pieces: Iterator[str]) -> Iterator[str]:
         """Lines with their endings. Unlike in `str.splitlines`, only CR and LF end one."""
@@ -120,5 +137,5 @@ class Source:
             raise self.error(f"the gzip data is damaged ({error}). Copy it again.") from error
 
 
-def error_at(name: str, problem: str, line: int | None = None) -> TMNError:
+def error_at(name: str, problem: str, line: int | str | None = None) -> TMNError:
     return TMNError(f"{name}: {problem}" if line is None else f"{name}, line {line}: {problem}")

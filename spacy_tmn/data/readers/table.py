@@ -1,21 +1,27 @@
 """Any supported file as a stream of records. Every command reads through here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ...errors import TMNError
+from ...errors import TMNError, warn
 from ...runtime.text import join_cells
 from ..options import DEFAULT_OPTIONS, ReadOptions
 from . import columns as choose
-from .cells import RawTable, cell_text, get_cell, peek
+from .cells import RawTable, cell_text, get_cell, parse_objects, peek
 from .columns import FLAGS, STANDARD_LABELS, find_columns, name_key
 from .formats import open_raw
 from .source import error_at
 
 MAX_TEXT_CHARS = 1_000_000  # spaCy's own limit, `nlp.max_length`.
+TABLE_SUFFIXES = (
+    *(".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".spacy"),
+    *(".xlsx", ".xls", ".ods", ".mbox", ".eml"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,7 @@ class Record:
         line: The line that the row starts on, or its number in a format without lines.
         label: The label's cell as it stands, or None. Columns of one name give a tuple of cells.
         number: The row's place among the data rows, from 1.
+        file: The file that it is from, if a folder is being read.
     """
 
     text: str
@@ -35,10 +42,19 @@ class Record:
     line: int
     label: Any = None
     number: int = 0
+    file: str = ""
+
+    @property
+    def place(self) -> str:
+        """What follows the word "line" in a message."""
+        return f"{self.line} of {self.file}" if self.file else str(self.line)
 
 
 class Table:
     """An open file, to be iterated once.
+
+    Args:
+        like: An earlier file of the same folder, whose choice of columns holds where it can.
 
     Attributes:
         name: What messages call the file.
@@ -58,12 +74,14 @@ class Table:
         labelled: bool,
         guess_labels: bool,
         may_lack_labels: bool,
+        like: "Table | None" = None,
     ) -> None:
         self.name = name
         self._may_lack_labels, self._separator = may_lack_labels, options.text_separator
         self.notes = notes
         first, self._rows = peek(raw.rows)
         self._sample = [fields for _, fields in first]
+        self.has_rows = any(cell_text(cell) for row in self._sample for cell in row.values())
         self._is_keyed = raw.columns is None
         self.columns = raw.columns or list(dict.fromkeys(k for row in self._sample for k in row))
         self._names = {name_key(column) for column in self.columns}
@@ -72,14 +90,21 @@ class Table:
         # These defaults are used if the first rows are all blank.
         self.text_columns = list(options.text_columns or ["text"])
         self.label_columns = [options.label_column or "label"] if labelled else []
-        if self.columns:
-            self.text_columns = self._choose_text(options)
-            notes.append(f"text: {quote(self.text_columns, ' + ')}")
-        if self.columns and labelled:
+        if not self.columns:
+            return
+        if like:
+            options = replace(options, usual_columns=tuple(like.text_columns))
+        self.text_columns = self._choose_text(options, raw.text_columns)
+        self._refuse_printed_objects()
+        notes.append(f"text: {quote(self.text_columns, ' + ')}")
+        if not labelled:
+            return
+        if like and like.label_columns and set(like.label_columns) <= set(self.columns):
+            self.label_columns, self._is_one_hot = like.label_columns, like._is_one_hot
+        else:
+            guess_labels = guess_labels and not raw.text_columns
             self.label_columns = self._choose_label(options, guess_labels)
-            self._is_repeated = len(self.label_columns) > 1 and self._have_one_name(
-                self.label_columns
-            )
+        self._is_repeated = len(self.label_columns) > 1 and self._have_one_name(self.label_columns)
 
     def __iter__(self) -> Iterator[Record]:
         for number, (line, fields) in enumerate(self._rows, 1):
@@ -113,7 +138,7 @@ class Table:
             raise self.error(problem, record.line)
         return is_in_place and len(self._names.intersection(cells.values())) > 1
 
-    def error(self, problem: str, line: int | None = None) -> TMNError:
+    def error(self, problem: str, line: int | str | None = None) -> TMNError:
         return error_at(self.name, problem, line)
 
     def _get_label(self, fields: dict[str, Any]) -> Any:
@@ -129,16 +154,38 @@ class Table:
 
     def _join_text(self, fields: dict[str, Any], line: int) -> str:
         cells = [get_cell(fields, column) for column in self.text_columns]
-        if any(isinstance(cell, dict) for cell in cells):
-            raise self.error("the text is an object. Name another column with --text-column.", line)
+        for column, cell in zip(self.text_columns, cells, strict=True):
+            if not isinstance(cell, str) and (objects := _objects_in(cell)):
+                raise self._ask_for_key(column, objects, line)
         return join_cells(map(cell_text, cells), self._separator)
 
-    def _choose_text(self, options: ReadOptions) -> list[str]:
+    def _refuse_printed_objects(self) -> None:
+        """Refuse a column of CSV in which every cell is a list of objects, such as messages."""
+        for column in self.text_columns:
+            cells = list(filter(None, (get_cell(row, column) for row in self._sample)))
+            if cells and all(str(c)[0] == "[" and _objects_in(parse_objects(c)) for c in cells):
+                raise self._ask_for_key(column, _objects_in(parse_objects(cells[0])))
+
+    def _ask_for_key(
+        self, column: str, objects: list[dict[str, Any]], line: int | None = None
+    ) -> TMNError:
+        keys = list(dict.fromkeys(key for item in objects for key in item))
+        named = [key for key in keys if name_key(str(key)) in choose.KNOWN_NAMES]
+        key = max(named or keys, key=lambda key: len(str([item.get(key) for item in objects])))
+        return self.error(
+            f"'{column}' holds objects, and not text. Name the key that has the text, as in "
+            f"--text-column {column}.{key}.",
+            line,
+        )
+
+    def _choose_text(self, options: ReadOptions, fixed: list[str] | None) -> list[str]:
         if options.text_columns:
             return [c for name in options.text_columns for c in self.find(name, "--text-column")]
         usual = [find_columns(name, self.columns) for name in options.usual_columns]
         if usual and all(usual):
             return list(dict.fromkeys(column for found in usual for column in found))
+        if fixed:
+            return fixed
         labels = find_columns(options.label_column or "", self.columns)
         columns = [column for column in self._distinct_columns(options) if column not in labels]
         # Label Studio keeps a row's own columns in an object.
@@ -149,6 +196,13 @@ class Table:
                 return [f"data.{key}" for key in chosen]
         if chosen := choose.guess_text(columns, self._sample):
             return choose.find_parts(chosen, columns, self._sample)
+        if not self.has_rows:
+            return self.columns[:1]
+        if len(self._sample) == 1 and self.columns[0] == "column_1":
+            raise self.error(
+                "there are no rows below the first. If that is data, use --text-column with the "
+                "number of its text."
+            )
         raise self._ask("cannot tell which column holds the text", "--text-column")
 
     def _choose_label(self, options: ReadOptions, guess: bool) -> list[str]:
@@ -172,7 +226,7 @@ class Table:
             return [spelled.get(name, name) for name in STANDARD_LABELS]
         if not found or self._have_one_name(found):
             return found
-        if guess:
+        if guess and self.has_rows:
             problem = "cannot tell which column holds the labels"
             raise self._ask(problem, "--label-column", self._may_lack_labels)
         return []
@@ -202,6 +256,85 @@ class Table:
         return self.error(f"{problem}. The columns are {quote(self.columns)}. {remedy}.")
 
 
+class Folder:
+    """The files of a folder, read as one `Table`. Each may have its own format and header.
+
+    The attributes are those of the first file that has rows.
+    """
+
+    def __init__(self, name: str, tables: Iterator[Table]) -> None:
+        self.name, self._tables = name, tables
+        for first in tables:
+            if first.has_rows:
+                break
+        self._first, self._wanted = first, dict[str, str]()
+        self.columns, self.notes = first.columns, first.notes
+        self.text_columns, self.label_columns = first.text_columns, first.label_columns
+        self._by_name: dict[str, Table] = {}
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._read(Table.__iter__)
+
+    def unchecked(self) -> Iterator[Record]:
+        return self._read(Table.unchecked)
+
+    def is_header(self, record: Record) -> bool:
+        return self._by_name[record.file].is_header(record)
+
+    def error(self, problem: str, line: int | str | None = None) -> TMNError:
+        return error_at(self.name, problem, line)
+
+    def find(self, wanted: str, flag: str) -> list[str]:
+        """Find columns as `Table.find` does. Every further file must have them too."""
+        columns = self._first.find(wanted, flag)
+        self._wanted |= dict.fromkeys(columns, flag)
+        return columns
+
+    def _read(self, read: Callable[[Table], Iterator[Record]]) -> Iterator[Record]:
+        numbers = count(1)
+        for table in chain([self._first], self._tables):
+            if not table.has_rows:
+                continue
+            for column, flag in self._wanted.items():
+                table.find(column, flag)
+            self.notes += [note for note in table.notes if note not in self.notes]
+            self._by_name[table.name] = table
+            for record in read(table):
+                yield replace(record, number=next(numbers), file=table.name)
+            table._sample.clear()
+
+
+def list_files(source: str | Path) -> list[str]:
+    """List the tables anywhere under a folder, in the order of their paths, or a file itself."""
+    folder = Path(source)
+    if str(source) == "-" or not folder.is_dir():
+        return [os.fspath(source)]
+    if is_corpus(folder):
+        problem = f"this folder holds several splits. Name one, such as {folder / 'test.spacy'}."
+        raise error_at(str(folder), problem)
+    files: list[str] = []
+    others: list[str] = []
+    for path in sorted(folder.rglob("*")):
+        # Spark and its kin keep their own records under names such as _SUCCESS.
+        is_hidden = any(
+            part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts
+        )
+        if not is_hidden and not path.is_dir():
+            is_table = path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
+            (files if is_table else others).append(str(path))
+    endings = ", ".join(TABLE_SUFFIXES)
+    if not files:
+        raise TMNError(f"The folder {folder} has no file that ends in {endings}. Name a file.")
+    if others:
+        warn(f"Left out {len(others)} file(s), such as {others[0]}, that do not end in {endings}.")
+    return files
+
+
+def is_corpus(path: str | Path) -> bool:
+    """Tell whether `convert` wrote a folder."""
+    return (Path(path) / "corpus.json").is_file()
+
+
 @contextmanager
 def open_table(
     source: str | Path,
@@ -210,8 +343,8 @@ def open_table(
     labelled: bool,
     guess_labels: bool = True,
     may_lack_labels: bool = False,
-) -> Iterator[Table]:
-    """Open a file, a folder of .spacy files, or "-" for standard input.
+) -> Iterator[Table | Folder]:
+    """Open a file, a folder of files, or "-" for standard input.
 
     The table yields a record for every row, blank ones too, in order and in bounded memory.
 
@@ -220,16 +353,26 @@ def open_table(
         guess_labels: Whether a column may be taken for labels by its values, whatever its name.
         may_lack_labels: Whether the command takes --ignore-labels, which messages then name.
     """
-    with open_raw(source, options, labelled=labelled and guess_labels) as (name, raw, notes):
-        yield Table(
-            name,
-            raw,
-            notes,
-            options,
-            labelled=labelled,
-            guess_labels=guess_labels,
-            may_lack_labels=may_lack_labels,
-        )
+    settings = {"labelled": labelled, "guess_labels": guess_labels}
+    settings["may_lack_labels"] = may_lack_labels
+
+    def open_each(files: Sequence[str | Path]) -> Generator[Table, None, None]:
+        first = None
+        for file in files:
+            with open_raw(file, options, labelled=labelled and guess_labels) as (name, raw, notes):
+                table = Table(name, raw, notes, options, like=first, **settings)
+                first = first or (table if table.has_rows else None)
+                yield table
+
+    is_folder = str(source) != "-" and Path(source).is_dir()
+    with closing(open_each(list_files(source) if is_folder else [source])) as tables:
+        yield Folder(str(source), tables) if is_folder else next(tables)
+
+
+def _objects_in(cell: Any) -> list[dict[str, Any]]:
+    if isinstance(cell, list):
+        return [found for item in cell for found in _objects_in(item)]
+    return [cell] if isinstance(cell, dict) and cell else []
 
 
 def quote(columns: list[str], separator: str = ", ") -> str:

@@ -115,13 +115,13 @@ class Traffic:
                     for r in records
                 ]
                 whens = [
-                    dates and dates.read(cell_text(get_cell(r.fields, column)), r.line)
+                    dates and dates.read(cell_text(get_cell(r.fields, column)), r.place)
                     for r in records
                 ]
                 for record in (
                     r for r, when in zip(records, whens, strict=True) if dates and not when
                 ):
-                    undated[str(record.line) if len(undated) < 4 else "..."] += 1
+                    undated[record.place if len(undated) < 4 else "..."] += 1
                 texts = [record.text for record in records]
                 self._add(texts, predictor.run(texts), values, whens, wanted)
                 if len(self.by_value) > MAX_VALUES:

@@ -12,15 +12,16 @@ from typing import IO, Any
 
 from spacy.language import Language
 
-from ...data.atomic import atomic_file
+from ...data.atomic import atomic_file, check_output
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
+from ...data.readers.table import list_files
 from ...data.writers import OutputFormat, choose_format, write_csv, write_excel, write_parquet
 from ...display.terminal import printable
 from ...errors import TMNError, warn
 from ..classify import options_for
 from .annotate import Annotator, Chunk
-from .inputs import BATCH_SIZE, list_files, protect_input, read_batches
+from .inputs import BATCH_SIZE, read_batches
 from .pool import annotate_in_pool
 from .ray_data import annotate_on_ray
 
@@ -63,7 +64,7 @@ def predict(
     if path is None and output_format in ("excel", "parquet"):
         raise TMNError("Excel and Parquet are not for standard output. Name a file with --output.")
     files = list_files(source)
-    protect_input(source, files, path)
+    check_output(path or "-", source, *files)
     annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
     max_length, options = annotator.nlp.max_length, options_for(annotator.nlp, options)
     batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))

@@ -176,5 +176,5 @@ def _as_link(mistakes: list[Mistake]) -> str:
         ]
         for m in mistakes
     )
-    write_csv([header, *rows], file := io.BytesIO(), for_excel=True)
+    write_csv([header, *rows], file := io.BytesIO())
     return "data:text/csv;charset=utf-8," + quote(file.getvalue(), safe=" ,")
