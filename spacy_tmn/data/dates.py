@@ -39,7 +39,7 @@ _CLOCKS = [
     re.compile(rf"(?:(?<=\d)T|(?<=\d{{4}}):|(?<![\d:])){_HOUR}:{_MINUTE}{_AFTER_MINUTES}"),
     re.compile(rf"(?<=\d)T(?=\d{{4}}){_HOUR}{_MINUTE}{_AFTER_MINUTES}"),
     # 14.30 and 14h30 are times only after a date.
-    regex.compile(rf"(?<=\d\D+\d.*) {_HOUR}[.h]{_MINUTE}{_AFTER_MINUTES}(?![./-]\d)"),
+    regex.compile(rf"(?<=(?:\d\D+\d|\d{{8}}).*) {_HOUR}[.h]{_MINUTE}{_AFTER_MINUTES}(?![./-]\d)"),
 ]
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
 _THREE_NUMBERS = re.compile(r"(?<![\d:])(\d+)([./ -]+)(\d\d?)[./ -]+(\d+)(?![\d:])")
@@ -84,10 +84,11 @@ def read_date(cell: str) -> Readings:
     clock = next(filter(None, (pattern.search(text) for pattern in _CLOCKS)), None)
     if clock is None:
         return _read_day(text)
-    offset = _named_offset(clock["zone"]) if clock["zone"] else None
-    # A word in capitals that names no zone may be the month.
-    end = clock.start("zone") if clock["zone"] and offset is None else clock.end()
-    readings = _read_day(f"{text[: clock.start()]} {text[end:]}")
+    before, after, zone = text[: clock.start()], text[clock.end() :], clock["zone"] or ""
+    readings = _read_day(f"{before} {after}")
+    if not readings.by_language:  # The word in capitals may be the month, and no zone.
+        readings, zone = _read_day(f"{before} {zone} {after}"), ""
+    offset = _named_offset(zone) if zone else None
     if clock["sign"]:
         size = datetime.timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
         offset = size if clock["sign"] == "+" else -size

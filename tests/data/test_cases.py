@@ -429,6 +429,8 @@ def test_a_line_that_could_be_a_header_is_a_text(name, line, at, write):
 def test_a_guess_never_drops_more_rows_than_it_keeps(write):
     lines = [*(f"my parcel {n} is late" for n in range(14)), "question, feedback", "yes, please"]
     assert texts(write("a.txt", "\n".join(lines))) == lines
+    short = ["no receipt", "question, feedback", "is it late", "yes, please", "thanks, Ann"]
+    assert texts(write("a.txt", "\n".join(short))) == short
     path = write("a.xlsx", workbook(A=[line.split(", ") for line in lines]))
     with pytest.raises(TMNError, match="--header or --no-header"):
         texts(path)

@@ -108,6 +108,7 @@ def test_a_date_is_read_rightly_or_asked_about(start, offsets, form, around):
         *("05.03.2026 17:39 Uhr", "05/03/2026 à 17:39", "05/03/2026 à 17h39", "5.3.2026 14.30"),
         *("05/Mar/2026:10:15:00 +0000", "2026-03-05T00:15:00+01:00[Europe/Paris]"),
         *("5. März 2026", "Donnerstag, 5. März 2026 um 14:30", "jeudi 5 mars 2026", "5 Mart 2026"),
+        *("2026-03-05 12:26 IST", "20260305 22.14"),
         *("5 de marzo de 2026", "5 марта 2026 г.", "2026. március 5.", "5.3.2026 klo 14.30.10"),
         *(
             "Thu Mar  5 10:00:00 CET 2026",

@@ -110,7 +110,8 @@ def _count_header_names(rows: list[list[str]], options: ReadOptions) -> int:
         is_above_table = 2 * sum(below) > len(below)
         is_certain = CERTAIN_NAMES.intersection(map(name_key, row))
         is_first = not any(is_wide[:at]) and 2 * sum(is_wide) > len(rows)
-        is_sure = n_names > 1 and (len(below) >= at or is_certain)
+        is_regular = len(below) > at and all(len(other) == len(row) for other in rows[at + 1 : -1])
+        is_sure = n_names > 1 and (is_regular or is_certain)
         if at == 0 or (is_above_table and (is_first or is_sure)):
             counts.append(n_names)
     return max(counts)
