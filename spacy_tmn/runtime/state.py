@@ -33,6 +33,7 @@ class State:
         shown_words: For each topic, the ids of the topic words to show first, if any were chosen.
         calibration: What `calibrate` fitted.
         trained_on: Fingerprints of the labelled training texts, which have a file of their own.
+        unlabelled: Those of the other training texts, in the same file. Older models have none.
         is_initialized: Whether there is a network. A topic model has one, but no labels.
         text_columns: The columns of the table that the training texts came from.
         parents: Each label's parent, if the labels have two levels.
@@ -46,6 +47,7 @@ class State:
     shown_words: list[list[int]] = field(default_factory=list)
     calibration: Calibration = field(default_factory=Calibration)
     trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
+    unlabelled: Fingerprints = field(default_factory=lambda: fingerprints([]))
     is_initialized: bool = False
     text_columns: list[str] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
@@ -106,10 +108,8 @@ class State:
     def to_files(self, others: Files) -> dict[str, bytes]:
         """The `others` with the state's own files added. component.json gets all checksums."""
         saved = asdict(self)
-        files = {
-            **others,
-            _FINGERPRINTS_FILE: safetensors.numpy.save({"hashes": saved.pop("trained_on")}),
-        }
+        hashes = {"hashes": saved.pop("trained_on"), "unlabelled": saved.pop("unlabelled")}
+        files = {**others, _FINGERPRINTS_FILE: safetensors.numpy.save(hashes)}
         checksums = {name: checksum(data) for name, data in files.items()}
         saved = {"format_version": FORMAT_VERSION, **saved, "checksums": checksums}
         return {STATE_FILE: json.dumps(saved, indent=2).encode(), **files}
@@ -149,5 +149,7 @@ class State:
             ) from error
         verify_checksums(files, checksums)
         if _FINGERPRINTS_FILE in checksums:
-            state.trained_on = safetensors.numpy.load(files[_FINGERPRINTS_FILE])["hashes"]
+            hashes = safetensors.numpy.load(files[_FINGERPRINTS_FILE])
+            state.trained_on = hashes["hashes"]
+            state.unlabelled = hashes.get("unlabelled", state.unlabelled)
         return state

@@ -269,6 +269,7 @@ def _start_classifier(
         # The new texts of a saved model may be few, and would choose other words.
         shown_words=old.shown_words,
         trained_on=np.union1d(old.trained_on, data.hashes[real & data.labelled].astype(np.uint32)),
+        unlabelled=np.union1d(old.unlabelled, data.hashes[real & ~data.labelled].astype(np.uint32)),
         is_initialized=True,
         text_columns=old.text_columns,
         parents=old.parents,

@@ -5,9 +5,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.runtime.text import fingerprints
 from spacy_tmn.runtime.vectors import unit
 from spacy_tmn.tasks.trends.groups import find_emerging
 from tests.conftest import write_jsonl
@@ -101,6 +104,12 @@ def test_a_sample_stands_for_a_large_file(nlp, texts, monkeypatch):
 
 def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, sample_rows, texts):
     assert spacy_tmn.trends(nlp, texts, baseline=sample_rows[:1100])["emerging"] == []
+
+
+def test_a_model_recognises_its_unlabelled_texts(topic_model_dir, sample_rows):
+    state = find_component(spacy.load(topic_model_dir)).state
+    is_known = np.isin(fingerprints(row["text"] for row in sample_rows), state.unlabelled)
+    assert is_known[:1100].all() and not is_known[1100:].any()
 
 
 def dated(texts, days):
