@@ -97,8 +97,8 @@ def page_accuracy(train: Table, rows: list[int], test: Table) -> float:
         texts, range(len(train)), has_title="title" in train[0], teacher="auto", lang="en"
     )
     guesser.read(tested := range(len(train), len(texts)))
-    guesses = guesser.fit({row: [train[row]["label"]] for row in rows}, {}, multi_label=False)
-    return scores(list(map(guesses.best, tested)), test)[0] / 100
+    guesses = guesser.guess({row: [train[row]["label"]] for row in rows}, {}, multi_label=False)
+    return scores([guesses.best(text)[0] for text in tested], test)[0] / 100
 
 
 def main() -> None:

@@ -1,42 +1,282 @@
-"""The tables that people fill in: the sheet of labels, and `audit`'s. No cell of theirs is lost."""
+"""The sheet of labels that a person fills in. No change to it loses one of their cells."""
 
-import posixpath
-import re
+import threading
 import zipfile
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
-from xml.dom import minidom
+
+from filelock import FileLock, Timeout
 
 from ..errors import TMNError
+from ..runtime.labels import label_key, match_labels
 from .atomic import atomic_file
+from .corpus.labels import LabelParser, true_labels
 from .corpus.rows import PICKED, Dataset, read_rows
 from .options import ReadOptions
-from .readers.cells import MISSING_MARKS, cell_text, get_cell
+from .readers.cells import MISSING_MARKS, NumberedFields, RawTable, cell_text, get_cell
 from .readers.columns import name_key
 from .readers.formats import open_raw
-from .writers import OutputFormat, Row, excel_cells, make_way, write_csv, write_table
+from .readers.table import Record
+from .writers import (
+    OutputFormat,
+    Row,
+    choose_format,
+    excel_cells,
+    make_way,
+    to_json,
+    write_csv,
+    write_table,
+)
 
 GUESS = "model_guess"
-Picked = Literal["suggested", "random", "searched"]
+Picked = Literal["suggested", "random", "searched", "input"]
 _COLUMNS = ReadOptions(
     text_columns=("text",), label_column="label", header_rows=1, real_labels=MISSING_MARKS
 )
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-"""What a workbook spells as _xHHHH_."""
+_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the sheet.
+
+    Attributes:
+        labels: None while the row waits for its answer.
+        guess: What the model said before that answer.
+    """
+
+    record: Record
+    labels: list[str] | None
+    guess: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A text's new `labels`, in place of the `previous` ones that the person saw."""
+
+    text: int
+    labels: list[str] | None
+    previous: list[str] | None
+    picked: Picked
+    guess: str
+
+
+class Sheet:
+    """The sheet at `path`, for rows of `data`. It need not exist yet.
+
+    Threads and processes may share it: each change takes a lock and starts from what is on disk.
+
+    Args:
+        options: Those of the input.
+        names: Labels that the user has named, whose spelling is kept.
+
+    Attributes:
+        table: The file as it was last read, or None if there is none.
+        texts: The texts of `data`, and after them those that only the sheet has.
+        entries: The sheet's rows by the numbers of their texts. It is replaced, and never changed.
+    """
+
+    def __init__(
+        self, path: Path, data: Dataset, options: ReadOptions, names: Sequence[str] = ()
+    ) -> None:
+        self.path = path
+        self.table: Dataset | None = None
+        self.texts = [row.text for row in data.rows]
+        self.entries: dict[int, Entry] = {}
+        self._data, self._options, self._names = data, options, names
+        self._kind = choose_format(path)
+        self._parse = LabelParser(options, [], "label")
+        self._content = b""
+        self._thread_lock = threading.RLock()
+        self.refresh()
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels in use, and those that the user has named."""
+        used = self.table.labels if self.table else []
+        return list(dict.fromkeys(match_labels([*used, *self._names], ()).values()))
+
+    def refresh(self) -> None:
+        """Read the file again if it has changed. Refuse to go on if it is gone."""
+        with self._thread_lock:
+            content = self.path.read_bytes() if self.path.is_file() else b""
+            if self._content and not content:
+                raise TMNError(
+                    f"{self.path} has been moved, deleted or emptied, so nothing was written. "
+                    "Put it back, or start again with its new name."
+                )
+            if content != self._content:
+                self.table = read_sheet(self.path, self._options)
+                self.entries = self._match_entries(self.table) if self.table else {}
+                self._content = content
+
+    def add(self, rows: Mapping[int, Row], choices: Sequence[str]) -> list[int]:
+        """Append `new_row`s by the numbers of their texts, and return those that were not there.
+
+        Args:
+            choices: The drop-down list of a new workbook.
+        """
+        with self._changing():
+            added = [text for text in rows if text not in self.entries]
+            self._write([rows[text] for text in added], {}, choices)
+        return added
+
+    def save(self, answers: Iterable[Answer]) -> list[int]:
+        """Write `answers` to disk, except for texts that have been answered otherwise meanwhile.
+
+        Returns:
+            The numbers of those texts.
+        """
+        latest = {answer.text: answer for answer in answers}
+        rows, edits, conflicts = [], {}, []
+        with self._changing():
+            given = (label for answer in latest.values() for label in answer.labels or ())
+            spelled = match_labels(given, self.labels)
+            for text, answer in latest.items():
+                entry = self.entries.get(text)
+                current = entry.labels if entry else None
+                labels = answer.labels and list(dict.fromkeys(spelled[k] for k in answer.labels))
+                cell = self._format_labels(labels)
+                if not (same_labels(current, answer.previous) or same_labels(current, labels)):
+                    conflicts.append(text)
+                elif entry is None:
+                    self._check_in_input(text)
+                    rows.append(new_row(self._data, text, answer.picked, answer.guess, cell))
+                elif answer.guess and current is None and not entry.guess:
+                    edits[entry.record.line] = {"label": cell, GUESS: answer.guess}
+                else:
+                    edits[entry.record.line] = {"label": cell}
+            self._write(rows, edits, self.labels)
+        return conflicts
+
+    def copy_input_labels(self) -> int:
+        """Add the labels that only the input has, and return the number of their rows."""
+        answered = {text for text, entry in self.entries.items() if entry.labels is not None}
+        answers = [
+            Answer(text, row.labels, None, "input", "")
+            for text, row in enumerate(self._data.rows)
+            if row.cats and text not in answered
+        ]
+        if answers:
+            self.save(answers)
+        return len(answers)
+
+    def rename(self, old: str, new: str) -> None:
+        """Give the label `old` the name `new`. If a label has that name, the two are merged."""
+
+        def renamed(labels: Sequence[str]) -> list[str]:
+            return list(dict.fromkeys(new if label_key(k) == label_key(old) else k for k in labels))
+
+        edits: dict[int, dict[str, str]] = defaultdict(dict)
+        with self._changing():
+            for entry in self.entries.values():
+                line, guesses = entry.record.line, entry.guess.split("|")
+                if entry.labels and renamed(entry.labels) != entry.labels:
+                    edits[line]["label"] = self._format_labels(renamed(entry.labels))
+                if renamed(guesses) != guesses:
+                    edits[line][GUESS] = "|".join(renamed(guesses))
+            self._write([], edits, [])
+            self._names = renamed(self._names)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._thread_lock:
+            self.refresh()  # Or the lock would make a folder that has been moved away anew.
+            with _lock_file(self.path):
+                self.refresh()
+                yield
+                self.refresh()
+
+    def _write(self, rows: Sequence[Row], edits: Mapping[int, Row], choices: Sequence[str]) -> None:
+        if self.table is not None and (rows or edits):
+            update_sheet(self.path, self._kind, rows, edits)
+        elif rows:
+            first_columns = list(rows[0])[: len(self._data.text_columns)]
+            wrapped = ["text"] if "row" in first_columns else first_columns
+            write_table(rows, self.path, self._kind, {"label": choices}, wrapped)
+
+    def _check_in_input(self, text: int) -> None:
+        if text >= len(self._data.rows):
+            raise TMNError(f"This row has been deleted from {self.path}. Reload the page.")
+
+    def _match_entries(self, table: Dataset) -> dict[int, Entry]:
+        """Number the table's rows by their texts. A text that the input lacks joins `texts`."""
+        spare_numbers = defaultdict(list)
+        for number in range(len(self._data.rows), len(self.texts)):
+            spare_numbers[self.texts[number]].append(number)
+        cells = [self._parse(record.label) for record in table.records]
+        spelled = match_labels((k for cell in cells for k in true_labels(cell)), table.labels)
+        entries = {}
+        for record, cell, found in zip(
+            table.records, cells, find_rows(table, self._data), strict=True
+        ):
+            if found is None and not spare_numbers[record.text]:
+                spare_numbers[record.text].append(len(self.texts))
+                self.texts.append(record.text)
+            number = spare_numbers[record.text].pop(0) if found is None else found
+            labels = None if cell is None else [spelled[label] for label in true_labels(cell)]
+            entries[number] = Entry(record, labels, cell_text(record.fields.get(GUESS)))
+        return entries
+
+    def _format_labels(self, labels: list[str] | None) -> str:
+        """Make a cell that is read back as these labels: plain if that will do, or a JSON list."""
+        plain = (self._options.label_separator or "|").join(labels or [])
+        try:
+            return plain if self._parse(plain) == labels else to_json(labels)
+        except ValueError:
+            return to_json(labels)
+
+
+def same_labels(first: Sequence[str] | None, second: Sequence[str] | None) -> bool:
+    """Compare two answers, whatever their order and spelling. None is no answer."""
+    if first is None or second is None:
+        return first is second
+    return set(map(label_key, first)) == set(map(label_key, second))
+
+
+@contextmanager
+def _lock_file(path: Path) -> Iterator[None]:
+    """Keep other runs from writing a file, under any of its names, until the block ends."""
+    real = path.resolve()
+    if real.is_file() and real.stat().st_nlink > 1:
+        raise TMNError(
+            f"{path} is a hard link, and its other name would not get the change. Work on a copy "
+            "of it, or use a symbolic link."
+        )
+    for name in (path, real):
+        for marker in (f"~${name.name}", f".~lock.{name.name}#"):  # Excel's and LibreOffice's.
+            if name.with_name(marker).exists():
+                raise TMNError(
+                    f"{path} is locked by another program, which would save over the change. "
+                    f"Close it there, or delete {marker} if it is closed."
+                )
+    lock = FileLock(real.with_name(f".{real.name}.lock"), _LOCK_SECONDS, mode=0o666)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise TMNError(f"Another run is still writing {path}. Try again when it is done.") from None
+    except OSError as error:
+        raise TMNError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def sheet_row(data: Dataset, index: int, ours: dict[str, Any]) -> dict[str, Any]:
-    """The row of `data` at an `index`: `row`, `text` and `ours`, then the input's other columns."""
+    """Lay out a row of `data`: `row`, `text` and `ours`, then the input's other columns."""
     record = data.records[index]
     first = {"row": record.number, "text": record.text, **ours}
     repeated = {"label": record.label, "text": record.text}
     others = {
         key: value
         for key, value in record.fields.items()
-        if key not in repeated or str(value or "").strip() != str(repeated[key] or "").strip()
+        if key not in repeated or cell_text(value).strip() != cell_text(repeated[key]).strip()
     }
     return first | make_way(others, first)
 
@@ -44,26 +284,28 @@ def sheet_row(data: Dataset, index: int, ours: dict[str, Any]) -> dict[str, Any]
 def new_row(
     data: Dataset, index: int, picked: Picked, guess: str | None, label: str = ""
 ) -> dict[str, Any]:
-    """A row to label. A title and a body come first, and the joined `text` then comes last.
+    """Lay out a row to label. A title and a body come first, and the joined `text` then last.
 
     Args:
         guess: The `model_guess`, or None to leave that column out.
     """
-    ours = {"label": label} | ({} if guess is None else {GUESS: guess}) | {PICKED: picked}
-    row, fields = sheet_row(data, index, ours), data.records[index].fields
-    if not data.has_title or any(c in ("row", "text", *ours) for c in data.text_columns):
+    guessed = {} if guess is None else {GUESS: guess}
+    ours = {"label": label, **guessed, PICKED: picked}
+    row = sheet_row(data, index, ours)
+    if not data.has_title or any(name in ("row", "text", *ours) for name in data.text_columns):
         return row
-    parts = {column: get_cell(fields, column) for column in data.text_columns}
-    return {**parts, **ours} | {k: v for k, v in row.items() if k != "text"} | {"text": row["text"]}
+    parts = {name: get_cell(data.records[index].fields, name) for name in data.text_columns}
+    text = row.pop("text")
+    return {**parts, **ours, **row, "text": text}
 
 
-def read_sheet(path: str | Path | None, options: ReadOptions) -> Dataset | None:
-    """The sheet at `path`, or None if there is no file yet, or an empty one.
+def read_sheet(path: Path, options: ReadOptions) -> Dataset | None:
+    """Read the sheet at `path`. Returns None if there is no file yet, or an empty one.
 
     Args:
         options: Those of the input. Only what they say about labels applies to the sheet.
     """
-    if path is None or not (Path(path).is_file() and Path(path).stat().st_size):
+    if not (path.is_file() and path.stat().st_size):
         return None
     options = replace(
         _COLUMNS, label_separator=options.label_separator, missing_labels=options.missing_labels
@@ -78,7 +320,7 @@ def read_sheet(path: str | Path | None, options: ReadOptions) -> Dataset | None:
 
 
 def find_rows(sheet: Dataset, data: Dataset) -> list[int | None]:
-    """For each of the sheet's rows, the index of the row of `data` that it was made from, if any.
+    """Find the row of `data` that each of the sheet's rows was made from, if there is one.
 
     The text decides, and among its copies the column `row` does.
     """
@@ -93,172 +335,86 @@ def find_rows(sheet: Dataset, data: Dataset) -> list[int | None]:
     return found
 
 
-def start_sheet(
-    rows: Sequence[Row], path: Path, kind: OutputFormat, labels: Sequence[str], data: Dataset
-) -> None:
-    """Write a sheet of `new_row`s from `data`, with the `labels` as its drop-down list."""
-    first = list(rows[0])[: len(data.text_columns)]
-    write_table(rows, path, kind, {"label": labels}, ["text"] if "row" in first else first)
-
-
 def update_sheet(
     path: Path, kind: OutputFormat, rows: Sequence[Row], edits: Mapping[int, Row] = {}
 ) -> None:
-    """Append `rows` to the sheet at `path`, and any columns that it lacks.
-
-    The sheet is read anew, since a person may have saved it while the rows were chosen.
+    """Append `rows` to the table at `path`, and any columns that it lacks.
 
     Args:
         edits: New cells for the rows that start in these lines.
     """
-    for lock in (f"~${path.name}", f".~lock.{path.name}#"):  # Excel's and LibreOffice's.
-        if path.with_name(lock).exists():
-            raise TMNError(
-                f"{path} is locked by another program, which would save over the change. Close "
-                f"it there, or delete {lock} if it is closed."
-            )
     with open_raw(path, _COLUMNS) as (_, raw, _):
         old = list(raw.rows)
-    if raw.columns is None:
-        write_table([*(row | dict(edits.get(n, {})) for n, row in old if row), *rows], path, kind)
+    if raw.columns is None:  # JSONL and Parquet have no grid to keep.
+        edited = [row | dict(edits.get(line, {})) for line, row in old if row]
+        write_table([*edited, *rows], path, kind)
         return
+
     # Notes in the margin make a row wider than the header.
-    columns = max([raw.columns, *(list(fields) for _, fields in old)], key=len)
-    places = {name_key(column): n for n, column in reversed(list(enumerate(columns)))}
-    wanted = dict.fromkeys(key for row in (*rows, *edits.values()) for key in row)
-    places |= {column: n for n, column in enumerate(columns)}
-    added = [key for key in wanted if key not in places]
-    places |= {key: n for n, key in enumerate(added, len(columns))}
-    names = {places[key]: key for key in wanted}
-    last = max(
-        (line for line, row in old if any(map(cell_text, row.values()))), default=raw.top[-1][0]
-    )
-    changes = {
-        line: [row.get(names.get(n, "")) for n in range(len(columns) + len(added))]
-        for line, row in [*edits.items(), *enumerate(rows, last + 1)]
-    }
+    old_columns = max([raw.columns, *(list(row) for _, row in old)], key=len)
+    wanted = list(dict.fromkeys(key for row in (*rows, *edits.values()) for key in row))
+    columns, places = _place_columns(old_columns, wanted)
+    header_line = raw.top[-1][0]
+    filled_lines = [line for line, row in old if any(map(cell_text, row.values()))]
+    last_line = max(filled_lines, default=header_line)
+
+    # A cell that is None stays as it is.
+    changes: dict[int, list[Any]] = {}
+    for line, row in [*edits.items(), *enumerate(rows, last_line + 1)]:
+        by_place = {places[key]: value for key, value in row.items()}
+        changes[line] = [by_place.get(place) for place in range(len(columns))]
+    if added := columns[len(old_columns) :]:
+        changes[header_line] = [*[None] * len(old_columns), *added]
+
     with atomic_file(path) as target:
         if raw.sheet is None:
-            table = {line: [*row.values()] for line, row in old if line <= last}
-            for line, cells in changes.items():
-                pairs = zip_longest(cells, table.get(line, ()))
-                table[line] = [kept if new is None else new for new, kept in pairs]
-            *titles, header = (cells for _, cells in raw.top)
-            with target.open("wb") as file:
-                lines = [*titles, header + added, *table.values()]
-                write_csv(lines, file, delimiter=raw.delimiter or ",")
-        else:
-            for line, cells in changes.items():
-                fitted = excel_cells(columns + added, cells, line - 1)
-                changes[line] = [a if a == "" else b for a, b in zip(cells, fitted, strict=True)]
-            changes[raw.top[-1][0]] = [None] * len(columns) + added
-            _copy_workbook(path, target, raw.sheet, changes)
+            _write_changed_csv(target, raw, [row for row in old if row[0] <= last_line], changes)
+            return
+        from .workbook import Worksheet
+
+        if not zipfile.is_zipfile(path):
+            raise TMNError(f"Cannot add rows to {path}. Save it as .xlsx, or as CSV.")
+        with zipfile.ZipFile(path) as book, target.open("wb") as file:
+            sheet = Worksheet(book, raw.sheet)
+            sheet.set_cells({line: _fit_excel(columns, changes[line], line) for line in changes})
+            written = columns[: 1 + max(places.values())]
+            text_column = 1 + _place_columns(columns, ["text"])[1]["text"]
+            sheet.grow_ranges(header_line, last_line + len(rows), written, text_column)
+            sheet.save(file)
 
 
-def _copy_workbook(path: Path, target: Path, sheet: str, rows: Mapping[int, list[Any]]) -> None:
-    """Copy a workbook, with new `rows` of cells, by number, in the `sheet` of that name.
+def _place_columns(old: Sequence[str], wanted: Sequence[str]) -> tuple[list[str], dict[str, int]]:
+    """Find each `wanted` column among the `old`, in any letter case, or else add it at the end.
 
-    The sheet's XML is edited, since openpyxl would drop drawings and the values of formulas.
+    Returns:
+        All columns, and the place of each wanted one.
     """
-
-    def find(part: str, tag: str, attribute: str, value: str) -> Any:
-        elements = minidom.parseString(old.read(part)).getElementsByTagNameNS("*", tag)
-        return next(item for item in elements if item.getAttribute(attribute) == value)
-
-    if (
-        not zipfile.is_zipfile(path)
-        or "xl/workbook.xml" not in (old := zipfile.ZipFile(path)).namelist()
-    ):
-        raise TMNError(f"Cannot add rows to {path}. Save it as an .xlsx workbook, or as CSV.")
-    with old, zipfile.ZipFile(target, "w") as new:
-        attributes = find("xl/workbook.xml", "sheet", "name", sheet).attributes.items()
-        link = next(value for name, value in attributes if name.endswith(":id"))
-        address = find("xl/_rels/workbook.xml.rels", "Relationship", "Id", link).getAttribute(
-            "Target"
-        )
-        edited = posixpath.join("xl", address).lstrip("/")
-        for part in old.infolist():
-            content = old.read(part)
-            new.writestr(part, _set_cells(content, rows) if part.filename == edited else content)
+    columns, places = list(old), {}
+    keys = [name_key(column) for column in old]
+    for name in wanted:
+        if name in old:
+            places[name] = old.index(name)
+        elif name in keys:
+            places[name] = keys.index(name)
+        else:
+            places[name] = len(columns)
+            columns.append(name)
+    return columns, places
 
 
-def _set_cells(xml: bytes, rows: Mapping[int, list[Any]]) -> bytes:
-    """A worksheet's XML with these `rows` of cells. None keeps a cell, and "" empties it."""
-    from openpyxl.utils import column_index_from_string, get_column_letter
-
-    document: Any = minidom.parseString(xml)
-    (data,) = document.getElementsByTagNameNS("*", "sheetData")
-
-    def make(tag: str, *children: Any) -> Any:
-        element = document.createElement(data.tagName.replace("sheetData", tag))
-        for child in children:
-            element.appendChild(child)
-        return element
-
-    def index(parent: Any) -> dict[int, Any]:
-        """Rows or cells by number. One without an address follows the one before it."""
-        found, number = {}, 0
-        for child in (child for child in parent.childNodes if child.localName in ("row", "c")):
-            place = re.sub(r"(?<=[A-Z])\d+", "", child.getAttribute("r")) or str(number + 1)
-            number = int(place) if place.isdecimal() else column_index_from_string(place)
-            found[number] = child
-        return found
-
-    def put_in_order(parent: Any, children: dict[int, Any]) -> None:
-        parent.childNodes[:] = [children[number] for number in sorted(children)]
-
-    all_rows, spans = index(data), document.getElementsByTagNameNS("*", "col")
-
-    def style_of(column: int, cell: Any) -> str:
-        """That of the cell that is replaced, or else of its column."""
-        found = (
-            span.getAttribute("style")
-            for span in spans
-            if int(span.getAttribute("min")) <= column <= int(span.getAttribute("max"))
-        )
-        return (cell.getAttribute("s") if cell else next(found, "")) or "0"
-
-    for number, values in rows.items():
-        row = all_rows.setdefault(number, make("row"))
-        row.setAttribute("r", str(number))
-        cells = index(row)
-        for column, value in ((n, value) for n, value in enumerate(values, 1) if value is not None):
-            if value == "":
-                cell, kind = make("c"), "n"
-            elif isinstance(value, str):
-                escaped = _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
-                text = make("t", document.createTextNode(escaped))
-                text.setAttribute("xml:space", "preserve")
-                cell, kind = make("c", make("is", text)), "inlineStr"
-            else:
-                cell = make("c", make("v", document.createTextNode(str(+value))))
-                kind = "b" if isinstance(value, bool) else "n"
-            cell.setAttribute("r", f"{get_column_letter(column)}{number}")
-            cell.setAttribute("t", kind)
-            cell.setAttribute("s", style_of(column, cells.get(column)))
-            cells[column] = cell
-        put_in_order(row, cells)
-    put_in_order(data, all_rows)
-    for dimension in document.getElementsByTagNameNS("*", "dimension"):  # It is now too small.
-        data.parentNode.removeChild(dimension)
-    return document.toxml("utf-8")
+def _write_changed_csv(
+    target: Path, raw: RawTable, old: Sequence[NumberedFields], changes: Mapping[int, list[Any]]
+) -> None:
+    lines: dict[int, list[Any]] = dict(raw.top)
+    lines |= {line: list(row.values()) for line, row in old}
+    for line, cells in changes.items():
+        pairs = zip_longest(cells, lines.get(line, ()))
+        lines[line] = [kept if new is None else new for new, kept in pairs]
+    with target.open("wb") as file:
+        write_csv(lines.values(), file, delimiter=raw.delimiter or ",")
 
 
-def find_edit(path: Path, rows: Sequence[Row], options: ReadOptions) -> str | None:
-    """What a person may have changed in the file at `path`, which `rows` are about to replace."""
-    if (sheet := read_sheet(path, options)) is None:
-        return None
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as book:
-            parts = book.namelist()
-        # Ours has one sheet of rows, and one for the drop-down list.
-        if sum(bool(re.search(r"worksheets/[^/]*\.xml|comments|drawing", n)) for n in parts) > 2:
-            return "further sheets or comments"
-    columns = {column for row in rows for column in row}
-    labels = {(row["text"], cell_text(row["label"])) for row in rows}
-    for record in sheet.records:
-        if new := [c for c, cell in record.fields.items() if c not in columns and cell_text(cell)]:
-            return f"a column '{new[0]}'"
-        if (record.text, cell_text(record.label)) not in labels:
-            return f"a label in line {record.line} that the input does not have"
-    return None
+def _fit_excel(columns: Sequence[str], cells: Sequence[Any], line: int) -> list[Any]:
+    """Convert cells to what Excel can hold. A "" stays, since it empties its cell."""
+    fitted = excel_cells(columns, cells, line - 1)
+    return ["" if cell == "" else fit for cell, fit in zip(cells, fitted, strict=True)]

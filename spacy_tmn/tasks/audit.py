@@ -1,6 +1,8 @@
 """From a labelled file to its rows, with the probably wrong labels first."""
 
-from collections.abc import Callable
+import re
+import zipfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +10,18 @@ import numpy as np
 
 from ..data.atomic import check_output
 from ..data.corpus.rows import read_rows, refuse_ids
-from ..data.corpus.splits import assign_folds
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.sheet import find_edit, sheet_row
-from ..data.writers import choose_format, write_table
+from ..data.readers.cells import cell_text
+from ..data.sheet import read_sheet, sheet_row
+from ..data.writers import Row, choose_format, write_table
 from ..errors import TMNError
-from ..runtime.decisions import probabilities, top_label
-from ..runtime.labels import TRUE_FROM, gold_array
-from ..runtime.vectors import Floats, Ints
-from ..training.teacher.probe import fit_probe
-from ..training.teacher.self_training import C
-from .vectors import TextSpace
+from ..runtime.labels import gold_array
+from .guessing import Guesser, can_cross_validate
 
-_N_FOLDS = 10
 _MAX_RARE_LABELS = 100
-_DOUBTED_WEIGHT = 0.1
-"""In the second round, the weight of a row whose label the first round found very unlikely."""
+_N_OWN_SHEETS = 2
+"""A workbook of ours has one sheet of rows, and one for the drop-down list."""
 
 
 @takes_objects("file")
@@ -40,7 +37,7 @@ def audit(
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
 ) -> list[dict[str, Any]]:
-    """Every labelled row with `suggested_label` and `suspicion`, the most suspect first.
+    """Rank the labelled rows by `suspicion`, each with the `suggested_label` of the others.
 
     Args:
         file: The labelled texts.
@@ -61,67 +58,64 @@ def audit(
         raise TMNError(f"{data.summary.name}: some rows have several labels. Use --multi-label.")
     multi_label = bool(multi_label or data.multi_label)
     gold = gold_array([row.cats for row in data.rows], data.labels, multi_label=multi_label)
-    indices = np.flatnonzero(~np.isnan(gold).all(1))
+    indices = np.flatnonzero(~np.isnan(gold).all(1)).tolist()
     texts, gold = [data.rows[index].text for index in indices], gold[indices]
-    folds = assign_folds(texts, gold == 1, _N_FOLDS, seed)
-    if len(data.labels) < 2 - multi_label or len(set(folds)) <= 2:
+    if not can_cross_validate(texts, data.labels, multi_label=multi_label):
         raise TMNError(f"{data.summary.name}: an audit needs two labels and three texts. Add rows.")
     if log:
         log(str(data.summary))
 
-    def cell(chosen: Any) -> str | list[str]:
-        names = [data.labels[column] for column in np.flatnonzero(chosen)]
+    def format_labels(names: list[str]) -> str | list[str]:
         is_listed = multi_label and kind in ("jsonl", "parquet")
         return names if is_listed else (options.label_separator or "|").join(names)
 
-    blank = {"suggested_label": "", "suspicion": 0.0}
-    rows = [
-        sheet_row(data, i, {"label": cell(g == 1), **blank})
-        for i, g in zip(indices.tolist(), gold, strict=True)
-    ]
-    if output is not None and (edit := find_edit(Path(output), rows, options)):
-        raise TMNError(
-            f"{output} has {edit}, which would be lost. Name another output, or delete it."
-        )
+    rows = []
+    for index, true in zip(indices, gold == 1, strict=True):
+        label = format_labels([data.labels[column] for column in np.flatnonzero(true)])
+        rows.append(sheet_row(data, index, {"label": label, "suggested_label": "", "suspicion": 0}))
+    if output is not None:
+        _refuse_if_edited(Path(output), rows, options)
 
-    space = TextSpace(
-        texts, has_title=data.has_title, teacher=teacher, lang=lang, gpu_id=gpu_id, log=log
+    numbers = range(len(texts))
+    guesser = Guesser(
+        texts, numbers, has_title=data.has_title, teacher=teacher, lang=lang, gpu_id=gpu_id, log=log
     )
-    probs = out_of_fold(space.vectors, gold, folds, multi_label=multi_label)
-    scores = suspicion(probs, gold, multi_label=multi_label)
-    suggested = probs >= TRUE_FROM if multi_label else top_label(probs)
-    for row, chosen, score in zip(rows, suggested, scores.tolist(), strict=True):
-        row.update(suggested_label=cell(chosen), suspicion=round(score, 4))
-    rows = [rows[place] for place in np.argsort(-scores, kind="stable")]
+    guesses, suspicion = guesser.cross_validate(
+        numbers, gold, data.labels, multi_label=multi_label, seed=seed
+    )
+    for number, row in enumerate(rows):
+        row["suggested_label"] = format_labels(guesses.best(number))
+        row["suspicion"] = round(float(suspicion[number]), 4)
+    rows = [rows[number] for number in np.argsort(-suspicion, kind="stable")]
     if output is not None:
         write_table(rows, Path(output), kind, {} if multi_label else {"label": data.labels})
     return rows
 
 
-def out_of_fold(vectors: Floats, gold: Floats, folds: Ints, *, multi_label: bool) -> Floats:
-    """Each text's (texts, labels) probabilities, by a probe fitted on the other folds.
+def _refuse_if_edited(path: Path, rows: Sequence[Row], options: ReadOptions) -> None:
+    """Refuse to replace the file at `path` by `rows` if a person has added something to it."""
 
-    Wrong labels mislead the probe too, so a second round gives the suspects less weight.
-    """
-    probs, weights = np.full(gold.shape, 0.5, np.float32), np.ones(len(gold), np.float32)
-    centre = vectors.mean(0)
-    for _ in range(2):
-        for fold in np.unique(folds):
-            rest = folds != fold
-            probe = fit_probe(
-                vectors[rest], centre, gold[rest], weights[rest], c=C, multi_label=multi_label
-            )
-            probs[~rest] = probabilities(probe(vectors[~rest]), multi_label=multi_label)
-        # A row keeps its full weight while its label is as likely as the likeliest answer.
-        likeliest = 0.5 if multi_label else probs.max(1)
-        weights = ((1 - suspicion(probs, gold, multi_label=multi_label)) / likeliest).clip(
-            _DOUBTED_WEIGHT, 1
+    def refusal(edit: str) -> TMNError:
+        return TMNError(
+            f"{path} has {edit}, which would be lost. Name another output, or delete it."
         )
-    return probs
 
-
-def suspicion(probs: Floats, gold: Floats, *, multi_label: bool) -> Floats:
-    """The probability that the given label is wrong, or that the most doubtful of several is."""
-    if multi_label:
-        return np.nan_to_num(np.abs(probs - gold)).max(1)
-    return 1 - (probs * gold).sum(1)
+    sheet = read_sheet(path, options)
+    if sheet is None:
+        return
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as book:
+            parts = book.namelist()
+        contents = [
+            part for part in parts if re.search(r"worksheets/[^/]*\.xml|comments|drawing", part)
+        ]
+        if len(contents) > _N_OWN_SHEETS:
+            raise refusal("further sheets or comments")
+    columns = {column for row in rows for column in row}
+    labels = {(row["text"], cell_text(row["label"])) for row in rows}
+    for record in sheet.records:
+        for column, cell in record.fields.items():
+            if column not in columns and cell_text(cell):
+                raise refusal(f"a column '{column}'")
+        if (record.text, cell_text(record.label)) not in labels:
+            raise refusal(f"a label in line {record.line} that the input does not have")

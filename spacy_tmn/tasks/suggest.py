@@ -15,7 +15,7 @@ from ..data.corpus.label_names import read_label_names
 from ..data.corpus.rows import Dataset, read_rows
 from ..data.objects import Data, as_file, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.sheet import find_rows, new_row, read_sheet, start_sheet, update_sheet
+from ..data.sheet import Picked, Sheet, find_rows, new_row
 from ..data.writers import choose_format
 from ..errors import TMNError, warn
 from ..pipeline.component import find_component
@@ -24,7 +24,7 @@ from ..pipeline.predictor import classify_texts
 from ..runtime.labels import match_labels
 from ..runtime.text import near_duplicate_hash
 from .classify import options_for
-from .guessing import MAX_LABELLED, UNSURE_FOR_EACH, Guesser, margins, sample_texts
+from .guessing import MAX_LABELLED, Guesser, Guesses, sample_texts
 from .vectors import teacher_of
 
 
@@ -46,7 +46,7 @@ def suggest(
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
 ) -> list[dict[str, Any]]:
-    """`n` unlabelled rows, with `row`, `text`, an empty `label`, `picked` and the input's columns.
+    """Choose `n` rows to label, each with `row`, `text`, `label`, `picked` and its own columns.
 
     Args:
         file: The texts, with or without labels.
@@ -64,49 +64,43 @@ def suggest(
         options: How to read `file`.
         log: Called with messages.
     """
-    kind = choose_format(Path(output or ""))
+    choose_format(Path(output or ""))
     check_output(output, file, label_names, keeps_labels=True)
     if n < 1:
         raise TMNError(f"--n must be 1 or more, not {n}.")
-    sheet = read_sheet(output, options)
     nlp = None if model is None else load_pipeline(model)
     options = replace(options, ignore_labels=ignore_labels or options.ignore_labels)
     data = read_rows(file, options_for(nlp, options), require_labels=False)
     if log:
         log(str(data.summary))
+    descriptions = read_label_names(label_names) if label_names else {}
+    sheet = None if output is None else Sheet(Path(output), data, options)
     with ExitStack() as stack:
-        others = [read_rows(as_file(other, "sheet", stack)) for other in labelled]
+        sheets = [read_rows(as_file(other, "sheet", stack)) for other in labelled]
+    own_rows = sheet.table.rows if sheet and sheet.table else []
+    if sheet and sheet.table:
+        sheets.append(sheet.table)
 
-    # The texts are numbered through all the tables. A sheet's empty rows are done too.
-    tables = [data, *others, *filter(None, [sheet])]
-    rows = [row for table in tables for row in table.rows]
-    texts, n_waiting = [row.text for row in rows], len(sheet.rows) if sheet else 0
-    done = [k for k, row in enumerate(rows) if row.cats or k >= len(rows) - n_waiting]
-    rng, described = Random(seed), read_label_names(label_names) if label_names else {}
+    # The texts are numbered through all the tables. The output's empty rows are done too.
+    rows = [row for table in (data, *sheets) for row in table.rows]
+    texts = [row.text for row in rows]
+    done = [k for k, row in enumerate(rows) if row.cats or k >= len(rows) - len(own_rows)]
     if random:
-        candidates = draw_rows(data, tables[1:], seed)[:n]
+        candidates = draw_rows(data, sheets, seed)[:n]
     else:
-        done += np.flatnonzero(find_component(nlp).state.has_seen(texts)).tolist() if nlp else []
+        done += _seen_in_training(nlp, texts)
         taken = {near_duplicate_hash(texts[k]) for k in done}
         candidates = [
             k for k in range(len(data.rows)) if near_duplicate_hash(texts[k]) not in taken
         ]
     if not candidates:
         raise nothing_left(data)
+    done = sorted(Random(seed).sample(done, min(len(done), MAX_LABELLED)))
 
-    own = find_component(nlp).labels if nlp else ()
-    spelled = match_labels([*own, *(k for row in rows for k in row.labels), *described], ())
-    done = sorted(rng.sample(done, min(len(done), MAX_LABELLED)))
-    answers = {k: [spelled[x] for x in rows[k].labels] for k in done if rows[k].cats and not own}
-    guessed: dict[int, str] = {}
-    if nlp is not None and own:
-        guessed = _ask_model(nlp, texts, candidates, UNSURE_FOR_EACH * n)
-        candidates = candidates if random else list(guessed)
-    if answers or not random:
-        candidates = candidates if random else sample_texts(texts, candidates, n)
-        guesser = Guesser(
+    def read_texts(pool: Sequence[int]) -> Guesser:
+        return Guesser(
             texts,
-            [*candidates, *done, *(sample_texts(texts, range(len(data.rows))) if random else ())],
+            [*pool, *done],
             has_title=data.has_title,
             teacher=teacher_of(nlp, teacher),
             lang=lang or (nlp and nlp.lang) or "en",
@@ -114,29 +108,42 @@ def suggest(
             gpu_id=gpu_id,
             log=log,
         )
-        names = {spelled[label]: text for label, text in described.items()}
-        multi_label = any(table.multi_label for table in tables)
-        guesses = guesser.fit(answers, names, multi_label=multi_label) if answers else None
-        candidates = candidates if random else guesser.choose(candidates, done, guesses, n, seed)
-        guessed = {k: guesses.best(k) for k in candidates} if guesses else guessed
 
-    new = [
-        new_row(data, k, "random" if random else "suggested", guessed.get(k)) for k in candidates
-    ]
-    if len(new) < n:
+    guesses = _ask_model(nlp, texts, [*candidates, *done])
+    row_labels = (label for row in rows for label in row.labels)
+    spelled = match_labels([*(guesses.labels if guesses else ()), *row_labels, *descriptions], ())
+    answers = {k: [spelled[label] for label in rows[k].labels] for k in done if rows[k].cats}
+    guesser = None
+    if not (random or guesses):
+        candidates = sample_texts(texts, candidates, n)
+    if answers and not guesses:
+        # A few random rows are too few to learn the file's words from.
+        background = sample_texts(texts, range(len(data.rows))) if random else []
+        guesser = read_texts([*candidates, *background])
+        names = {spelled[label]: text for label, text in descriptions.items()}
+        multi_label = any(table.multi_label for table in (data, *sheets))
+        guesses = guesser.guess(answers, names, multi_label=multi_label)
+    if not random:
+        candidates = guesses.shortlist(candidates, done, n) if guesses else candidates
+        candidates = (guesser or read_texts(candidates)).choose(candidates, done, n, seed)
+
+    picked: Picked = "random" if random else "suggested"
+    new = {
+        k: new_row(data, k, picked, "|".join(guesses.best(k)) if guesses else None)
+        for k in candidates
+    }
+    if sheet:
+        candidates = sheet.add(new, sorted(set(spelled.values())))
+    if log and own_rows:
+        log(f"Kept the {len(own_rows):,} rows that {output} had")
+    if len(candidates) < n:
         unlike = "" if random else " and unlike each other and the labelled ones"
-        warn(f"Only {len(new):,} rows are unlabelled{unlike}.")
-    if output is not None and new and sheet is None:
-        start_sheet(new, Path(output), kind, sorted(set(spelled.values())), data)
-    elif output is not None and new:
-        update_sheet(Path(output), kind, new)
-        if log:
-            log(f"Kept the {n_waiting:,} rows that {output} had")
-    return new
+        warn(f"Only {len(candidates):,} rows are unlabelled{unlike}.")
+    return [new[k] for k in candidates]
 
 
 def draw_rows(data: Dataset, sheets: Sequence[Dataset], seed: int) -> list[int]:
-    """The unlabelled rows that no sheet has, in a random order.
+    """Shuffle the unlabelled rows that no sheet has.
 
     A copy of a sheet's text can come again, or texts that repeat would be drawn too seldom.
     """
@@ -146,18 +153,23 @@ def draw_rows(data: Dataset, sheets: Sequence[Dataset], seed: int) -> list[int]:
 
 
 def nothing_left(data: Dataset) -> TMNError:
+    """Make the error for a file in which no row is left to label."""
     source = data.summary.label_source if data.summary.n_labelled else ""
     return TMNError(
         f"{data.summary.name}: there is no unlabelled text left to suggest. {source}".strip()
     )
 
 
-def _ask_model(nlp: Language, texts: Sequence[str], rows: list[int], n: int) -> dict[int, str]:
-    """The pipeline's guesses for the `n` of these `rows` that it is least sure of."""
-    found, guesses = classify_texts(nlp, [texts[row] for row in rows]), {}
-    order = np.argsort(margins(found.probs, multi_label=found.multi_label), kind="stable")
-    # Texts with no known word come last, since most of them are noise.
-    for place in sorted(order, key=lambda place: not found.has_words[place])[:n]:
-        names = [found.labels[column] for column in np.flatnonzero(found.best[place])]
-        guesses[rows[place]] = "|".join(names) * bool(found.has_words[place])
-    return guesses
+def _seen_in_training(nlp: Language | None, texts: Sequence[str]) -> list[int]:
+    if nlp is None:
+        return []
+    return np.flatnonzero(find_component(nlp).state.has_seen(texts)).tolist()
+
+
+def _ask_model(nlp: Language | None, texts: Sequence[str], rows: Sequence[int]) -> Guesses | None:
+    """Let a pipeline that has labels guess at these `rows`, except those with no known word."""
+    if nlp is None or not find_component(nlp).labels:
+        return None
+    found = classify_texts(nlp, [texts[row] for row in rows])
+    places = {row: place for place, row in enumerate(rows) if found.has_words[place]}
+    return Guesses(list(found.labels), found.probs, found.best, places, found.multi_label)

@@ -13,7 +13,7 @@ from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.writers import choose_format, write_table
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.vectors import unit
-from spacy_tmn.tasks.guessing import choose_rows
+from spacy_tmn.tasks.guessing import choose_diverse
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -22,7 +22,7 @@ def test_every_cluster_gets_a_row_however_small():
     rng = np.random.default_rng(0)
     clusters = np.arange(10).repeat([300] + [10] * 9)
     vectors = unit(np.eye(50)[clusters] + 0.02 * rng.normal(size=(len(clusters), 50)))
-    chosen = choose_rows(vectors, vectors[-1:], 20, 0)
+    chosen = choose_diverse(vectors, vectors[-1:], 20, 0)
     assert clusters[chosen[0]] == 0
     assert sorted(clusters[chosen]) == list(range(9))
 

@@ -4,22 +4,50 @@ const $ = (id) => document.getElementById(id);
 const VIEWS = ["label", "groups", "search", "review"];
 const N_KEYS = 9;
 const POLL_MS = 700;
-const TRENDS = { true: "It is still rising.", false: "It shows no clear rise lately.", null: "It is too early to tell a trend." };
+const DIGIT_MS = 600; // A digit is a label's key unless more is typed within this time.
+
 const percent = (share) => `${Math.round(100 * share)}%`;
-const fold = (text) => text.toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+/g, " ").trim();
+const number = (n) => n.toLocaleString("en");
+const rows = (n) => `${number(n)} ${n === 1 ? "row" : "rows"}`;
+const quote = (labels) => labels.map((name) => `“${name}”`).join(" and ") || "no label";
+const nameKey = (text) => text.toLowerCase().normalize("NFKC").replace(/[\s_]+/g, " ").trim();
+const withoutAccents = (text) => nameKey(text).normalize("NFKD").replace(/\p{M}/gu, "");
+const without = (list, others) => list.filter(({ id }) => !others.some((other) => other.id === id));
 
 let status = { labels: [] };
-let records = []; // The one that is shown, and the next, which is fetched ahead.
+let queue = []; // The record to label, and the next, which is fetched ahead.
+let opened = null; // A record from Review, which is shown in their place.
 let isFinished = false;
-let chosen = new Set();
-const changes = []; // Those that are not on disk yet, the oldest first.
-const done = []; // What undo can take back.
+let ticked = new Set(); // The shown record's labels, if it can have several.
+let target = 0; // The choice that Enter takes while a name is being typed.
+let digitTimer = null;
+let fetching = Promise.resolve();
+let skipping = Promise.resolve();
+const unsaved = []; // The changes that are not on disk yet, the oldest first.
+const undoable = []; // Steps, each with `records` as they were and their new `labels`, or null for a skip.
+const redoable = [];
+
+const shownRecord = () => opened ?? queue[0];
+const isBlocked = () => !$("problem").hidden;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
 }
+
+// The second click of a double click would land on the next record.
+const singleClick = (action) => (event) => event.detail > 1 || action();
+
+function confirmThat(question, agreement) {
+  $("question").textContent = question;
+  $("agree").textContent = agreement;
+  $("dialog").returnValue = "";
+  $("dialog").showModal();
+  return new Promise((resolve) => ($("dialog").onclose = () => resolve($("dialog").returnValue === "yes")));
+}
+
+// Talking to the server.
 
 async function ask(action, keywords = {}) {
   const request = fetch(`/api/${action}${location.search}`, { method: "POST", body: JSON.stringify(keywords) });
@@ -32,7 +60,7 @@ async function ask(action, keywords = {}) {
 }
 
 function complain(error) {
-  const isUnsaved = changes.length > 0;
+  const isUnsaved = unsaved.length > 0;
   $("reason").textContent = (isUnsaved ? "Not saved: " : "") + error.message;
   $("problem").hidden = false;
   $("discard").hidden = !isUnsaved;
@@ -40,197 +68,457 @@ function complain(error) {
 }
 
 // Changes are sent one at a time. One that fails stays in the list, and holds up those after it.
-function save(action, keywords, then = () => {}) {
-  changes.push({ action, keywords, then });
-  if (changes.length === 1) sendChanges();
+function save(action, keywords) {
+  return new Promise((resolve) => {
+    unsaved.push({ action, keywords, resolve });
+    if (unsaved.length === 1) sendChanges();
+  });
 }
 
 async function sendChanges() {
   $("problem").hidden = true;
-  while (changes.length) {
+  while (unsaved.length) {
     $("saved").textContent = "Saving…";
+    let reply;
     try {
-      showStatus(await ask(changes[0].action, changes[0].keywords));
+      reply = await ask(unsaved[0].action, unsaved[0].keywords);
     } catch (error) {
       $("saved").textContent = "Not saved";
       return complain(error);
     }
-    $("saved").textContent = changes.length > 1 ? "Saving…" : `Saved. ${status.note ?? ""}`;
-    changes.shift().then();
+    unsaved.shift().resolve(reply);
+    showStatus(reply);
+    $("saved").textContent = reply.conflicts?.length ? "Not all saved" : "Saved.";
   }
 }
 
-const toAnswer = (record, labels, previous) => ({ id: record.id, picked: record.picked, labels, previous });
+function discardChange() {
+  unsaved.shift();
+  forgetSteps("That change was discarded.");
+  $("saved").textContent = "";
+  sendChanges();
+}
 
-function label(some, labels, then) {
-  save("answer", { answers: some.map((record) => toAnswer(record, labels, record.labels)) }, then);
-  done.push({ some, labels });
+// Answers, and taking them back.
+
+// Saves a step, or its reverse. A record that was answered elsewhere leaves the step, and is shown.
+async function saveStep(step, isReversed = false) {
+  const answers = step.records.map(({ id, picked, labels }) =>
+    isReversed ? { id, picked, labels, previous: step.labels } : { id, picked, labels: step.labels, previous: labels });
+  const { conflicts } = await save("answer", { answers });
+  for (const record of conflicts) showConflict(record, answers.find(({ id }) => id === record.id).labels);
+  if (conflicts.length) {
+    step.records = without(step.records, conflicts);
+    for (const steps of [undoable, redoable]) {
+      if (!step.records.length && steps.includes(step)) steps.splice(steps.indexOf(step), 1);
+    }
+    const others = step.records.length ? ` The change to the other ${rows(step.records.length)} was saved.` : "";
+    showLast(`${rows(conflicts.length)} had been answered elsewhere.${others}`);
+  }
+  for (const record of step.records) updateLists({ ...record, labels: isReversed ? record.labels : step.labels });
+  conflicts.forEach(updateLists);
+}
+
+function takeStep(step) {
+  undoable.push(step);
+  queue = without(queue, step.records);
+  if (step.labels) {
+    saveStep(step);
+    showLast(`Gave ${quote(step.labels)} to ${describeRows(step.records)}`);
+  } else {
+    skipping = ask("skip", { id: step.records[0].id }).catch(complain);
+    showLast(`Skipped ${describeRows(step.records)}`);
+  }
+  showRecord();
+  fetchRecords();
+}
+
+// Gives `labels` to some records, or skips one if that is null.
+function answer(records, labels) {
+  if (isBlocked()) return;
+  redoable.length = 0;
+  takeStep({ records, labels });
+}
+
+function undo() {
+  if (!undoable.length || isBlocked()) return;
+  const step = undoable.pop();
+  redoable.push(step);
+  if (step.labels) saveStep(step, true);
+  showLast(`Took back ${step.labels ? `${quote(step.labels)} from` : "the skip of"} ${describeRows(step.records)}`);
+  const [first, ...others] = step.records;
+  if (!others.length && !first.labels) queue = [first, ...without(queue, [first])];
+  showRecord();
+  fetchRecords();
+}
+
+function redo() {
+  if (redoable.length && !isBlocked()) takeStep(redoable.pop());
+}
+
+function forgetSteps(message) {
+  undoable.length = redoable.length = 0;
+  showLast(message);
+}
+
+function describeRows(records) {
+  if (records.length > 1) return `${rows(records.length)}.`;
+  return `row ${records[0].row}: ${records[0].title} ${contentOf(records[0])}`;
+}
+
+function showLast(message) {
+  $("last").textContent = message;
+  $("undo").disabled = !undoable.length;
+  $("redo").hidden = !redoable.length;
+}
+
+function showConflict(record, mine) {
+  const describe = (labels) => (labels ? quote(labels) : "no answer");
+  const keep = make("button", { onclick: () => panel.remove() }, `Keep ${describe(record.labels)}`);
+  const replace = make("button", { hidden: !mine }, `Change it to ${describe(mine)}`);
+  replace.onclick = () => {
+    if (isBlocked()) return;
+    panel.remove();
+    answer([record], mine);
+  };
+  const panel = make("div", { className: "warning" },
+    make("p", {}, `Row ${record.row} was given ${describe(record.labels)} elsewhere, and ${describe(mine)} here.`),
+    textOf(record), make("p", { className: "actions" }, keep, replace));
+  $("conflicts").append(panel);
+}
+
+async function rename() {
+  if (!$("old").value || isBlocked()) return;
+  const names = { old: $("old").value, new: $("new").value };
+  let reply = await save("rename", names);
+  const other = reply.merges_into;
+  if (other) {
+    $("saved").textContent = "";
+    const size = (label) => rows(status.labels.find(({ name }) => name === label)?.count ?? 0);
+    const question = `Merge “${names.old}” (${size(names.old)}) into “${other}” (${size(other)})? This cannot be undone.`;
+    if (!(await confirmThat(question, "Merge"))) return;
+    reply = await save("rename", { ...names, merge: true });
+  }
+  $("new").value = "";
+  forgetSteps(`“${names.old}” is now “${other ?? names.new}”. ${reply.note}`);
+  opened = null;
+  showView();
+}
+
+// The progress, and the list of labels.
+
+function describeAdvice() {
+  if (status.n_wanted) return `Go on for about ${rows(status.n_wanted)}.`;
+  if (status.n_labelled >= status.n_texts) return "All rows are labelled. Train the final model.";
+  return "You can stop here, and train the final model. More rows would add little.";
+}
+
+function describeAccuracy() {
+  if (!status.accuracy) return "One row in four is drawn at random. The accuracy is shown once ten of those have been guessed and answered.";
+  const { accuracy, interval, n_texts } = status.accuracy;
+  return `The guess was right for ${percent(accuracy)} of the last ${n_texts} random rows (95% interval ${interval.map(percent).join(" to ")}).`;
 }
 
 function showStatus(news) {
-  const isNew = JSON.stringify(news.labels) !== JSON.stringify(status.labels);
+  const hasNewCounts = JSON.stringify(news.labels) !== JSON.stringify(status.labels);
   const hasNewLabels = news.labels.length !== status.labels.length;
   status = news;
-  const found = status.accuracy;
-  $("progress").textContent = `${status.n_labelled.toLocaleString("en")} of ${status.n_texts.toLocaleString("en")} labelled`;
-  $("accuracy").textContent = found
-    ? `Accuracy ${percent(found.accuracy)} (95% interval ${found.interval.map(percent).join(" to ")}) on the last ` +
-      `${found.n_texts} random rows. ${TRENDS[found.rising]}`
-    : "One row in four is drawn at random. The accuracy is shown once ten of those have been guessed and answered.";
-  if (!isNew) return;
-  const most = Math.max(1, ...status.labels.map(({ count }) => count));
-  const options = () => status.labels.map(({ name }) => new Option(name, name));
-  $("counts").replaceChildren(...status.labels.map(({ name, count }) =>
-    make("tr", {}, make("th", { scope: "row" }, make("bdi", {}, name)), make("td", { className: "bar", style: `--v:${count / most}` }, count))));
-  $("labels").replaceChildren(...options());
-  for (const [id, first] of [["old", []], ["only", [new Option("All labels", "")]]]) {
-    const value = $(id).value;
-    $(id).replaceChildren(...first, ...options());
-    if (status.labels.some(({ name }) => name === value)) $(id).value = value;
-  }
+  $("progress").textContent = `${number(status.n_labelled)} of ${number(status.n_texts)} labelled`;
+  $("advice").textContent = describeAdvice();
+  $("accuracy").textContent = describeAccuracy();
+  $("command").textContent = status.command;
+  if (hasNewCounts) showLabels();
   if (hasNewLabels) showChoices();
+}
+
+function showLabels() {
+  const most = Math.max(1, ...status.labels.map(({ count }) => count));
+  $("counts").replaceChildren(...status.labels.map(({ name, count }) => make("tr", {},
+    make("th", { scope: "row" }, make("bdi", {}, name)),
+    make("td", { className: "bar", style: `--v:${count / most}` }, count))));
+  for (const [id, first] of [["labels", []], ["old", []], ["only", [new Option("All labels", "")]]]) {
+    const selected = $(id).value;
+    $(id).replaceChildren(...first, ...status.labels.map(({ name }) => new Option(name, name, false, name === selected)));
+  }
 }
 
 // One record at a time.
 
-let fetching = Promise.resolve();
 function fetchRecords() {
   fetching = fetching.then(async () => {
-    while (records.length < 2) {
-      const sent = changes.flatMap(({ keywords }) => keywords.answers ?? []);
-      const skipped = done.filter((step) => !step.labels).flatMap((step) => step.some);
-      const held = [...records, ...sent, ...skipped].map(({ id }) => id);
-      const { record } = await ask("next", { held });
+    while (queue.length < 2) {
+      await skipping;
+      const nSteps = undoable.length;
+      const sent = unsaved.flatMap(({ keywords }) => keywords.answers ?? []).filter(({ labels }) => labels);
+      const { record } = await ask("next", { held: [...queue, ...sent].map(({ id }) => id) });
+      const wasEmpty = !queue.length;
+      const answeredMeanwhile = undoable.slice(nSteps).flatMap((step) => step.records);
       isFinished = !record;
-      if (record && !records.some(({ id }) => id === record.id)) records.push(record);
-      if (records.length <= +!isFinished) showRecord();
+      if (record) queue.push(...without([record], [...queue, ...answeredMeanwhile]));
+      if (wasEmpty && !opened) showRecord();
       if (isFinished) break;
     }
   }).catch(complain);
 }
 
 function showRecord() {
-  const record = records[0];
-  chosen = new Set(record?.labels ?? []);
-  $("find").value = "";
-  $("answering").hidden = $("skip").hidden = $("similar").hidden = !record;
-  $("undo").disabled = !done.length;
-  showChoices();
+  const record = shownRecord();
+  ticked = new Set(record?.labels ?? []);
+  $("answering").hidden = $("similar").hidden = !record;
+  $("skip").hidden = !record || !!opened;
+  $("current").hidden = $("back").hidden = !opened;
+  if (opened) $("current").textContent = `This row has ${quote(opened.labels)}. Choose a label to change that.`;
+  clearTyping();
   if (!record) return $("record").replaceChildren(isFinished ? "There is no row left to label." : "");
-  const about = [`row ${record.row}`, record.picked, ...record.columns.map(([name, cell]) => `${name}: ${cell}`)];
+  const columns = record.columns.map(([name, cell]) => `${name}: ${cell}`);
+  const chips = [`row ${record.row}`, record.skipped && !record.labels ? "skipped before" : record.picked, ...columns];
   const runs = record.body.map(([text, isBoilerplate]) =>
     isBoilerplate ? make("details", {}, make("summary", {}, "boilerplate"), text) : text);
   $("record").replaceChildren(
-    ...(record.title ? [make("h3", { dir: "auto" }, record.title)] : []),
-    make("p", { className: "note" }, ...about.map((text) => make("bdi", { className: "chip" }, text))),
+    make("h3", { dir: "auto", hidden: !record.title }, record.title),
+    make("p", { className: "note" }, ...chips.map((text) => make("bdi", { className: "chip" }, text))),
     make("div", { className: "body", dir: "auto" }, ...runs));
   $("record").scrollTop = 0;
 }
 
-function showChoices() {
-  const guesses = new Map(records[0]?.guesses), query = fold($("find").value);
-  const about = new Map(status.labels.map(({ name, about }) => [name, about]));
-  let names = [...new Set([...guesses.keys(), ...chosen, ...about.keys()])].filter((name) => about.has(name) || chosen.has(name));
-  if (query) {
-    names = names.filter((name) => query.split(" ").every((word) => fold(name).includes(word)));
-    names.sort((a, b) => (fold(b) === query) - (fold(a) === query));
+function clearTyping() {
+  $("find").value = "";
+  onTyping();
+}
+
+function onTyping() {
+  stopDigitTimer();
+  target = 0;
+  showChoices();
+}
+
+// Lists the labels to offer: the likeliest, or else what was typed and then the labels that have it.
+function listChoices(typed) {
+  const known = status.labels.map(({ name }) => name);
+  const guessed = (shownRecord()?.guesses ?? []).map(([name]) => name).filter((name) => known.includes(name));
+  let names = [...new Set([...guessed, ...known, ...ticked])];
+  if (typed) {
+    const exact = names.find((name) => name === typed) ?? names.find((name) => nameKey(name) === nameKey(typed));
+    const words = withoutAccents(typed).split(" ");
+    const matches = names.filter((name) => words.every((word) => withoutAccents(name).includes(word)));
+    names = [...new Set([exact ?? typed, ...matches])];
   }
-  const isNew = query && !names.some((name) => fold(name) === query);
-  names = names.filter((name, place) => place < N_KEYS - +!!isNew || chosen.has(name));
-  if (isNew) names.push($("find").value.trim());
-  $("choices").replaceChildren(...names.map((name, place) => {
-    const key = query ? (place ? "" : "Enter") : place < N_KEYS ? `${place + 1}` : "";
-    const note = guesses.has(name) ? percent(guesses.get(name)) : about.has(name) ? "" : "new label";
-    const button = make("button", { title: about.get(name) ?? "", onclick: () => choose(name) },
-      ...(key ? [make("kbd", {}, key)] : []), make("bdi", {}, name), make("small", {}, note));
-    if ($("several").checked) button.ariaPressed = chosen.has(name);
+  return names.filter((name, place) => place < N_KEYS || (!typed && ticked.has(name)));
+}
+
+// A digit that a label's name starts with is no key, so that the name can be typed.
+const isKey = (digit) => !status.labels.some(({ name }) => name.startsWith(digit));
+
+function showChoices() {
+  const typed = digitTimer ? "" : $("find").value.trim();
+  const guesses = new Map(shownRecord()?.guesses);
+  const descriptions = new Map(status.labels.map(({ name, about }) => [name, about]));
+  const keyOf = (place) => {
+    if (typed) return { [target]: "Enter", [target + 1]: "↓" }[place] ?? "";
+    return place < N_KEYS && isKey(place + 1) ? `${place + 1}` : "";
+  };
+  $("choices").replaceChildren(...listChoices(typed).map((name, place) => {
+    const note = !descriptions.has(name) ? "new label" : guesses.has(name) ? percent(guesses.get(name)) : "";
+    const button = make("button", { title: descriptions.get(name) ?? "", value: name, onclick: singleClick(() => choose(name)) },
+      make("kbd", { hidden: !keyOf(place) }, keyOf(place)), make("bdi", {}, name), make("small", {}, note));
+    button.classList.toggle("target", !!typed && place === target);
+    if ($("several").checked) button.ariaPressed = ticked.has(name);
     return button;
   }));
-  $("confirm").hidden = !($("several").checked && records.length);
+  $("confirm").hidden = !($("several").checked && shownRecord());
 }
 
 function choose(name) {
-  if (!$("several").checked) return advance([name]);
-  if (!chosen.delete(name)) chosen.add(name);
-  $("find").value = "";
+  if (!$("several").checked) return answerShown([name]);
+  if (!ticked.delete(name)) ticked.add(name);
+  clearTyping();
+  $("record").focus();
+}
+
+async function saveTicked() {
+  if (ticked.size || (await confirmThat("No label is ticked. Does none of the labels fit this text?", "Save with no label"))) {
+    answerShown([...ticked]);
+  }
+}
+
+function answerShown(labels) {
+  const record = shownRecord();
+  if (!record || isBlocked()) return;
+  if (opened) location.hash = "review";
+  answer([record], labels);
+  $("record").focus();
+}
+
+// The keyboard.
+
+function stopDigitTimer() {
+  clearTimeout(digitTimer);
+  digitTimer = null;
+}
+
+// A digit may begin a name such as "2FA problem", so it waits in the box before it acts as a key.
+function holdDigit(digit) {
+  stopDigitTimer();
+  $("find").value += digit;
+  $("find").focus();
+  digitTimer = setTimeout(pressDigits, DIGIT_MS);
+}
+
+function pressDigits() {
+  const digits = [...$("find").value];
+  const names = digits.map((digit) => isKey(digit) && $("choices").children[digit - 1]?.value);
+  onTyping();
+  if (names.every(Boolean) && (names.length === 1 || $("several").checked)) names.forEach(choose);
+}
+
+function onKeyInBox(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step || !$("find").value.trim()) return;
+  event.preventDefault();
+  target = Math.max(0, Math.min(target + step, $("choices").children.length - 1));
   showChoices();
-  $("record").focus();
 }
 
-// Answer the shown record, or skip it if `labels` is null.
-function advance(labels) {
-  if (!records.length || !$("problem").hidden) return;
-  const record = records.shift();
-  if (labels) label([record], labels);
-  else ask("skip", { id: record.id }).catch(complain), done.push({ some: [record] });
-  showRecord();
-  $("record").focus();
-  fetchRecords();
-}
+function onKey(event) {
+  if ($("dialog").open || event.altKey || event.isComposing) return;
+  const isLabelling = !$("label-view").hidden;
+  const isControl = event.ctrlKey || event.metaKey;
+  const isDigit = /^\d$/.test(event.key) && !isControl;
+  const act = (action) => {
+    event.preventDefault();
+    if (!event.repeat) action();
+  };
 
-function undo() {
-  if (!done.length || !$("problem").hidden) return;
-  const { some, labels } = done.pop();
-  if (labels) save("answer", { answers: some.map((record) => toAnswer(record, record.labels, labels)) });
-  records = [some[0], ...records.filter(({ id }) => id !== some[0].id)];
-  showRecord();
+  if (digitTimer && isDigit) return act(() => holdDigit(event.key));
+  if (digitTimer && event.key === "Enter") {
+    return act(() => {
+      pressDigits();
+      if ($("several").checked && !$("find").value) saveTicked();
+    });
+  }
+  if (digitTimer) onTyping();
+  if (isLabelling && event.key === "Escape") {
+    if (opened && !$("find").value) location.hash = "review";
+    clearTyping();
+    return $("record").focus();
+  }
+  if (event.target === $("find")) return onKeyInBox(event);
+  if (event.target.matches("select, input:not([type=checkbox])")) return;
+
+  const isUndo = isControl ? event.key.toLowerCase() === "z" : event.key === "ArrowLeft";
+  if (isUndo) return act(event.shiftKey ? redo : undo);
+  if (!isLabelling || isControl || !shownRecord()) return;
+  if (isDigit && isKey(event.key) && !$("find").value) return act(() => holdDigit(event.key));
+  if (event.key === "ArrowRight" && !opened) return act(() => answerShown(null));
+  if (event.key === "Enter" && $("several").checked && !event.target.matches("button, a, summary")) return act(saveTicked);
+  if (/^\S$/u.test(event.key)) $("find").focus();
 }
 
 // Lists of records.
 
-const excerpt = (record) => make("span", { className: "excerpt", dir: "auto" },
-  make("b", {}, record.title), " ", record.body.filter((run) => !run[1]).map((run) => run[0]).join(" "));
+const contentOf = (record) => record.body.filter(([, isBoilerplate]) => !isBoilerplate).map(([text]) => text).join(" ");
 
-function labelInput(about, value = "") {
-  const input = make("input", { required: true, autocomplete: "off", placeholder: about, ariaLabel: about, value });
-  input.setAttribute("list", "labels");
-  return input;
+// Shows a record's first lines, after any `box` to tick, with a button for all of it if there is more.
+function textOf(record, box) {
+  const whole = record.body.map(([text]) => text).join("");
+  const hasBoilerplate = record.body.some(([, isBoilerplate]) => isBoilerplate);
+  const body = make("span", {}, contentOf(record));
+  const excerpt = make("span", { className: "excerpt", dir: "auto" }, make("b", {}, record.title), record.title && "\n", body);
+  const more = make("button", { type: "button", className: "link", hidden: true, ariaExpanded: false }, "Show all");
+  const element = make("div", {}, box ? make("label", {}, box, excerpt) : excerpt, more);
+  more.onclick = () => {
+    const isOpen = (more.ariaExpanded = element.classList.toggle("opened"));
+    body.textContent = isOpen ? whole : contentOf(record);
+    more.textContent = isOpen ? "Show less" : "Show all";
+  };
+  new ResizeObserver(() => {
+    if (hasBoilerplate || excerpt.scrollHeight > excerpt.clientHeight) more.hidden = false;
+  }).observe(excerpt);
+  return element;
 }
 
-function labelTogether(some, isTicked, about) {
-  const boxes = some.map(() => make("input", { type: "checkbox", checked: isTicked }));
-  const items = some.map((record, n) => make("li", {}, make("label", {}, boxes[n], excerpt(record))));
-  const name = labelInput(about);
-  const all = make("button", { type: "button", hidden: isTicked, onclick: () => boxes.forEach((box) => (box.checked = true)) }, "Tick all");
+// Tells the items of all lists that a record's labels have changed.
+function updateLists(record) {
+  for (const item of document.querySelectorAll(`li[data-id="${record.id}"]`)) item.update(record.labels);
+}
+
+function listItem(record, update, ...children) {
+  const item = make("li", { update }, ...children);
+  item.dataset.id = record.id;
+  return item;
+}
+
+function labelTogether(records, isTicked, prompt) {
+  const boxes = records.map(() => make("input", { type: "checkbox", checked: isTicked }));
+  const items = records.map((record, n) => listItem(record, (labels) => (items[n].hidden = !!labels), textOf(record, boxes[n])));
+  const name = make("input", { required: true, autocomplete: "off", placeholder: prompt, ariaLabel: prompt });
+  name.setAttribute("list", "labels");
+  const tickAll = () => boxes.forEach((box) => (box.checked = true));
   const onsubmit = (event) => {
     event.preventDefault();
-    const places = [...some.keys()].filter((n) => boxes[n].checked && items[n].isConnected);
-    const ticked = places.map((n) => some[n]);
-    if (!ticked.length || !name.value.trim() || !$("problem").hidden) return;
-    records = records.filter(({ id }) => !ticked.some((record) => record.id === id));
-    label(ticked, [name.value.trim()], () => places.forEach((n) => items[n].remove()));
+    const chosen = records.filter((_, n) => boxes[n].checked && !items[n].hidden);
+    if (!name.value.trim() || isBlocked()) return;
+    if (!chosen.length) return showLast("Tick the texts that should get this label.");
+    answer(chosen, [name.value.trim()]);
+    for (const record of chosen) updateLists({ ...record, labels: [] }); // A second Enter finds none.
   };
-  return make("form", { onsubmit }, name, make("button", {}, "Label the ticked texts"), all, make("ul", { className: "rows" }, ...items));
+  return make("form", { onsubmit }, name,
+    make("button", {}, "Label the ticked texts"),
+    make("button", { type: "button", hidden: isTicked, onclick: tickAll }, "Tick all"),
+    make("ul", { className: "rows" }, ...items));
+}
+
+function describeFound({ records, n_records }, what) {
+  const cut = records.length < n_records ? ` The first ${records.length} are shown.` : "";
+  return `Found ${rows(n_records)} ${what}.${cut}`;
 }
 
 async function search(keywords) {
-  $("results").replaceChildren("Searching…");
-  const found = (await ask("search", keywords)).records;
-  $("results").replaceChildren(found.length ? labelTogether(found, false, "Their label") : "No unlabelled row has these words.");
+  $("found").textContent = "Searching…";
+  $("results").replaceChildren();
+  const found = await ask("search", keywords);
+  $("found").textContent = found.n_records === null
+    ? "The most alike of the unlabelled rows come first."
+    : describeFound(found, "with these words and no label yet");
+  $("results").replaceChildren(found.records.length ? labelTogether(found.records, false, "Their label") : "");
 }
 
 async function showGroups() {
   const { groups } = await ask("groups");
   $("group-list").replaceChildren(...groups.map((group) => make("article", {},
-    make("small", { className: "share" }, percent(group.share)), make("h3", { dir: "auto" }, group.words.join(", ")),
+    make("small", { className: "share" }, percent(group.share)),
+    make("h3", { dir: "auto" }, group.words.join(", ")),
     labelTogether(group.records, true, "Name this group"))));
+}
+
+function reviewItem(record) {
+  const verdict = make("span", {});
+  const update = (labels) => {
+    record = { ...record, labels };
+    const differs = record.instead?.length && quote(record.instead) !== quote(labels ?? []);
+    verdict.replaceChildren(
+      ...(labels ?? []).map((name) => make("bdi", { className: "chip" }, name)),
+      make("small", {}, differs ? ` The other rows suggest ${quote(record.instead)}.` : ""));
+  };
+  const onclick = () => {
+    opened = { ...record, labels: record.labels ?? [] };
+    location.hash = "label";
+  };
+  update(record.labels);
+  const change = make("button", { onclick, ariaLabel: `Change the label of row ${record.row}` }, "Change label");
+  return listItem(record, update, textOf(record), make("p", { className: "actions" }, verdict, change));
 }
 
 async function showReview() {
   $("reviewed").textContent = "Checking each label against the others…";
-  const found = await ask("review", { label: $("only").value || null, query: $("filter").value });
-  $("reviewed").textContent = `${found.records.length} of ${found.n_records} rows. Open one to correct it.`;
-  $("review-list").replaceChildren(...found.records.map((record) => {
-    const onclick = () => {
-      records = [record, ...records.filter(({ id }) => id !== record.id)];
-      location.hash = "label";
-    };
-    const differs = record.instead && record.instead !== record.labels.join("|");
-    return make("li", {}, excerpt(record), ...record.labels.map((name) => make("bdi", { className: "chip" }, name)),
-      make("small", {}, differs ? ` The other rows suggest ${record.instead}. ` : " "),
-      make("button", { onclick, ariaLabel: `Correct row ${record.row}` }, "Correct"));
-  }));
+  const keywords = { label: $("only").value || null, query: $("filter").value };
+  const found = await ask("review", keywords);
+  if (keywords.label !== ($("only").value || null) || keywords.query !== $("filter").value) return showReview();
+  $("reviewed").textContent = describeFound(found, "with a label");
+  $("review-list").replaceChildren(...found.records.map(reviewItem));
 }
+
+// The views.
 
 function showView() {
   const view = VIEWS.find((name) => location.hash === `#${name}`) ?? (status.labels.length ? "label" : "groups");
@@ -238,58 +526,57 @@ function showView() {
     $(`${name}-view`).hidden = name !== view;
     document.querySelector(`nav a[href="#${name}"]`).ariaCurrent = name === view ? "page" : null;
   }
-  if (view === "label") showRecord(), fetchRecords(), $("record").focus();
+  const returnedFrom = opened;
+  if (view !== "label") opened = null;
+  showRecord();
+  if (view === "label") {
+    fetchRecords();
+    $("record").focus();
+  }
   if (view === "groups") showGroups().catch(complain);
   if (view === "search") $("query").focus();
-  if (view === "review") showReview().catch(complain);
-}
-
-function onKey(event) {
-  if ($("label-view").hidden || event.altKey) return;
-  const isTyping = event.target.matches("select, input:not([type=checkbox])");
-  if (event.key === "Escape") return ($("find").value = ""), showChoices(), $("record").focus();
-  if (isTyping) return;
-  const isShortcut = event.ctrlKey || event.metaKey;
-  const action = isShortcut
-    ? event.key === "z" && undo
-    : { ArrowRight: () => advance(null), ArrowLeft: undo }[event.key] ||
-      (/^[1-9]$/.test(event.key) && (() => $("choices").children[event.key - 1]?.click())) ||
-      (event.key === "Enter" && event.target === $("record") && !$("confirm").hidden && $("confirm").onclick);
-  if (action) event.preventDefault(), event.repeat || action();
-  else if (!isShortcut && /^\S$/u.test(event.key)) $("find").focus();
+  if (view === "review" && !returnedFrom) showReview().catch(complain);
+  if (view === "review" && returnedFrom) document.querySelector(`#review-list [data-id="${returnedFrom.id}"] .actions button`).focus();
 }
 
 function onSubmit(id, action) {
-  $(id).onsubmit = (event) => (event.preventDefault(), Promise.resolve(action(event)).catch(complain));
+  $(id).onsubmit = (event) => {
+    event.preventDefault();
+    Promise.resolve(action(event)).catch(complain);
+  };
 }
 
 async function start() {
-  for (showStatus(await ask("status")); !status.ready; showStatus(await ask("status"))) {
+  showStatus(await ask("status"));
+  while (!status.ready) {
     $("loading").textContent = `Reading the file. ${status.message}`;
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    showStatus(await ask("status"));
   }
   $("loading").hidden = true;
   $("work").hidden = false;
   $("several").checked = status.multi_label;
   onhashchange = showView;
-  onkeydown = onKey;
+  onkeydown = (event) => void onKey(event);
   showView();
 }
 
-$("find").oninput = $("several").onchange = showChoices;
-$("confirm").onclick = () => advance([...chosen]);
-$("skip").onclick = () => advance(null);
-$("undo").onclick = undo;
-$("similar").onclick = () => ((location.hash = "search"), search({ like: records[0].id }).catch(complain));
+$("find").oninput = $("several").onchange = onTyping;
+$("confirm").onclick = singleClick(saveTicked);
+$("skip").onclick = singleClick(() => answerShown(null));
+$("undo").onclick = singleClick(undo);
+$("redo").onclick = singleClick(redo);
+$("back").onclick = () => (location.hash = "review");
+$("similar").onclick = () => {
+  search({ like: shownRecord().id }).catch(complain);
+  location.hash = "search";
+};
 $("only").onchange = () => showReview().catch(complain);
-$("retry").onclick = () => (changes.length ? sendChanges() : location.reload());
-$("discard").onclick = () => (changes.shift(), (done.length = 0), ($("saved").textContent = ""), sendChanges());
-onSubmit("typed", () => $("find").value.trim() && $("choices").firstChild.click());
+$("retry").onclick = () => (unsaved.length ? sendChanges() : location.reload());
+$("discard").onclick = discardChange;
+onSubmit("typed", () => $("find").value.trim() && $("choices").children[target].click());
 onSubmit("searching", (event) => search({ query: $("query").value, by_meaning: event.submitter === $("by-meaning") }));
 onSubmit("filtering", showReview);
-onSubmit("renaming", () => {
-  const keywords = { old: $("old").value, new: $("new").value };
-  save("rename", keywords, () => ((done.length = 0), ($("new").value = ""), showView()));
-});
-onbeforeunload = (event) => void (changes.length && event.preventDefault());
+onSubmit("renaming", rename);
+onbeforeunload = (event) => void ((unsaved.length || $("conflicts").children.length) && event.preventDefault());
 start().catch(complain);

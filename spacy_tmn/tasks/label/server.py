@@ -1,29 +1,28 @@
-"""`label`: a server on this computer only, for the page and its requests."""
+"""The server of the labelling page, which answers only this computer."""
 
 import json
 import secrets
-import shlex
 import socket
 import threading
 import warnings
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...data.atomic import check_output
 from ...data.corpus.label_names import read_label_names
-from ...data.corpus.rows import read_rows
+from ...data.corpus.rows import Dataset, read_rows
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
+from ...data.readers.columns import STANDARD_LABELS, name_key
+from ...data.sheet import Sheet
 from ...data.writers import EXCEL_CHARS, choose_format
 from ...display.html import environment
 from ...errors import TMNError, TMNWarning
 from ...nn.device import one_thread
 from ..suggest import draw_rows, nothing_left
-from .answers import AnswerSheet
 from .session import Session
 
 _HOST = "127.0.0.1"
@@ -81,26 +80,24 @@ def label(
         order = [row for row in order if 2 * len(data.rows[row].text) <= EXCEL_CHARS]
     if not order:
         raise nothing_left(data)
-    answers = AnswerSheet(Path(sheet), data, replace(options, ignore_labels=False), list(names))
-    session = Session(data, answers, order, names, multi_label=multi_label, seed=seed)
-
-    words = ["spacy-tmn", "train", sheet, "out"]
-    for flag, value in [
-        ("--unlabelled", file if isinstance(file, str | Path) and file != "-" else None),
-        ("--label-names", label_names if isinstance(label_names, str | Path) else None),
-        ("--label-separator", options.label_separator),
-        ("--lang", lang != "en" and lang),
-        (
-            "--embeddings" if teacher.lower() == "none" else "--teacher",
-            teacher != "auto" and teacher,
-        ),
-    ]:
-        words += [flag, value] if value else []
-    command = shlex.join(map(str, words)) + " --multi-label" * multi_label
-    template, source = environment().get_template("label.html"), Path(str(file)).name
-    page = template.render(
-        title=f"Label {source}", source=source, sheet=str(sheet), command=command
+    answers = Sheet(Path(sheet), data, options, list(names))
+    if n_copied := answers.copy_input_labels():
+        log(f"Copied the labels of {n_copied:,} rows from {file} to {sheet}")
+    command = _train_command(file, sheet, data, options, lang, teacher)
+    if multi_label:
+        command.append("--multi-label")
+    session = Session(
+        data,
+        answers,
+        order,
+        names,
+        names_file=_path_of(label_names),
+        command=command,
+        multi_label=multi_label,
+        seed=seed,
     )
+    template, source = environment().get_template("label.html"), Path(str(file)).name
+    page = template.render(title=f"Label {source}", source=source, sheet=str(sheet))
 
     def report(message: str) -> None:
         session.message = message
@@ -114,7 +111,7 @@ def label(
     ):
         warnings.simplefilter("ignore", TMNWarning)
         log(f"The page is at {address}\nEvery answer is saved in {sheet}. Stop with Ctrl-C.")
-        log(f"To train the final model, run: {command}")
+        log(f"To train the final model, run: {session.command}")
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         session.prepare(lang=lang, teacher=teacher, gpu_id=gpu_id, log=report)
@@ -122,6 +119,34 @@ def label(
             while True:
                 if session.changed.wait(1):
                     session.refit()
+
+
+def _path_of(data: Data) -> str | None:
+    """Return the name of a file that another command could read too, or else None."""
+    return str(data) if isinstance(data, str | Path) and data != "-" else None
+
+
+def _train_command(
+    file: Data, sheet: str | Path, data: Dataset, options: ReadOptions, lang: str, teacher: str
+) -> list[str]:
+    """Spell out the command that trains on the sheet, and reads the files as they are read here."""
+    words = ["spacy-tmn", "train", str(sheet), "out"]
+    if unlabelled := _path_of(file):
+        words += ["--unlabelled", unlabelled]
+    if options.text_columns:
+        words += [f"--text-column={column}" for column in data.text_columns]
+    if set(map(name_key, data.records[0].fields)) & (set(STANDARD_LABELS) - {"label"}):
+        words += ["--label-column", "label"]
+    if options.label_separator:
+        words += ["--label-separator", options.label_separator]
+    words += [f"--missing-label={mark}" for mark in options.missing_labels]
+    if lang != "en":
+        words += ["--lang", lang]
+    if teacher.lower() == "none":
+        words += ["--embeddings", "none"]
+    elif teacher != "auto":
+        words += ["--teacher", teacher]
+    return words
 
 
 @contextmanager
@@ -173,7 +198,8 @@ def _make_app(session: Session, page: str, port: int, token: str) -> Any:
         if action != "status" and not session.is_ready:
             return reply({"error": "The file is still being read."}, 503)
         try:
-            return reply(await run_in_threadpool(getattr(session, action), **await request.json()))
+            keywords = await request.json()
+            return reply(await run_in_threadpool(getattr(session, action), **keywords))
         except (TMNError, OSError) as error:
             return reply({"error": str(error)}, 409)
         except (TypeError, KeyError, ValueError, AttributeError) as error:
