@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import spacy_tmn
-from spacy_tmn.data.readers.docbin import read_docs
+from spacy_tmn.data.formats import read_docs
 
 N_TEXTS = 1000
 NEGATIONS = ("This is not about {}.", "I am not asking about {}.", "I have no problem with {}.")

@@ -11,7 +11,7 @@ import numpy as np
 import spacy
 
 import spacy_tmn
-from spacy_tmn.data.corpus.splits import paper_split
+from spacy_tmn.data.corpus import paper_split
 from spacy_tmn.data.public import PUBLIC_SETS, fetch
 
 Rows = list[dict[str, Any]]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import spacy_tmn
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.pipeline.loading import load_on_device
 from spacy_tmn.pipeline.predictor import classify_texts
 

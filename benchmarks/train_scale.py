@@ -16,7 +16,7 @@ from spacy.training.initialize import init_nlp
 from spacy.training.loop import train
 
 from spacy_tmn import TrainOptions
-from spacy_tmn.data.corpus.folder import Corpus
+from spacy_tmn.data.corpus import Corpus
 from spacy_tmn.tasks.train.config import make_config
 
 

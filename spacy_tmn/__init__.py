@@ -5,7 +5,7 @@ from typing import Any
 
 import spacy_tmn_factories  # noqa: F401 (registers them)
 
-from .data.corpus import languages  # noqa: F401 (mends the Chinese tokenizer)
+from .data import languages  # noqa: F401 (mends the Chinese tokenizer)
 from .errors import TMNError, TMNWarning
 from .pipeline import architectures, logger, readers, scorer  # noqa: F401 (register)
 from .pipeline.component import TopicMemoryCategorizer
@@ -14,7 +14,7 @@ from .pipeline.extensions import register_extensions as _register_extensions
 
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
-    "HashtagRecipe": "data.hashtags",
+    "HashtagRecipe": "data.options",
     "Prediction": "runtime.decisions",
     "Predictor": "runtime.predictor",
     "TMNClassifier": "tasks.estimator",

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -15,6 +16,12 @@ class TMNWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, TMNWarning, stacklevel=3)
+
+
+def abridge(items: Iterable[str], limit: int = 5) -> str:
+    """Join the first few items for a message."""
+    items = list(items)
+    return ", ".join(items[:limit] + ["..."] * (len(items) > limit))
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..data.hashtags import HashtagRecipe
-from ..data.options import Format, ReadOptions
+from ..data.options import Format, HashtagRecipe, ReadOptions
 from ..errors import TMNError
 from ..tasks.train.options import TrainOptions
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.atomic import atomic_file, check_output, scratch_dir, write_json, write_text
-from ..data.corpus.folder import Corpus
+from ..data.corpus import Corpus
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn

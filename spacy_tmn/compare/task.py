@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..data.corpus.folder import Corpus
-from ..data.corpus.languages import blank_pipeline
-from ..data.readers.docbin import read_docs
+from ..data.corpus import Corpus
+from ..data.formats import read_docs
+from ..data.languages import blank_pipeline
 from ..errors import TMNError
 from ..runtime.labels import gold_array, is_labelled
 from ..tasks.train.options import TrainOptions

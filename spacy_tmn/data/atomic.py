@@ -17,11 +17,11 @@ from typing import IO
 from filelock import FileLock
 
 from ..errors import TMNError
+from .columns import name_key
+from .formats import open_raw
 from .options import ReadOptions
-from .readers.cells import peek
-from .readers.columns import name_key
-from .readers.formats import open_raw
-from .readers.table import TABLE_SUFFIXES, is_corpus
+from .source import peek
+from .table import TABLE_SUFFIXES, is_corpus
 
 _ID_LENGTH = 8
 _LOCK = ".in-use.lock"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pooch
 
 from ..errors import TMNError
-from .hashtags import HashtagRecipe
+from .options import HashtagRecipe
 
 Examples = Iterator[tuple[str, list[str]]]
 

@@ -15,13 +15,13 @@ from filelock import FileLock, Timeout
 from ..errors import TMNError
 from ..runtime.labels import label_key, match_labels
 from .atomic import atomic_file
-from .corpus.labels import LabelParser, true_labels
-from .corpus.rows import PICKED, Dataset, read_rows
+from .columns import name_key
+from .formats import open_raw
+from .labels import LabelParser, true_labels
 from .options import ReadOptions
-from .readers.cells import MISSING_MARKS, NumberedFields, RawTable, cell_text, get_cell
-from .readers.columns import name_key
-from .readers.formats import open_raw
-from .readers.table import Record
+from .rows import PICKED, Dataset, read_rows
+from .source import MISSING_MARKS, NumberedFields, RawTable, cell_text, get_cell
+from .table import Record
 from .writers import (
     OutputFormat,
     Row,

@@ -17,8 +17,8 @@ from typing import IO, Any, Literal
 from ..display.terminal import printable
 from ..errors import TMNError
 from .atomic import atomic_file
-from .readers.cells import BOM, escape_formula
-from .readers.excel import EXCEL_ROWS
+from .source import BOM, escape_formula
+from .spreadsheets import EXCEL_ROWS
 
 OutputFormat = Literal["jsonl", "csv", "excel", "parquet"]
 Row = Mapping[str, Any]

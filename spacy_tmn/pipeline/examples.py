@@ -14,7 +14,7 @@ from spacy.training import Example
 from spacy.util import resolve_dot_names
 from spacy.vocab import Vocab
 
-from ..data.corpus.languages import stop_words_for
+from ..data.languages import stop_words_for
 from ..errors import TMNError, warn
 from ..nn.batch import TokenBatch
 from ..nn.classifier import Classifier

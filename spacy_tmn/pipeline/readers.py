@@ -28,7 +28,7 @@ def make_corpus_reader(
     """As `spacy.Corpus.v1`, but with only the first `max_unlabelled` Docs that have no cats."""
 
     def read(nlp: Language) -> Iterator[Example]:
-        from ..data.readers.docbin import read_docs
+        from ..data.formats import read_docs
 
         assert path is not None
         n_unlabelled, corpus = 0, Corpus(path)
@@ -43,7 +43,7 @@ def make_corpus_reader(
 @registry.readers("spacy_tmn.read_label_names.v1")
 def read_label_names_v1(*, path: Path) -> dict[str, str]:
     """The labels of a `--label-names` file, each with its description."""
-    from ..data.corpus.label_names import read_label_names
+    from ..data.labels import read_label_names
 
     return read_label_names(path)
 
@@ -51,7 +51,7 @@ def read_label_names_v1(*, path: Path) -> dict[str, str]:
 @registry.readers("spacy_tmn.read_label_shares.v1")
 def read_label_shares_v1(*, path: Path) -> dict[str, float]:
     """The shares that a `--label-names` file gives."""
-    from ..data.corpus.label_names import read_label_shares
+    from ..data.labels import read_label_shares
 
     return read_label_shares(path)
 
@@ -59,7 +59,7 @@ def read_label_shares_v1(*, path: Path) -> dict[str, float]:
 @registry.readers("spacy_tmn.read_words.v1")
 def read_words_v1(*, path: Path) -> list[str]:
     """The words of a `--stop-words` file."""
-    from ..data.corpus.label_names import read_word_list
+    from ..data.labels import read_word_list
 
     return read_word_list(path)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..data.atomic import check_output
-from ..data.corpus.rows import read_rows, refuse_ids
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.readers.cells import cell_text
+from ..data.rows import read_rows, refuse_ids
 from ..data.sheet import read_sheet, sheet_row
+from ..data.source import cell_text
 from ..data.writers import Row, choose_format, write_table
 from ..errors import TMNError
 from ..runtime.labels import gold_array

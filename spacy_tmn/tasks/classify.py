@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 from spacy.language import Language
 
-from ..data.corpus.rows import Dataset, read_rows
-from ..data.corpus.store import Row
-from ..data.corpus.summary import BLANK, abridge
-from ..data.hashtags import tags_of
-from ..data.options import ReadOptions
-from ..errors import TMNError, warn
+from ..data.options import ReadOptions, tags_of
+from ..data.rows import Dataset, read_rows
+from ..data.store import BLANK, Row
+from ..errors import TMNError, abridge, warn
 from ..evaluation.predictions import Array, Predictions
 from ..pipeline.component import find_component
 from ..pipeline.predictor import classify_texts

@@ -10,9 +10,26 @@ import numpy
 from spacy.language import Language
 
 from ..data.atomic import check_output, replace_path, scratch_dir
-from ..data.corpus.folder import DESCRIPTION, ENTRIES, SPLITS, Corpus, write_docs
-from ..data.corpus.languages import blank_pipeline, choose_language
-from ..data.corpus.rows import (
+from ..data.corpus import (
+    DESCRIPTION,
+    DEV,
+    ENTRIES,
+    SPLITS,
+    TEST,
+    TRAIN,
+    Corpus,
+    limit_groups,
+    paper_split,
+    shuffled,
+    stratified_split,
+    title_hash,
+    write_docs,
+)
+from ..data.languages import blank_pipeline, choose_language
+from ..data.objects import Data, takes_objects
+from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..data.public import PUBLIC_SETS, SAMPLE, fetch, list_names
+from ..data.rows import (
     Part,
     RowReader,
     check_labels,
@@ -21,23 +38,9 @@ from ..data.corpus.rows import (
     warn_of_odd_labels,
     warn_of_untrained_labels,
 )
-from ..data.corpus.splits import (
-    DEV,
-    TEST,
-    TRAIN,
-    limit_groups,
-    paper_split,
-    shuffled,
-    stratified_split,
-    title_hash,
-)
-from ..data.corpus.store import UNLABELLED, Indices, RowStore
-from ..data.corpus.summary import Summary, abridge
-from ..data.objects import Data, takes_objects
-from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.public import PUBLIC_SETS, SAMPLE, fetch, list_names
-from ..data.readers.table import Record, open_table
-from ..errors import TMNError, warn
+from ..data.store import UNLABELLED, Indices, RowStore, Summary
+from ..data.table import Record, open_table
+from ..errors import TMNError, abridge, warn
 
 DEV_SIZE = 0.16
 TEST_SIZE = 0.2

@@ -12,11 +12,11 @@ from spacy.tokens import DocBin
 from spacy.util import minibatch
 
 from ..data.atomic import check_output, scratch_dir
-from ..data.corpus.folder import Corpus
-from ..data.corpus.languages import blank_pipeline
+from ..data.corpus import Corpus
+from ..data.formats import read_docs
+from ..data.languages import blank_pipeline
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.readers.docbin import read_docs
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
 from ..pipeline.component import TopicMemoryCategorizer

@@ -10,7 +10,7 @@ from spacy.language import Language
 from ..data.atomic import check_output, write_json
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.readers.table import open_table
+from ..data.table import open_table
 from ..display.metrics import describe_seen
 from ..errors import TMNError, warn
 from ..evaluation.coherence import describe_problem, topic_quality

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.corpus.splits import assign_folds
+from ..data.corpus import assign_folds
 from ..runtime.decisions import Array, Mask, probabilities, top_label
 from ..runtime.labels import TRUE_FROM
 from ..runtime.text import Normalizer, near_duplicate_hash, text_hash

@@ -11,10 +11,10 @@ import numpy as np
 from spacy.language import Language
 
 from ..data.atomic import check_output
-from ..data.corpus.label_names import read_label_names
-from ..data.corpus.rows import Dataset, read_rows
+from ..data.labels import read_label_names
 from ..data.objects import Data, as_file, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..data.rows import Dataset, read_rows
 from ..data.sheet import Picked, Sheet, find_rows, new_row
 from ..data.writers import choose_format
 from ..errors import TMNError, warn

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from spacy.language import Language
 
-from ..data.corpus.languages import stop_words_for
+from ..data.languages import stop_words_for
 from ..display.progress import Log
 from ..nn.device import find_device
 from ..pipeline.component import find_component

@@ -5,10 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from ..data.corpus.summary import abridge
 from ..display.metrics import with_interval
 from ..display.progress import Log
-from ..errors import warn
+from ..errors import abridge, warn
 from ..evaluation.calibration import (
     fit_blend,
     fit_familiarity,

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..data.corpus.summary import abridge
-from ..errors import TMNError, warn
+from ..errors import TMNError, abridge, warn
 from ..evaluation.calibration import texts_needed
 from ..runtime.decisions import Mask
 from .dataset import Dataset

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data.corpus.summary import abridge
+from ..errors import abridge
 from .dataset import Dataset
 from .plan import FEW_EXAMPLES, Plan
 

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from spacy_tmn import count, evaluate, train
 from spacy_tmn.cli import app
-from spacy_tmn.data.corpus.folder import Corpus
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.corpus import Corpus
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.errors import TMNError, TMNWarning
 from spacy_tmn.tasks.convert import convert
 
@@ -86,7 +86,7 @@ def test_dev_and_unlabelled_files(save):
 
 def test_converting_again_replaces_only_the_splits(save, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("spacy_tmn.data.corpus.folder.SHARD_SIZE", 100)
+        patch.setattr("spacy_tmn.data.corpus.SHARD_SIZE", 100)
         assert convert(save(ROWS), ".", lang="xx").train.is_dir()
     corpus = convert(save(ROWS[:3]), ".", test_size=0, lang="xx")
     assert [len(texts(path)) for path in (corpus.train, corpus.dev, corpus.test)] == [2, 1, 0]

@@ -6,7 +6,7 @@ from spacy.training import Example
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from tests.conftest import SAMPLE, write_jsonl
 from tests.display.commands import run_command
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from spacy_tmn import TMNError, predict
 from spacy_tmn.cli import app
-from spacy_tmn.tasks.predict.ray_data import connect
+from spacy_tmn.tasks.predict.workers import connect
 from tests.conftest import write_jsonl
 
 pytest.importorskip("ray")

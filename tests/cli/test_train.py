@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.cli import app
-from spacy_tmn.data.corpus.folder import Corpus
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.corpus import Corpus
+from spacy_tmn.data.rows import read_rows
 from tests.conftest import ROOT, SAMPLE, write_jsonl
 from tests.helpers import accuracy, chinese_rows, make_examples
 

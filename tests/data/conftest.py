@@ -1,7 +1,7 @@
 import pytest
 
-from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.options import ReadOptions
+from spacy_tmn.data.rows import read_rows
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ import pytest
 import xlwt
 
 from spacy_tmn import ReadOptions, TMNError, TMNWarning, convert
-from spacy_tmn.data.corpus.label_names import read_label_names
-from spacy_tmn.data.corpus.rows import read_rows
-from spacy_tmn.data.readers import excel
-from spacy_tmn.data.readers.table import open_table
+from spacy_tmn.data import spreadsheets
+from spacy_tmn.data.labels import read_label_names
+from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.table import open_table
 from tests.data.test_formats import ROWS, delimited, jsonl, workbook
 
 CASES = Path(__file__).parent / "cases"
@@ -230,7 +230,7 @@ def test_a_far_cell_brings_no_million_rows(address, value, tmp_path, read):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(write, monkeypatch):
-    monkeypatch.setattr(excel, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(spreadsheets, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(TMNError, match="unpacks to over 1,000 bytes"):
         texts(write("a.xlsx", with_cell_at("A2")))
 

@@ -3,9 +3,9 @@ import json
 import pytest
 import spacy
 
-from spacy_tmn.data.corpus import folder as corpus
-from spacy_tmn.data.corpus.folder import Corpus, write_docs
-from spacy_tmn.data.corpus.rows import Row, read_rows
+from spacy_tmn.data import corpus
+from spacy_tmn.data.corpus import Corpus, write_docs
+from spacy_tmn.data.rows import Row, read_rows
 from spacy_tmn.errors import TMNError
 
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from spacy_tmn.data import source
 from spacy_tmn.data.options import ReadOptions
-from spacy_tmn.data.readers import source
-from spacy_tmn.data.readers.table import open_table
+from spacy_tmn.data.table import open_table
 from spacy_tmn.errors import TMNError, TMNWarning
 
 ROWS = [
@@ -198,7 +198,7 @@ def test_faults_are_named(name, content, message, write, read):
 @pytest.mark.parametrize("name", ["a.txt", "a.json"])
 def test_an_endless_row_is_refused(name, write, read, monkeypatch):
     monkeypatch.setattr(source, "MAX_ROW_CHARS", 1000)
-    monkeypatch.setattr("spacy_tmn.data.readers.json_rows.MAX_JSON_CHARS", 1000)
+    monkeypatch.setattr("spacy_tmn.data.formats.MAX_JSON_CHARS", 1000)
     with pytest.raises(TMNError, match="has over 1,000 characters"):
         read(write(name, '"' + "x" * 200_000))
 

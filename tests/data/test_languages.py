@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import spacy
 
-from spacy_tmn.data.corpus.languages import (
+from spacy_tmn.data.languages import (
     blank_pipeline,
     choose_language,
     stop_words_for,

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from spacy_tmn.data.corpus.rows import match_labels, read_rows
-from spacy_tmn.data.hashtags import HashtagRecipe
+from spacy_tmn.data.options import HashtagRecipe
+from spacy_tmn.data.rows import match_labels, read_rows
 from spacy_tmn.errors import TMNError, TMNWarning
 
 

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from spacy_tmn.data.corpus.rows import read_rows
 from spacy_tmn.data.options import ReadOptions
-from spacy_tmn.data.readers.table import open_table
+from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.table import open_table
 from spacy_tmn.errors import TMNError
 
 

@@ -13,8 +13,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from spacy_tmn import ReadOptions, TMNError
-from spacy_tmn.data.readers.table import open_table
 from spacy_tmn.data.sheet import update_sheet
+from spacy_tmn.data.table import open_table
 from spacy_tmn.data.writers import choose_format, write_table
 from tests.data.test_formats import delimited, quick
 

@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn import functional as F
 
 from spacy_tmn import TMNError
-from spacy_tmn.data.corpus.languages import blank_pipeline
+from spacy_tmn.data.languages import blank_pipeline
 from spacy_tmn.nn.batch import gather
 from spacy_tmn.nn.embed import dropout
 from spacy_tmn.nn.encoders import CNN

@@ -9,7 +9,7 @@ from spacy.cli.train import train as spacy_train
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.data.corpus.label_names import read_label_names
+from spacy_tmn.data.labels import read_label_names
 from spacy_tmn.evaluation.topics import varied
 from spacy_tmn.pipeline.component import find_component
 from tests.display.commands import run_command

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.data.corpus.languages import blank_pipeline
+from spacy_tmn.data.languages import blank_pipeline
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.tokens import ChunkSplitter
 from tests.helpers import MODELS, chinese_rows, fit, outputs

@@ -8,7 +8,7 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.evaluation.intervals import share_interval
 from spacy_tmn.evaluation.shares import adjust, combine, fit_biases
 from spacy_tmn.pipeline.component import find_component

@@ -16,7 +16,7 @@ import spacy
 from playwright.sync_api import expect
 
 import spacy_tmn
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.data.writers import write_table
 from tests.conftest import run_module
 

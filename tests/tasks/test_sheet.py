@@ -10,7 +10,7 @@ import xlsxwriter
 
 import spacy_tmn
 from spacy_tmn import ReadOptions, TMNError
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.data.sheet import Answer, Sheet
 from spacy_tmn.data.writers import write_table
 

@@ -9,7 +9,7 @@ import xlsxwriter
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.data.corpus.rows import read_rows
+from spacy_tmn.data.rows import read_rows
 from spacy_tmn.data.writers import choose_format, write_table
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.vectors import unit

@@ -12,7 +12,7 @@ from spacy.cli.train import train as spacy_train
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.data.corpus.label_names import read_label_names
+from spacy_tmn.data.labels import read_label_names
 from spacy_tmn.pipeline.readers import make_corpus_reader
 from spacy_tmn.training.teacher.self_training import ProbeTeacher
 from tests.conftest import ROOT

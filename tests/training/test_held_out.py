@@ -12,7 +12,7 @@ from scipy.stats import binomtest, kstest
 
 import spacy_tmn
 from spacy_tmn import TMNWarning
-from spacy_tmn.data.corpus.splits import assign_folds
+from spacy_tmn.data.corpus import assign_folds
 from spacy_tmn.display.progress import silent
 from spacy_tmn.evaluation.calibration import fit_min_confidence
 from spacy_tmn.evaluation.intervals import share_interval

@@ -10,7 +10,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.data.corpus.splits import assign_folds
+from spacy_tmn.data.corpus import assign_folds
 from spacy_tmn.pipeline.component import find_component
 from spacy_tmn.runtime.boilerplate import Boilerplate
 from spacy_tmn.runtime.terms import TermModel

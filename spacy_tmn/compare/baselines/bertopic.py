@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data.corpus.languages import stop_words_of
+from ...data.languages import stop_words_of
 from ...errors import TMNError, import_extra
 from ...nn.device import find_device
 from ...nn.sentence_encoder import SentenceEncoder

@@ -13,7 +13,7 @@ from spacy.training import Example
 from spacy.util import minibatch
 from thinc.api import Adam, use_ops
 
-from ...data.corpus.languages import blank_pipeline
+from ...data.languages import blank_pipeline
 from ..classifier import Classifier, Scores, tune_threshold
 from ..task import Task
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from spacy.tokens import Doc
 
-from ...data.corpus.languages import stop_words_of
+from ...data.languages import stop_words_of
 from ...errors import import_extra
 from ...pipeline.pretrained import find_embeddings
 from ...runtime.text import Normalizer

@@ -5,7 +5,7 @@ from functools import cache
 
 from spacy.language import Language
 
-from ...data.corpus.languages import blank_pipeline
+from ...data.languages import blank_pipeline
 
 _UNSPACED = ("zh", "ja", "th")
 # Python's \w leaves out combining marks, which would tear apart the words of Indic scripts.

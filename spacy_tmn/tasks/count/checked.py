@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from spacy.language import Language
 
-from ...data.corpus.rows import PICKED, is_random
 from ...data.options import ReadOptions
-from ...data.readers.table import open_table
+from ...data.rows import PICKED, is_random
+from ...data.table import open_table
 from ...errors import TMNError
 from ...pipeline.component import find_component
 from ...runtime.decisions import Array

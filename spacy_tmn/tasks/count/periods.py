@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...data.corpus.summary import abridge
 from ...data.dates import DateColumn
-from ...errors import warn
+from ...errors import abridge, warn
 from .traffic import Traffic
 
 Period = Literal["day", "week", "month", "quarter", "year"]

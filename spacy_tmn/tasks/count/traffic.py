@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from spacy.language import Language
 
-from ...data.corpus.labels import Spellings
-from ...data.corpus.summary import abridge
 from ...data.dates import DateColumn
+from ...data.labels import Spellings
 from ...data.options import ReadOptions
-from ...data.readers.cells import cell_text, get_cell
-from ...data.readers.table import open_table
-from ...errors import TMNError, warn
+from ...data.source import cell_text, get_cell
+from ...data.table import open_table
+from ...errors import TMNError, abridge, warn
 from ...evaluation.topics import merge_topics, merged_weights
 from ...pipeline.component import find_component
 from ...pipeline.predictor import make_predictor
@@ -23,7 +22,7 @@ from ...runtime.decisions import NOVEL_FROM, Array, Mask, Outputs, Prediction
 from ...runtime.labels import group_labels
 from ...runtime.text import text_hash
 from ..classify import options_for
-from ..predict.inputs import batched_records
+from ..predict.annotate import batched_records
 
 SAMPLE_SIZE = 12_000
 MAX_VALUES = 1000

@@ -13,7 +13,7 @@ from spacy.language import Language
 from thinc.api import Config
 
 from ...data.atomic import atomic_file
-from ...data.corpus.languages import ANY_LANGUAGE
+from ...data.languages import ANY_LANGUAGE
 from ...errors import TMNError
 from ...nn.folding import can_fold, fold
 from ...pipeline.component import TopicMemoryCategorizer, find_component

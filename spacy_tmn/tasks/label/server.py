@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ...data.atomic import check_output
-from ...data.corpus.label_names import read_label_names
-from ...data.corpus.rows import Dataset, read_rows
+from ...data.columns import STANDARD_LABELS, name_key
+from ...data.labels import read_label_names
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
-from ...data.readers.columns import STANDARD_LABELS, name_key
+from ...data.rows import Dataset, read_rows
 from ...data.sheet import Sheet
 from ...data.writers import EXCEL_CHARS, choose_format
 from ...display.html import environment

@@ -14,10 +14,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ...data.corpus.languages import blank_pipeline
-from ...data.corpus.rows import PICKED, Dataset, is_random
-from ...data.readers.cells import cell_text
+from ...data.languages import blank_pipeline
+from ...data.rows import PICKED, Dataset, is_random
 from ...data.sheet import GUESS, Answer, Entry, Picked, Sheet, same_labels
+from ...data.source import cell_text
 from ...errors import TMNError
 from ...evaluation.intervals import share_interval
 from ...runtime.labels import label_key, match_labels

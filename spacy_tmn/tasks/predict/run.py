@@ -15,15 +15,13 @@ from spacy.language import Language
 from ...data.atomic import atomic_file, check_output
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
-from ...data.readers.table import list_files
+from ...data.table import list_files
 from ...data.writers import OutputFormat, choose_format, write_csv, write_excel, write_parquet
 from ...display.terminal import printable
 from ...errors import TMNError, warn
 from ..classify import options_for
-from .annotate import Annotator, Chunk
-from .inputs import BATCH_SIZE, read_batches
-from .pool import annotate_in_pool
-from .ray_data import annotate_on_ray
+from .annotate import BATCH_SIZE, Annotator, Chunk, read_batches
+from .workers import annotate_in_pool, annotate_on_ray
 
 
 @takes_objects("source")

@@ -17,8 +17,8 @@ from spacy.vocab import Vocab
 
 from spacy_tmn_factories import DEFAULTS
 
-from ...data.corpus.folder import Corpus
-from ...data.corpus.languages import ANY_LANGUAGE, tokenizer_config
+from ...data.corpus import Corpus
+from ...data.languages import ANY_LANGUAGE, tokenizer_config
 from ...errors import TMNError
 from ...nn.device import find_device
 from ...pipeline.component import find_component

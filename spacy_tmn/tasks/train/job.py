@@ -15,10 +15,9 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
-from ...data.corpus.folder import Corpus
-from ...data.corpus.languages import tokenizer_config
-from ...data.corpus.splits import assign_folds
-from ...data.readers.docbin import read_docs
+from ...data.corpus import Corpus, assign_folds
+from ...data.formats import read_docs
+from ...data.languages import tokenizer_config
 from ...display.metrics import describe_random, describe_scores
 from ...display.progress import Log, silent
 from ...errors import TMNWarning, warn

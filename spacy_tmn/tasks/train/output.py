@@ -6,7 +6,7 @@ from typing import Any
 from spacy.language import Language
 
 from ...data.atomic import check_output, copy_other_files, replace_path, write_json
-from ...data.corpus.folder import ENTRIES, Corpus
+from ...data.corpus import ENTRIES, Corpus
 from ...errors import TMNError
 from ...pipeline.loading import MODEL, write_pipeline
 from .job import Job

@@ -7,8 +7,8 @@ from pathlib import Path
 from spacy.language import Language
 
 from ...data.atomic import scratch_dir
-from ...data.corpus.folder import Corpus
-from ...data.corpus.label_names import read_label_names, read_label_shares
+from ...data.corpus import Corpus
+from ...data.labels import read_label_names, read_label_shares
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.public import PUBLIC_SETS

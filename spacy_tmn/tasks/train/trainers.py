@@ -20,8 +20,8 @@ from spacy.util import registry
 from spacy.vocab import Vocab
 from thinc.api import CupyOps, get_current_ops
 
-from ...data.corpus.folder import Corpus
-from ...data.readers.docbin import read_docs
+from ...data.corpus import Corpus
+from ...data.formats import read_docs
 from ...display.progress import Log, silent
 from ...nn.device import one_thread
 from ...pipeline.component import find_component

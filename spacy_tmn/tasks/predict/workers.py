@@ -1,31 +1,121 @@
-"""`predict` on Ray Data: each worker loads the model once, and takes one file at a time.
-
-The workers read with our readers, not Ray's, which would force the rows into one schema and
-leave out blank lines. So the rows are those that one process gives.
-"""
+"""Predict in several processes of one machine, or on Ray Data."""
 
 import logging
+import multiprocessing
 import os
 import pickle
-from collections.abc import Generator, Iterator, Mapping
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import cycle
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from spacy.language import Language
 
 from ...data.options import ReadOptions
 from ...errors import TMNError, import_extra
-from .annotate import Annotator, Chunk
-from .inputs import read_batches
+from .annotate import Annotator, Batch, Chunk, read_batches
+
+_NOT_STARTED = (
+    "A worker process could not start. On this system each one imports the main script, so call "
+    'predict under `if __name__ == "__main__":`, or leave n_process out.'
+)
+_KILLED = "A worker process was killed, most likely for lack of memory. Lower --n-process."
 
 _LOCAL_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # On every system, this keeps Ray on loopback. Else it finds its address by way of 8.8.8.8.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+
+
+def annotate_in_pool(
+    annotator: Annotator, batches: Iterable[Batch], n_process: int
+) -> Generator[Chunk, None, None]:
+    """Yield chunks in the order of the batches. Each process has one batch at a time.
+
+    `nlp.pipe(n_process=...)` will not do: its workers keep every word that they meet, and the
+    parent has to rebuild each Doc. Nor will `ProcessPoolExecutor`: its workers share one pipe,
+    and the parent waits for ever if one of them is killed while it writes there.
+    """
+    with ExitStack() as stack:
+        workers = [_Process(annotator, stack) for _ in range(n_process)]
+        for worker in workers:
+            worker.wait_until_ready()
+        busy: deque[_Process] = deque()
+        for worker, batch in zip(cycle(workers), batches):
+            done = [busy.popleft().receive()] if len(busy) == n_process else []
+            worker.send(batch)
+            busy.append(worker)
+            yield from done
+        for worker in busy:
+            yield worker.receive()
+
+
+class _Process:
+    """A process with a pipe of its own, which therefore closes when the process dies."""
+
+    def __init__(self, annotator: Annotator, stack: ExitStack) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        stack.enter_context(self._connection)
+        # A forked process inherits the model. Any other is sent it once it is ready, since
+        # passing it as an argument would hang if the process failed to start.
+        inherited = annotator if multiprocessing.get_start_method() == "fork" else None
+        self._unsent = None if inherited else annotator
+        process = multiprocessing.Process(target=_serve, args=(theirs, inherited), daemon=True)
+        with theirs:
+            process.start()
+        stack.callback(process.join)
+        stack.callback(process.kill)
+
+    def wait_until_ready(self) -> None:
+        self.receive(_NOT_STARTED)
+        if self._unsent:
+            self.send(self._unsent)
+
+    def send(self, message: Batch | Annotator) -> None:
+        try:
+            self._connection.send(message)
+        except OSError as error:
+            raise TMNError(_KILLED) from error
+
+    def receive(self, failure: str = _KILLED) -> Any:
+        try:
+            result = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise TMNError(failure) from error
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+def _serve(connection: Connection, annotator: Annotator | None) -> None:
+    torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    connection.send(None)
+    annotator = annotator or connection.recv()
+    while True:
+        batch = connection.recv()
+        try:
+            connection.send(annotator(batch))
+        except Exception as error:  # The parent raises it.
+            connection.send(error)
+
+
+def _exit_with_parent() -> None:
+    """Exit when the parent dies. A forked worker cannot see that, as its pipe stays open."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def annotate_on_ray(
@@ -38,7 +128,11 @@ def annotate_on_ray(
     gpu: bool,
     address: str | None,
 ) -> Generator[Chunk, None, None]:
-    """Chunks in the order of the files and their rows."""
+    """Yield chunks in the order of the files and their rows. Each worker takes a file at a time.
+
+    The workers use our readers, since Ray's would force the rows into one schema and leave out
+    blank lines.
+    """
     if files == ["-"]:
         raise TMNError("Ray's workers cannot read standard input. Name a folder, or drop --ray.")
     if not isinstance(model, Language) and Path(model).exists():
@@ -49,7 +143,7 @@ def annotate_on_ray(
             raise TMNError("Ray sees no GPU. Add a node that has one, or leave --gpu-id out.")
         most = min(n_workers or len(files), len(files))
         results = _list_on_ray(ray, files).map_batches(
-            _Worker,
+            _RayActor,
             fn_constructor_args=(model, options, batch_size, gpu),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(
@@ -88,7 +182,7 @@ def _list_on_ray(ray: ModuleType, files: list[str]) -> Any:
     return dataset
 
 
-class _Worker:
+class _RayActor:
     def __init__(
         self, model: str | Path | Language, options: ReadOptions, batch_size: int, gpu: bool
     ) -> None:

@@ -1,4 +1,4 @@
-"""From a table's records to labelled rows, with an account of those left out."""
+"""Turn a table's records into labelled rows, and check their labels."""
 
 import pickle
 import re
@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy
 
-from ...errors import TMNError, warn
-from ...runtime.labels import label_key, match_labels
-from ..hashtags import HashtagRecipe
-from ..options import DEFAULT_OPTIONS, ReadOptions
-from ..readers.cells import cell_text, get_cell, peek
-from ..readers.columns import STANDARD_LABELS, find_columns, name_key
-from ..readers.table import Folder, Record, Table, open_table, quote
+from ..errors import TMNError, abridge, warn
+from ..runtime.labels import label_key, match_labels
+from .columns import STANDARD_LABELS, find_columns, name_key
 from .labels import Annotation, LabelParser, MissingMarks, Parents, find_similar
-from .store import Indices, Row, RowStore
-from .summary import BLANK, Summary, abridge
+from .options import DEFAULT_OPTIONS, HashtagRecipe, ReadOptions
+from .source import cell_text, get_cell, peek
+from .store import BLANK, Indices, Row, RowStore, Summary
+from .table import Folder, Record, Table, open_table, quote
 
 PICKED = "picked"
 """The column in which a sheet says how each row was chosen."""

@@ -1,4 +1,4 @@
-"""Any supported file as a stream of records. Every command reads through here."""
+"""Read any file or folder as a stream of records. Every command reads through here."""
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -8,14 +8,23 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ...errors import TMNError, warn
-from ...runtime.text import join_cells
-from ..options import DEFAULT_OPTIONS, ReadOptions
-from . import columns as choose
-from .cells import RawTable, cell_text, get_cell, parse_objects, peek
-from .columns import FLAGS, STANDARD_LABELS, find_columns, name_key
+from ..errors import TMNError, warn
+from ..runtime.text import join_cells
+from .columns import (
+    FLAGS,
+    KNOWN_NAMES,
+    STANDARD_LABELS,
+    find_columns,
+    find_parts,
+    guess_text,
+    labels_by_content,
+    labels_by_name,
+    name_key,
+    one_hot_columns,
+)
 from .formats import open_raw
-from .source import error_at
+from .options import DEFAULT_OPTIONS, ReadOptions
+from .source import RawTable, cell_text, error_at, get_cell, parse_objects, peek
 
 MAX_TEXT_CHARS = 1_000_000  # spaCy's own limit, `nlp.max_length`.
 TABLE_SUFFIXES = (
@@ -170,7 +179,7 @@ class Table:
         self, column: str, objects: list[dict[str, Any]], line: int | None = None
     ) -> TMNError:
         keys = list(dict.fromkeys(key for item in objects for key in item))
-        named = [key for key in keys if name_key(str(key)) in choose.KNOWN_NAMES]
+        named = [key for key in keys if name_key(str(key)) in KNOWN_NAMES]
         key = max(named or keys, key=lambda key: len(str([item.get(key) for item in objects])))
         return self.error(
             f"'{column}' holds objects, and not text. Name the key that has the text, as in "
@@ -192,10 +201,10 @@ class Table:
         inner = [row["data"] for row in self._sample if isinstance(row.get("data"), dict)]
         if inner and "annotations" in columns:
             keys = list(dict.fromkeys(key for row in inner for key in row))
-            if chosen := choose.guess_text(keys, inner):
+            if chosen := guess_text(keys, inner):
                 return [f"data.{key}" for key in chosen]
-        if chosen := choose.guess_text(columns, self._sample):
-            return choose.find_parts(chosen, columns, self._sample)
+        if chosen := guess_text(columns, self._sample):
+            return find_parts(chosen, columns, self._sample)
         if not self.has_rows:
             return self.columns[:1]
         if len(self._sample) == 1 and self.columns[0] == "column_1":
@@ -214,12 +223,12 @@ class Table:
             names = wanted.split(",") if self._is_one_hot else [wanted]
             return [c for name in names for c in self.find(name, "--label-column")]
         columns = [c for c in self._distinct_columns(options) if c not in self.text_columns]
-        if flags := choose.one_hot_columns(columns, self._sample):
+        if flags := one_hot_columns(columns, self._sample):
             self._is_one_hot = True
             return flags if guess else []
-        found = choose.labels_by_name(columns)
+        found = labels_by_name(columns)
         if guess and not found:
-            found = choose.labels_by_content(columns, self._sample)
+            found = labels_by_content(columns, self._sample)
         if self._is_keyed and all(name_key(column) in STANDARD_LABELS for column in found):
             # The first labelled row may come after the sample, and rows may differ in style.
             spelled = {name_key(column): column for column in found}

@@ -1,4 +1,4 @@
-"""spaCy's tokenizer for each language, with words instead of characters for Chinese."""
+"""Choose spaCy's tokenizer and stop words for a language."""
 
 import copyreg
 import logging
@@ -14,7 +14,7 @@ from spacy.attrs import NORM, ORTH
 from spacy.lang.zh import ChineseTokenizer
 from spacy.language import BaseDefaults, Language
 
-from ...errors import TMNError, warn
+from ..errors import TMNError, warn
 
 ANY_LANGUAGE = {"@tokenizers": "spacy_tmn.LanguageTokenizer.v1"}
 """The [nlp.tokenizer] block of the shipped configs."""

@@ -1,1 +1,0 @@
-"""From rows to labels, splits and DocBins."""
