@@ -85,10 +85,11 @@ def read_date(cell: str) -> Readings:
     if clock is None:
         return _read_day(text)
     before, after, zone = text[: clock.start()], text[clock.end() :], clock["zone"] or ""
-    readings = _read_day(f"{before} {after}")
-    if not readings.by_language:  # The word in capitals may be the month, and no zone.
-        readings, zone = _read_day(f"{before} {zone} {after}"), ""
     offset = _named_offset(zone) if zone else None
+    # A word in capitals is the month if the date needs it, and else some time zone.
+    readings = _read_day(f"{before} {'' if offset is not None else zone} {after}")
+    if not readings.by_language:
+        readings = _read_day(f"{before} {after}")
     if clock["sign"]:
         size = datetime.timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
         offset = size if clock["sign"] == "+" else -size

@@ -127,12 +127,12 @@ def _count_header_names(rows: list[list[str]], options: ReadOptions) -> int:
         if not is_wide[at]:
             continue
         n_names, below = count_names(row, options), is_wide[at + 1 :]
-        is_above_table = 2 * sum(below) > len(below)
-        is_certain = CERTAIN_NAMES.intersection(map(name_key, row))
         is_first = not any(is_wide[:at]) and 2 * sum(is_wide) > len(rows)
+        # The sample may end within its last row.
         is_regular = len(below) > at and all(len(other) == len(row) for other in rows[at + 1 : -1])
-        is_sure = n_names > 1 and (is_regular or is_certain)
-        if at == 0 or (is_above_table and (is_first or is_sure)):
+        is_certain = CERTAIN_NAMES.intersection(map(name_key, row))
+        is_above_table = 2 * sum(below) > len(below) and (is_regular or is_certain)
+        if at == 0 or (is_above_table and (is_first or n_names > 1)):
             counts.append(n_names)
     return max(counts)
 
