@@ -38,6 +38,8 @@ Picked = Literal["suggested", "random", "searched", "input"]
 _COLUMNS = ReadOptions(
     text_columns=("text",), label_column="label", header_rows=1, real_labels=MISSING_MARKS
 )
+_OWN_COLUMNS = ["row", PICKED]
+"""A CSV file that we write needs these, or its escaped formulas would not be read back."""
 _LOCK_SECONDS = 60
 
 
@@ -353,7 +355,8 @@ def update_sheet(
     # Notes in the margin make a row wider than the header.
     old_columns = max([raw.columns, *(list(row) for _, row in old)], key=len)
     wanted = list(dict.fromkeys(key for row in (*rows, *edits.values()) for key in row))
-    columns, places = _place_columns(old_columns, wanted)
+    own_columns = _OWN_COLUMNS if raw.sheet is None else []
+    columns, places = _place_columns(old_columns, list(dict.fromkeys(wanted + own_columns)))
     header_line = raw.top[-1][0]
     filled_lines = [line for line, row in old if any(map(cell_text, row.values()))]
     last_line = max(filled_lines, default=header_line)
@@ -363,8 +366,9 @@ def update_sheet(
     for line, row in [*edits.items(), *enumerate(rows, last_line + 1)]:
         by_place = {places[key]: value for key, value in row.items()}
         changes[line] = [by_place.get(place) for place in range(len(columns))]
-    if added := columns[len(old_columns) :]:
-        changes[header_line] = [*[None] * len(old_columns), *added]
+    changes[header_line] = [*[None] * len(old_columns), *columns[len(old_columns) :]]
+    for name in own_columns:
+        changes[header_line][places[name]] = name
 
     with atomic_file(path) as target:
         if raw.sheet is None:

@@ -310,8 +310,8 @@ def test_the_command_also_trains_on_the_labels_that_the_input_had(
     ]
     write_table(rows, tmp_path / "in.csv", "csv")
     page = open_page(browser, start("--text-column", "first"))
-    for _ in range(8):
-        answer(page, sample_rows[shown_row(page) - 1]["label"])
+    for label in ("billing", "N/A") * 4:
+        answer(page, label)
     expect_labelled(page, 53)
     assert len(train(page, tmp_path).state.trained_on) == len(saved(tmp_path)) == 53
 

@@ -120,6 +120,31 @@ def test_the_sheet_gets_the_inputs_labels_once_and_keeps_its_own(file, open_shee
     assert answers_of(open_sheet(path)) == {0: ["mine"], 1: ["given"], 2: ["given"]}
 
 
+@pytest.mark.parametrize("header", ["text,label", "Text,Label,Row,Picked"])
+def test_a_persons_own_csv_keeps_texts_that_look_like_formulas(header, open_sheet, tmp_path):
+    texts, padding = ["@shop hello", "'-foo'", "=1+1"], "," * header.count(",")
+    path = tmp_path / "sheet.csv"
+    path.write_text("\n".join([header, *(text + padding for text in texts)]))
+    sheet = open_sheet(path)
+    for text in list(sheet.entries):
+        give(sheet, text, ["-ve"])
+    rows = read_rows(path).rows
+    assert [(row.text, row.labels) for row in rows] == [(text, ["-ve"]) for text in texts]
+
+
+def test_a_sheet_of_an_earlier_release_opens_whole(file, open_sheet, tmp_path):
+    file.write_text("text\n+44 20 7946 0000\n@shop hi\n-\n")
+    (path := tmp_path / "sheet.csv").write_text(
+        "row,text,label,model_guess,picked\n"
+        "1,'+44 20 7946 0000,'-,,random\n"
+        '2,\'@shop hi,"[""a"", ""NA""]",a|NA,searched\n'
+        "3,'-,,,suggested\n",
+        "utf-8-sig",
+    )
+    give(open_sheet(path), 2, ["b"])
+    assert answers_of(open_sheet(path)) == {0: ["-"], 1: ["a", "NA"], 2: ["b"]}
+
+
 def write_workbook(path, decorate):
     """Write two labelled rows under a title, with a note beside them."""
     with xlsxwriter.Workbook(path) as book:

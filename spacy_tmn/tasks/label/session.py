@@ -17,7 +17,7 @@ import numpy as np
 from ...data.languages import blank_pipeline
 from ...data.rows import PICKED, Dataset, is_random
 from ...data.sheet import GUESS, Answer, Entry, Picked, Sheet, same_labels
-from ...data.source import cell_text
+from ...data.source import cell_text, is_missing_mark
 from ...errors import TMNError
 from ...evaluation.intervals import share_interval
 from ...runtime.labels import label_key, match_labels
@@ -156,7 +156,8 @@ class Session:
     @property
     def command(self) -> str:
         names = ["--label-names", self._names_file] if self._names_file else []
-        return shlex.join([*self._command, *names])
+        real = [f"--real-label={label}" for label in self._sheet.labels if is_missing_mark(label)]
+        return shlex.join([*self._command, *names, *real])
 
     def status(self) -> Json:
         """Sum up the labels and the progress, with any that another run has added to the sheet."""
