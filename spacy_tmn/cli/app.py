@@ -24,9 +24,23 @@ _OBJECTS_A_COLLECTION = 50_000
 
 
 class _Command(TyperCommand):
-    """A command that refuses a repeated flag, of which Click would keep only the last value."""
+    """A command whose help has groups of flags, and which takes each flag only once."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List the flags under their `rich_help_panel`, which Typer does only in Rich's boxes."""
+        groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for param in self.get_params(ctx):
+            default = "Arguments" if param.param_type_name == "argument" else "Options"
+            if record := param.get_help_record(ctx):
+                title = getattr(param, "rich_help_panel", None) or default
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated flag, of which Click would keep only the last value."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for flag, n_times in Counter(given).items():
             if n_times > 1 and not flag.multiple:

@@ -42,44 +42,46 @@ DataDir = Annotated[
     Path | None, option("--data-dir", "DIR", "Keep downloads here, not in the user's cache.")
 ]
 
+_reading = functools.partial(option, rich_help_panel="Reading files")
 TextColumn = Annotated[
     list[str] | None,
-    option("--text-column", "NAME", "Column of the text, by name or number. Repeat to join."),
+    _reading("--text-column", "NAME", "Column of the text, by name or number. Repeat to join."),
 ]
 LabelColumn = Annotated[
-    str | None, option("--label-column", "NAME", "Column of the labels, by name or number.")
+    str | None, _reading("--label-column", "NAME", "Column of the labels, by name or number.")
 ]
 LabelSeparator = Annotated[
-    str | None, option("--label-separator", "TEXT", "What separates several labels in one cell.")
+    str | None, _reading("--label-separator", "TEXT", "What separates several labels in one cell.")
 ]
-InputFormat = Annotated[Format | None, option("--format", None, "Format of the input.")]
-Encoding = Annotated[str | None, option("--encoding", "NAME", "Encoding of the input.")]
-Sheet = Annotated[str | None, option("--sheet", "NAME", "Sheet of a workbook.")]
+InputFormat = Annotated[Format | None, _reading("--format", None, "Format of the input.")]
+Encoding = Annotated[str | None, _reading("--encoding", "NAME", "Encoding of the input.")]
+Sheet = Annotated[str | None, _reading("--sheet", "NAME", "Sheet of a workbook.")]
 Header = Annotated[
-    bool | None, option("--header/--no-header", None, "Whether the table names its columns.")
+    bool | None, _reading("--header/--no-header", None, "Whether the table names its columns.")
 ]
 HeaderRows = Annotated[
-    int | None, option("--header-rows", "N", "Rows of the header; the first has the names.", min=0)
+    int | None,
+    _reading("--header-rows", "N", "Rows of the header; the first has the names.", min=0),
 ]
 Quotes = Annotated[
-    bool | None, option("--quotes/--no-quotes", None, "Whether quotes in CSV enclose cells.")
+    bool | None, _reading("--quotes/--no-quotes", None, "Whether quotes in CSV enclose cells.")
 ]
 MissingLabel = Annotated[
     list[str] | None,
-    option("--missing-label", "MARK", "A label that means none, as NaN. Repeatable."),
+    _reading("--missing-label", "MARK", "A label that means none, as NaN. Repeatable."),
 ]
 RealLabel = Annotated[
     list[str] | None,
-    option("--real-label", "MARK", "A label that only looks like none, as NA. Repeatable."),
+    _reading("--real-label", "MARK", "A label that only looks like none, as NA. Repeatable."),
 ]
 Hashtags = Annotated[
-    int | None, option("--hashtags", "N", "Label by the N most frequent hashtags.", min=1)
+    int | None, _reading("--hashtags", "N", "Label by the N most frequent hashtags.", min=1)
 ]
 DropHashtag = Annotated[
-    list[str] | None, option("--drop-hashtag", "TAG", "A hashtag that is no label. Repeatable.")
+    list[str] | None, _reading("--drop-hashtag", "TAG", "A hashtag that is no label. Repeatable.")
 ]
 MergeHashtag = Annotated[
-    list[str] | None, option("--merge-hashtag", "OLD=NEW", "Count OLD as NEW. Repeatable.")
+    list[str] | None, _reading("--merge-hashtag", "OLD=NEW", "Count OLD as NEW. Repeatable.")
 ]
 
 
