@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy
 from spacy.language import Language
@@ -17,7 +18,11 @@ from spacy.tokens import DocBin
 from ..errors import TMNError
 from ..runtime.text import MAX_REPEATS, near_duplicate_hash, text_hash
 from ..runtime.tokens import tokenize
-from .store import Indices, Row
+from .atomic import replace_path, scratch_dir
+from .formats import read_docs
+from .languages import blank_pipeline
+from .store import Indices, Row, RowStore, StoredRows
+from .table import is_corpus
 
 FORMAT_VERSION = 2
 DESCRIPTION = "corpus.json"
@@ -33,32 +38,87 @@ _LARGEST_GROUP = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Corpus:
-    """The folder that `convert` writes. `spacy.Corpus.v1` reads its three paths.
+class Metadata:
+    """What is known of a corpus, apart from its rows.
 
     Attributes:
-        n_labelled: Training docs with `cats`.
-        n_unlabelled: Training docs without.
-        n_tokens: Tokens in all training docs.
+        n_labelled: Training rows with `cats`.
+        n_unlabelled: Training rows without.
         text_columns: The columns that the texts were joined from. Format 1 has none.
         parents: Each label's parent, if the labels have two levels. Format 1 has none.
         random_texts: The `text_hash` of each labelled row that a sheet marks as drawn at random.
         label_source: A sentence for messages on which column the labels are from. It is not saved.
     """
 
-    folder: Path
     lang: str
     labels: list[str]
     multi_label: bool
     n_labelled: int
     n_unlabelled: int
-    n_dev: int
-    n_test: int
-    n_tokens: int
     text_columns: list[str] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
     random_texts: list[int] = field(default_factory=list)
     label_source: str = field(default="", compare=False)
+
+    @property
+    def has_title(self) -> bool:
+        """Whether each text's first line is its title."""
+        return len(self.text_columns) > 1
+
+    def _metadata(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(Metadata)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splits(Metadata):
+    """The rows to train, tune and test on. Unlabelled rows are in `train`, with empty `cats`.
+
+    Attributes:
+        has_own_dev: Whether the user or a data set's authors set dev aside. If not, it is a split
+            of ours, and the final model may learn from it.
+    """
+
+    train: Sequence[Row]
+    dev: Sequence[Row]
+    test: Sequence[Row]
+    has_own_dev: bool
+
+    def save(self, folder: Path) -> "Corpus":
+        """Write the `ENTRIES` into a folder once all are complete, and touch nothing else."""
+        nlp = blank_pipeline(self.lang)
+        with scratch_dir(folder / "corpus" if folder.exists() else folder) as scratch:
+            n_tokens = [
+                write_docs(rows, nlp, scratch / name)
+                for name, rows in zip(SPLITS, (self.train, self.dev, self.test), strict=True)
+            ]
+            corpus = Corpus(
+                folder=scratch,
+                n_dev=len(self.dev),
+                n_test=len(self.test),
+                n_tokens=n_tokens[TRAIN],
+                **self._metadata(),
+            )
+            corpus.save()
+            folder.mkdir(exist_ok=True)
+            # corpus.json is removed first and written last, so a half-replaced corpus never opens.
+            (folder / DESCRIPTION).unlink(missing_ok=True)
+            for name in ENTRIES:
+                replace_path(scratch / name, folder / name)
+        return replace(corpus, folder=folder)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus(Metadata):
+    """The folder that `convert` writes. `spacy.Corpus.v1` reads its three paths.
+
+    Attributes:
+        n_tokens: Tokens in all training docs.
+    """
+
+    folder: Path
+    n_dev: int
+    n_test: int
+    n_tokens: int
 
     @property
     def train(self) -> Path:
@@ -74,16 +134,16 @@ class Corpus:
 
     @staticmethod
     def is_corpus(path: str | Path) -> bool:
-        return (Path(path) / DESCRIPTION).is_file()
+        return is_corpus(path)
 
     @classmethod
     def open(cls, folder: str | Path) -> "Corpus":
         path = Path(folder) / DESCRIPTION
         remedy = "Make the folder again with `spacy-tmn convert`."
         try:
-            fields = json.loads(path.read_text("utf-8"))
-            version = fields.pop("format_version")
-            corpus = cls(folder=Path(folder), **fields) if version <= FORMAT_VERSION else None
+            saved = json.loads(path.read_text("utf-8"))
+            version = saved.pop("format_version")
+            corpus = cls(folder=Path(folder), **saved) if version <= FORMAT_VERSION else None
         except OSError as error:
             raise TMNError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
         except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -98,10 +158,24 @@ class Corpus:
                 raise TMNError(f"{split} is missing. {remedy}")
         return corpus
 
+    def load(self) -> Splits:
+        """Read the texts and cats of all splits."""
+        store = RowStore()
+
+        def read(path: Path) -> StoredRows:
+            start = len(store)
+            for doc in read_docs(path) if path.exists() else ():
+                store.add(doc.text, doc.cats or None)
+            return StoredRows(store, numpy.arange(start, len(store)), self.multi_label)
+
+        train, dev, test = map(read, (self.train, self.dev, self.test))
+        return Splits(train=train, dev=dev, test=test, has_own_dev=True, **self._metadata())
+
     def save(self) -> None:
-        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
-        del fields["folder"], fields["label_source"]
-        text = json.dumps(fields, indent=2, ensure_ascii=False)
+        """Write corpus.json."""
+        saved = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del saved["folder"], saved["label_source"]
+        text = json.dumps(saved, indent=2, ensure_ascii=False)
         (self.folder / DESCRIPTION).write_text(text + "\n", "utf-8")
 
 

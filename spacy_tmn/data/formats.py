@@ -18,6 +18,7 @@ from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, name_key
+from .objects import Given
 from .options import Format, ReadOptions
 from .source import BOM, NumberedFields, RawTable, Source, error_at, get_cell, peek
 from .spreadsheets import read_delimited, read_excel, sniff
@@ -53,11 +54,14 @@ _MAIL_COLUMNS = ["subject", "body", "from", "to", "date"]
 def open_raw(
     path: str | Path, options: ReadOptions, *, labelled: bool = False
 ) -> Iterator[tuple[str, RawTable, list[str]]]:
-    """Open a file, or "-". Yields its name, its rows and the notes.
+    """Open a file, Python objects, or "-". Yields its name, its rows and the notes.
 
     Args:
         labelled: Whether labels are expected, so that lines with commas are probably a table.
     """
+    if isinstance(path, Given) and path.path is None:
+        yield str(path), RawTable(enumerate(map(_as_fields, path.rows()), 1)), []
+        return
     with ExitStack() as stack:
         source = Source(path, stack)
         yield source.name, _read(source, options, labelled), source.notes

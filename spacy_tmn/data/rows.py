@@ -4,7 +4,6 @@ import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -102,10 +101,8 @@ class RowReader:
         random_rows: The stored rows that a sheet marks as drawn at random.
     """
 
-    def __init__(
-        self, store: RowStore, *, hashtags: set[str] | None, several_hashtags: bool
-    ) -> None:
-        self.store = store
+    def __init__(self, *, hashtags: set[str] | None = None, several_hashtags: bool = False) -> None:
+        self.store = RowStore()
         self._several_hashtags = several_hashtags
         self._hashtags = hashtags
         self.records: list[Record] | None = None
@@ -212,14 +209,6 @@ def is_random(record: Record) -> bool:
     return cell_text(record.fields.get(PICKED)).strip().lower() == "random"
 
 
-@contextmanager
-def open_reader(
-    *, hashtags: set[str] | None = None, several_hashtags: bool = False
-) -> Iterator[RowReader]:
-    with tempfile.TemporaryFile() as file:
-        yield RowReader(RowStore(file), hashtags=hashtags, several_hashtags=several_hashtags)
-
-
 def read_rows(
     source: str | Path,
     options: ReadOptions = DEFAULT_OPTIONS,
@@ -239,23 +228,23 @@ def read_rows(
             name, although labels are not required.
         hashtags: As for `RowReader`, and so is `several_hashtags`.
     """
-    with open_reader(hashtags=hashtags, several_hashtags=several_hashtags) as reader:
-        reader.records = []
-        part = reader.read(
-            source,
-            options,
-            guess_labels=require_labels or guess_labels,
-            may_lack_labels=not require_labels,
-        )
-        store, summary = reader.store, part.summary
-        multi_label = store.is_multi_label
-        store.summarize(summary, part.indices, multi_label)
-        if require_labels and not summary.n_labelled:
-            raise part.no_labels()
-        warn_of_odd_labels(store.labels, options, summary)
-        refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
-        rows = list(store.rows(part.indices, multi_label))
-        return Dataset(rows, store.labels, multi_label, summary, reader.records, part.text_columns)
+    reader = RowReader(hashtags=hashtags, several_hashtags=several_hashtags)
+    reader.records = []
+    part = reader.read(
+        source,
+        options,
+        guess_labels=require_labels or guess_labels,
+        may_lack_labels=not require_labels,
+    )
+    store, summary = reader.store, part.summary
+    multi_label = store.is_multi_label
+    store.summarize(summary, part.indices, multi_label)
+    if require_labels and not summary.n_labelled:
+        raise part.no_labels()
+    warn_of_odd_labels(store.labels, options, summary)
+    refuse_ids(store.labels, summary, _MAX_RARE_LABELS)
+    rows = list(store.rows(part.indices, multi_label))
+    return Dataset(rows, store.labels, multi_label, summary, reader.records, part.text_columns)
 
 
 def _note_label_column(

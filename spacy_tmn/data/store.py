@@ -4,11 +4,13 @@ A row's negatives, its labels' spelling and its split all depend on the rows aft
 """
 
 import marshal
+import tempfile
+import weakref
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO
+from typing import Any
 
 import numpy
 from numpy.typing import NDArray
@@ -23,6 +25,8 @@ _SHOWN_LINES = 3
 
 Indices = NDArray[numpy.int64]
 UNLABELLED = -1
+_BYTES_IN_MEMORY = 50_000_000
+"""Further texts wait in a temporary file, and memory holds three integers for each."""
 
 
 @dataclass
@@ -112,13 +116,14 @@ class RowStore:
             that lists other labels says nothing about these.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self) -> None:
         self.spellings = Spellings()
         self.n_several = 0
         self.n_negative = 0
         self.has_negatives = False
         self.rejected: set[str] = set()
-        self._file = file
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self._offsets = array("q", [0])
         self._text_ids = array("q")
         self._set_ids = array("q")
@@ -220,3 +225,23 @@ class RowStore:
 
     def _set_id(self, keys: list[str]) -> int:
         return self._sets.setdefault(frozenset(keys), len(self._sets))
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows(Sequence[Row]):
+    """Some rows of a store, as a sequence. Each is built when it is asked for."""
+
+    store: RowStore
+    indices: Indices
+    multi_label: bool
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.store.rows(self.indices, self.multi_label)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return list(self.store.rows(self.indices[at], self.multi_label))
+        return next(self.store.rows([self.indices[at]], self.multi_label))

@@ -1,15 +1,12 @@
 """Writing rows as CSV, JSONL, Excel or Parquet. In each of them, users' text stays text."""
 
-import base64
 import csv
-import datetime
 import io
-import json
-import math
 import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -17,6 +14,7 @@ from typing import IO, Any, Literal
 from ..display.terminal import printable
 from ..errors import TMNError
 from .atomic import atomic_file
+from .objects import to_json, to_plain
 from .source import BOM, escape_formula
 from .spreadsheets import EXCEL_ROWS
 
@@ -31,7 +29,6 @@ _FORMATS: dict[str, OutputFormat] = {
     ".xlsx": "excel",
     ".parquet": "parquet",
 }
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _EXCEL_COLUMNS = 1 << 14
 EXCEL_CHARS = 32_767
 _EXCEL_DIGITS = 10**15
@@ -62,29 +59,6 @@ def make_way(fields: Row, taken: Collection[str]) -> dict[str, Any]:
     return renamed
 
 
-def to_json(value: Any) -> str:
-    try:
-        return _ENCODER.encode(value)
-    except (TypeError, ValueError):
-        return _ENCODER.encode(_plain(value))
-
-
-def _plain(value: Any) -> Any:
-    """A value from Parquet, a data frame or lenient JSON, in the types of strict JSON."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return value if isinstance(value, str | int | float | None) else str(value)
-
-
 def write_table(
     rows: Sequence[Row],
     output: Path,
@@ -92,18 +66,49 @@ def write_table(
     choices: Mapping[str, Sequence[str]] = {},
     text_columns: Sequence[str] = ("text",),
 ) -> None:
-    """Write rows for a person to read. `write_excel` explains the last two arguments."""
+    """Write rows for a person to read. `write_rows` explains the last two arguments."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    cells = [_plain([row.get(column) for column in columns]) for row in rows]
-    with atomic_file(output) as path, path.open("wb") as file:
+    cells = [to_plain([row.get(column) for column in columns]) for row in rows]
+    with open_output(output) as file:
         if kind == "jsonl":
             file.writelines(f"{to_json(row)}\n".encode("utf-8", "backslashreplace") for row in rows)
-        elif kind == "csv":
-            write_csv([columns, *cells], file)
-        elif kind == "excel":
-            write_excel(columns, cells, file, choices, text_columns)
         else:
-            write_parquet(columns, lambda: iter(cells), file)
+            write_rows(columns, lambda: iter(cells), file, kind, choices, text_columns)
+
+
+@contextmanager
+def open_output(output: Path | None) -> Iterator[IO[bytes]]:
+    """Open a file that appears only if the block succeeds, or by default standard output."""
+    if output is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+    else:
+        with atomic_file(output) as path, path.open("wb") as file:
+            yield file
+
+
+def write_rows(
+    columns: Sequence[str],
+    read_rows: Callable[[], Iterator[Sequence[Any]]],
+    file: IO[bytes],
+    kind: OutputFormat,
+    choices: Mapping[str, Sequence[str]] = {},
+    text_columns: Sequence[str] = (),
+) -> None:
+    """Write a table in a format that has a header, without holding its rows in memory.
+
+    Args:
+        read_rows: Gives the rows. Parquet calls it twice, since its types must be known first.
+        choices: In Excel, the values of a drop-down list for some of the `columns`.
+        text_columns: In Excel, the columns to wrap, of which the last is wide. If "text" is not
+            among them, it only repeats them, and is hidden.
+    """
+    if kind == "parquet":
+        _write_parquet(columns, read_rows, file)
+    elif kind == "excel":
+        _write_excel(columns, read_rows(), file, choices, text_columns)
+    else:
+        write_csv(chain([columns], read_rows()), file)
 
 
 def write_csv(rows: Iterable[Sequence[Any]], file: IO[bytes], *, delimiter: str = ",") -> None:
@@ -121,20 +126,13 @@ def write_csv(rows: Iterable[Sequence[Any]], file: IO[bytes], *, delimiter: str 
         file.write(line.getvalue().encode("utf-8", "backslashreplace"))
 
 
-def write_excel(
+def _write_excel(
     columns: Sequence[str],
     rows: Iterable[Sequence[Any]],
     file: IO[bytes],
-    choices: Mapping[str, Sequence[str]] = {},
-    text_columns: Sequence[str] = (),
+    choices: Mapping[str, Sequence[str]],
+    text_columns: Sequence[str],
 ) -> None:
-    """Write a workbook.
-
-    Args:
-        choices: The values of a drop-down list for some of the `columns`.
-        text_columns: The columns to wrap, of which the last is wide. If "text" is not among
-            them, it only repeats them, and is hidden.
-    """
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -192,14 +190,10 @@ def excel_cells(columns: Sequence[str], values: Sequence[Any], number: int) -> l
     return cells
 
 
-def write_parquet(
+def _write_parquet(
     columns: Sequence[str], read_rows: Callable[[], Iterator[Sequence[Any]]], file: IO[bytes]
 ) -> None:
-    """Write Parquet. A column whose values share no type that Parquet has is written as text.
-
-    Args:
-        read_rows: Gives the rows. It is called twice, since the types must be known first.
-    """
+    """Write Parquet. A column whose values share no type that Parquet has is written as text."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -232,7 +226,7 @@ def write_parquet(
 
 
 def _flat(value: Any) -> Any:
-    value = value if isinstance(value, str | None) else _plain(value)
+    value = value if isinstance(value, str | None) else to_plain(value)
     return to_json(value) if isinstance(value, dict | list) else value
 
 

@@ -1,29 +1,26 @@
-"""From a user's file, or a public data set, to a corpus that spaCy can train on."""
+"""Read a user's data or a public data set into splits, and save them as a corpus for spaCy."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy
-from spacy.language import Language
 
-from ..data.atomic import check_output, replace_path, scratch_dir
+from ..data.atomic import check_output
 from ..data.corpus import (
     DESCRIPTION,
     DEV,
     ENTRIES,
-    SPLITS,
     TEST,
     TRAIN,
     Corpus,
+    Splits,
     limit_groups,
     paper_split,
     shuffled,
     stratified_split,
     title_hash,
-    write_docs,
 )
 from ..data.languages import blank_pipeline, choose_language
 from ..data.objects import Data, takes_objects
@@ -34,12 +31,12 @@ from ..data.rows import (
     RowReader,
     check_labels,
     decide_multi_label,
-    open_reader,
     warn_of_odd_labels,
     warn_of_untrained_labels,
 )
-from ..data.store import UNLABELLED, Indices, RowStore, Summary
-from ..data.table import Record, open_table
+from ..data.store import UNLABELLED, Indices, RowStore, StoredRows, Summary
+from ..data.table import Record, is_corpus, open_table
+from ..display.progress import silent
 from ..errors import TMNError, abridge, warn
 
 DEV_SIZE = 0.16
@@ -68,9 +65,51 @@ def convert(
 ) -> Corpus:
     """Write train.spacy, dev.spacy, test.spacy and corpus.json, and touch nothing else.
 
+    `read_splits` explains the other arguments.
+    """
+    _check_output_dir(Path(output_dir), source, dev, unlabelled)
+    splits = read_splits(
+        source,
+        dev=dev,
+        unlabelled=unlabelled,
+        lang=lang,
+        multi_label=multi_label,
+        options=options,
+        dev_size=dev_size,
+        test_size=test_size,
+        seed=seed,
+        min_labels=min_labels,
+        ignore_labels=ignore_labels,
+        parent_column=parent_column,
+        data_dir=data_dir,
+        log=log,
+    )
+    return splits.save(Path(output_dir))
+
+
+@takes_objects("source", "dev", "unlabelled")
+def read_splits(
+    source: Data,
+    *,
+    dev: Data = None,
+    unlabelled: Data = None,
+    lang: str | None = None,
+    multi_label: bool | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    dev_size: float = DEV_SIZE,
+    test_size: float = TEST_SIZE,
+    seed: int = 0,
+    min_labels: int = 2,
+    ignore_labels: bool = False,
+    parent_column: str | None = None,
+    data_dir: str | Path | None = None,
+    log: Callable[[str], None] | None = None,
+) -> Splits:
+    """Read training data in any form, and split it into train, dev and test. Nothing is written.
+
     Args:
-        source: A file, "-" for standard input, or the name of a public data set, which
-            keeps its fixed split whatever the sizes and the seed.
+        source: A file, a folder of files, Python objects, or "-" for standard input. Or a
+            public data set's name or a folder from `convert`, which keep their own splits.
         dev: A file to use as dev, in place of a share of `source`.
         unlabelled: A file of further training texts. Any labels in it are ignored.
         lang: A spaCy language code. By default "en", or that of a script without spaces.
@@ -80,103 +119,122 @@ def convert(
         ignore_labels: Read every row of `source` as unlabelled.
         parent_column: The column with each label's parent.
         data_dir: Where downloads are kept.
-        log: Called with the account of what was read and written.
+        log: Called with the account of what was read.
     """
-    say = log or (lambda message: None)
-    output_dir, ignore_labels = Path(output_dir), ignore_labels or options.ignore_labels
+    say = log or silent
+    ignore_labels = ignore_labels or options.ignore_labels
     options = replace(options, parent_column=parent_column or options.parent_column)
+    if is_corpus(source):
+        corpus = Corpus.open(source)
+        if (
+            dev
+            or unlabelled
+            or (ignore_labels and corpus.labels)
+            or (options.parent_column and not corpus.parents)
+            or lang not in (None, corpus.lang)
+            or multi_label not in (None, corpus.multi_label)
+        ):
+            raise TMNError(
+                f"{source} is already converted (language {corpus.lang}, multi-label: "
+                f"{corpus.multi_label}). Give --dev, --unlabelled, --lang, --multi-label and "
+                "--parent-column to `spacy-tmn convert`, or give the original file."
+            )
+        return corpus.load()
+
     dev_size = dev_size if dev is None else 0.0
-    _check_request([source, dev, unlabelled], output_dir, dev_size, test_size)
+    _check_request([source, dev, unlabelled], dev_size, test_size)
     name = _data_set_name(source)
     public = PUBLIC_SETS.get(name or "")
     if public and ignore_labels:
         raise TMNError("--ignore-labels is for files. Convert the set, and give its train.spacy.")
     lang = lang or (public.lang if public else None)
     if lang:
-        blank_pipeline(lang)  # A mistake in it shows before the file is read.
+        lang = str(blank_pipeline(lang).lang)  # A mistake in it shows before the file is read.
     path = fetch(name, data_dir=data_dir, log=log) if name else source
 
-    with open_reader(several_hashtags=bool(multi_label)) as reader:
-        store = reader.store
-        if public:
-            examples = enumerate(public.read(Path(path)), 1)
-            summary = Summary(str(name), ["split: the set's own"])
-            entries = ((Record(text, {}, n), labels) for n, (text, labels) in examples)
-            main = reader.add(entries, summary, [])
-        else:
-            main = reader.read(path, options, labelled=not ignore_labels, may_lack_labels=True)
-        options = replace(options, usual_columns=tuple(main.text_columns), parent_column=None)
-        held_out = reader.read(dev, options) if dev else None
-        extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
+    reader = RowReader(several_hashtags=bool(multi_label))
+    store = reader.store
+    if public:
+        examples = enumerate(public.read(Path(path)), 1)
+        entries = ((Record(text, {}, n), labels) for n, (text, labels) in examples)
+        main = reader.add(entries, Summary(str(name), ["split: the set's own"]), [])
+    else:
+        main = reader.read(path, options, labelled=not ignore_labels, may_lack_labels=True)
+    options = replace(options, usual_columns=tuple(main.text_columns), parent_column=None)
+    held_out = reader.read(dev, options) if dev else None
+    extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
 
-        multi_label = decide_multi_label(store, main.summary, multi_label)
-        for part in filter(None, [main, held_out, extra]):
-            store.summarize(part.summary, part.indices, multi_label)
-            say(str(part.summary))
-        check_labels(
-            store,
-            main,
-            held_out,
-            multi_label=multi_label,
-            min_labels=min_labels * (not ignore_labels),
-        )
-        if not store.labels and not ignore_labels:
-            say(_describe_unlabelled(main))
-        warn_of_odd_labels(store.labels, options, main.summary)
-        parents = reader.parents.settle(store.labels)
-        if parents and multi_label:
-            raise TMNError(
-                "--parent-column needs one label a text. Leave it out, or --multi-label."
-            )
+    multi_label = decide_multi_label(store, main.summary, multi_label)
+    for part in filter(None, [main, held_out, extra]):
+        store.summarize(part.summary, part.indices, multi_label)
+        say(str(part.summary))
+    min_labels = 0 if ignore_labels else min_labels
+    check_labels(store, main, held_out, multi_label=multi_label, min_labels=min_labels)
+    if not store.labels and not ignore_labels:
+        say(_describe_unlabelled(main))
+    warn_of_odd_labels(store.labels, options, main.summary)
+    parents = reader.parents.settle(store.labels)
+    if parents and multi_label:
+        raise TMNError("--parent-column needs one label a text. Leave it out, or --multi-label.")
 
-        is_labelled = store.set_ids(multi_label) != UNLABELLED
-        drawn = numpy.intersect1d(numpy.flatnonzero(is_labelled), reader.random_rows).astype(int)
-        if public:
-            sizes = public.sizes and numpy.cumsum(public.sizes)
-            splits = list(
-                paper_split(len(main.indices))
-                if sizes is None
-                else numpy.split(main.indices, sizes)
-            )
-        else:
-            rows = main.indices[is_labelled[main.indices]]
-            groups = _group(store, rows, multi_label, has_title=len(main.text_columns) > 1)
-            splits = _split(store, rows, groups, multi_label, dev_size, test_size, seed)
-            _prefer_random_dev(store, splits, drawn, seed)
-        if held_out:
-            _replace_dev(store, splits, held_out.indices[is_labelled[held_out.indices]], say)
-        elif dev_size and len(splits[TRAIN]) and not len(splits[DEV]):
-            warn(f"{main.summary.name}: no row can be spared for dev. Add rows, or use --dev.")
-        if held_out:
-            warn_of_untrained_labels(store, splits[TRAIN], splits[DEV])
-        n_labelled = len(splits[TRAIN])
-        _add_unlabelled(store, splits, numpy.flatnonzero(~is_labelled), seed, say)
-        sample = store.rows(splits[TRAIN][:1000], multi_label)
-        nlp = blank_pipeline(choose_language([row.text for row in sample], lang))
-        facts: dict[str, Any] = {"text_columns": _named(main.text_columns), "parents": parents}
-        facts["random_texts"] = store.text_ids[drawn].tolist()
-        corpus = _write(store, splits, nlp, output_dir, multi_label, n_labelled, facts)
+    is_labelled = store.set_ids(multi_label) != UNLABELLED
+    drawn = numpy.intersect1d(numpy.flatnonzero(is_labelled), reader.random_rows).astype(int)
+    if public and public.sizes:
+        sides = numpy.split(main.indices, numpy.cumsum(public.sizes))
+    elif public:
+        sides = list(paper_split(len(main.indices)))
+    else:
+        rows = main.indices[is_labelled[main.indices]]
+        groups = _group(store, rows, multi_label, has_title=len(main.text_columns) > 1)
+        sides = _split(store, rows, groups, multi_label, dev_size, test_size, seed)
+        _prefer_random_dev(store, sides, drawn, seed)
+    if held_out:
+        _replace_dev(store, sides, held_out.indices[is_labelled[held_out.indices]], say)
+        warn_of_untrained_labels(store, sides[TRAIN], sides[DEV])
+    elif dev_size and len(sides[TRAIN]) and not len(sides[DEV]):
+        warn(f"{main.summary.name}: no row can be spared for dev. Add rows, or use --dev.")
+    n_labelled = len(sides[TRAIN])
+    _add_unlabelled(store, sides, numpy.flatnonzero(~is_labelled), seed, say)
 
-    say(
-        f"Split into {corpus.n_labelled:,} train, {corpus.n_dev:,} dev and {corpus.n_test:,} "
-        f"test rows, with {corpus.n_unlabelled:,} unlabelled for training (language: {corpus.lang})"
+    train, dev_rows, test = (StoredRows(store, rows, multi_label) for rows in sides)
+    splits = Splits(
+        train=train,
+        dev=dev_rows,
+        test=test,
+        has_own_dev=bool(held_out or public),
+        lang=choose_language([row.text for row in train[:1000]], lang),
+        labels=store.labels,
+        multi_label=multi_label,
+        n_labelled=n_labelled,
+        n_unlabelled=len(train) - n_labelled,
+        text_columns=_named(main.text_columns),
+        parents=parents,
+        random_texts=store.text_ids[drawn].tolist(),
+        label_source=main.summary.label_source,
     )
-    return replace(corpus, label_source=main.summary.label_source)
+    say(
+        f"Split into {n_labelled:,} train, {len(dev_rows):,} dev and {len(test):,} test rows, "
+        f"with {splits.n_unlabelled:,} unlabelled for training (language: {splits.lang})"
+    )
+    return splits
 
 
-def _check_request(
-    inputs: list[str | Path | None], output_dir: Path, dev_size: float, test_size: float
-) -> None:
+def _check_request(inputs: list[Data], dev_size: float, test_size: float) -> None:
     if not (dev_size >= 0 and test_size >= 0 and dev_size + test_size < 1):
         raise TMNError("--dev-size and --test-size must be 0 or more, and add up to less than 1.")
-    if output_dir.exists() and not output_dir.is_dir():
-        raise TMNError(f"Cannot write the folder {output_dir}: a file has that name.")
-    if Corpus.is_corpus(output_dir) and not _is_description(output_dir / DESCRIPTION):
-        raise TMNError(f"The output would replace {output_dir / DESCRIPTION}. Name another folder.")
     if list(map(str, inputs)).count("-") > 1:
         raise TMNError("Only one input can be standard input. Save the others as files.")
+
+
+def _check_output_dir(folder: Path, source: Data, *others: Data) -> None:
+    if is_corpus(source):
+        raise TMNError(f"{source} is already converted. Give the original file, or one split.")
+    if folder.exists() and not folder.is_dir():
+        raise TMNError(f"Cannot write the folder {folder}: a file has that name.")
+    if is_corpus(folder) and not _is_description(folder / DESCRIPTION):
+        raise TMNError(f"The output would replace {folder / DESCRIPTION}. Name another folder.")
     for name in ENTRIES:
-        check_output(output_dir / name, *inputs)
+        check_output(folder / name, source, *others)
 
 
 def _describe_unlabelled(part: Part) -> str:
@@ -209,7 +267,8 @@ def _data_set_name(source: str | Path) -> str | None:
 def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions) -> Part:
     """Read the --unlabelled file with the main file's options, or without if they do not fit."""
     options = replace(options, label_column=None, format=None)
-    if str(source) != "-" and (Path(source).is_file() or Path(source).is_dir()):
+    is_pipe = str(source) == "-" or Path(source).is_fifo() or Path(source).is_char_device()
+    if not is_pipe:  # A pipe can be read only once.
         try:
             with open_table(source, options, labelled=False):
                 pass
@@ -281,37 +340,3 @@ def _add_unlabelled(
         say(f"Left out {leaks.sum():,} unlabelled row(s) whose text is in dev or test")
     if not leaks.all():
         splits[TRAIN] = shuffled(numpy.concatenate([splits[TRAIN], rows[~leaks]]), seed)
-
-
-def _write(
-    store: RowStore,
-    splits: list[Indices],
-    nlp: Language,
-    output_dir: Path,
-    multi_label: bool,
-    n_labelled: int,
-    facts: dict[str, Any],
-) -> Corpus:
-    with scratch_dir(output_dir / "corpus" if output_dir.exists() else output_dir) as scratch:
-        n_tokens = [
-            write_docs(store.rows(rows, multi_label), nlp, scratch / name)
-            for name, rows in zip(SPLITS, splits, strict=True)
-        ]
-        Corpus(
-            folder=scratch,
-            lang=str(nlp.lang),
-            labels=store.labels,
-            multi_label=multi_label,
-            n_labelled=n_labelled,
-            n_unlabelled=len(splits[TRAIN]) - n_labelled,
-            n_dev=len(splits[DEV]),
-            n_test=len(splits[TEST]),
-            n_tokens=n_tokens[TRAIN],
-            **facts,
-        ).save()
-        output_dir.mkdir(exist_ok=True)
-        # corpus.json is removed first and written last, so a half-replaced corpus never opens.
-        (output_dir / DESCRIPTION).unlink(missing_ok=True)
-        for name in ENTRIES:
-            replace_path(scratch / name, output_dir / name)
-    return Corpus.open(output_dir)

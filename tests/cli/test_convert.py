@@ -1,5 +1,7 @@
 import json
+import tempfile
 
+import pandas
 import pytest
 import spacy
 from typer.testing import CliRunner
@@ -8,8 +10,9 @@ from spacy_tmn import count, evaluate, train
 from spacy_tmn.cli import app
 from spacy_tmn.data.corpus import Corpus
 from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.store import Row
 from spacy_tmn.errors import TMNError, TMNWarning
-from spacy_tmn.tasks.convert import convert
+from spacy_tmn.tasks.convert import convert, read_splits
 
 ROWS = [{"text": f"text number {n}", "label": "ab"[n % 2]} for n in range(50)]
 
@@ -196,3 +199,30 @@ def test_accepted_and_rejected_rows_train_and_score(model_dir, sample_rows):
         ]
         accuracy = evaluate(path, held_out)["all_texts"]["accuracy"]
         assert accuracy == pytest.approx(sum(right) / len(right), abs=0.01) and accuracy > 0.85
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_rows_in_memory_are_those_of_the_saved_corpus(version, tmp_path, monkeypatch):
+    rows = [{"title": f"t{n}", "body": "so", "label": "ab"[n % 2], "up": "p"} for n in range(30)]
+    frame, settings = pandas.DataFrame(rows), {"unlabelled": ["more"], "parent_column": "up"}
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(tmp_path / "no file can be made here"))
+        found = read_splits(frame, **settings)
+    assert (found.has_title, found.parents) == (True, {"a": "p", "b": "p"})
+    assert Row("more", {}) in found.train and not found.has_own_dev
+    description = convert(rows, "out", **settings).folder / "corpus.json"
+    if version == 1:
+        saved = json.loads(description.read_text()) | {"format_version": 1}
+        del saved["text_columns"], saved["parents"], saved["random_texts"]
+        description.write_text(json.dumps(saved))
+    loaded = read_splits("out")
+    for split in ("train", "dev", "test"):
+        assert list(getattr(loaded, split)) == getattr(found, split)[:] != []
+    assert (loaded.labels, loaded.has_title) == (["a", "b"], version == 2)
+    with pytest.raises(TMNError, match="already converted"):
+        read_splits("out", lang="de")
+
+
+def test_help_shows_a_commands_own_flags_first():
+    own, reading = run("convert --help").split("Reading files:")
+    assert "--dev-size" in own and "--encoding" in reading and "--encoding" not in own

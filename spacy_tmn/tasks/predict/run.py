@@ -1,22 +1,20 @@
 """From any table to the same table with predictions."""
 
 import json
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from spacy.language import Language
 
-from ...data.atomic import atomic_file, check_output
-from ...data.objects import Data, takes_objects
+from ...data.atomic import check_output
+from ...data.objects import Data, as_file
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...data.table import list_files
-from ...data.writers import OutputFormat, choose_format, write_csv, write_excel, write_parquet
+from ...data.writers import OutputFormat, choose_format, open_output, write_rows
 from ...display.terminal import printable
 from ...errors import TMNError, warn
 from ..classify import options_for
@@ -24,7 +22,6 @@ from .annotate import BATCH_SIZE, Annotator, Chunk, read_batches
 from .workers import annotate_in_pool, annotate_on_ray
 
 
-@takes_objects("source")
 def predict(
     model: str | Path | Language,
     source: Data,
@@ -61,35 +58,36 @@ def predict(
     output_format = choose_format(path, output_format)
     if path is None and output_format in ("excel", "parquet"):
         raise TMNError("Excel and Parquet are not for standard output. Name a file with --output.")
-    files = list_files(source)
-    check_output(path or "-", source, *files)
-    annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
-    max_length, options = annotator.nlp.max_length, options_for(annotator.nlp, options)
-    batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
-    if ray:
-        chunks = annotate_on_ray(
-            model,
-            files,
-            options=options,
-            batch_size=batch_size,
-            n_workers=n_process,
-            gpu=gpu_id >= 0,
-            address=ray_address,
-        )
-    elif n_process and n_process > 1:
-        chunks = annotate_in_pool(annotator, batches, n_process)
-    else:
-        chunks = (annotator(batch) for batch in batches)
-
-    tally = _Tally(log, progress)
-    with open_output(path) as file, closing(batches), closing(chunks):
-        if output_format != "jsonl":
-            separator = options.label_separator or "|"
-            write_columns(
-                tally.count(chunks), file, output_format, annotator.flat_columns(), separator
+    with ExitStack() as stack:
+        # In a file, a generator's rows need no memory, and Ray's workers can read them.
+        source = as_file(source, "source", stack)
+        files = list_files(source)
+        check_output(path or "-", source, *files)
+        annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
+        max_length, options = annotator.nlp.max_length, options_for(annotator.nlp, options)
+        batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
+        if ray:
+            chunks = annotate_on_ray(
+                model,
+                files,
+                options=options,
+                batch_size=batch_size,
+                n_workers=n_process,
+                gpu=gpu_id >= 0,
+                address=ray_address,
             )
+        elif n_process and n_process > 1:
+            chunks = annotate_in_pool(annotator, batches, n_process)
         else:
-            write_jsonl(tally.count(chunks), file)
+            chunks = (annotator(batch) for batch in batches)
+
+        tally = _Tally(log, progress)
+        with open_output(path) as file, closing(batches), closing(chunks):
+            if output_format == "jsonl":
+                _write_chunks(tally.count(chunks), file)
+            else:
+                columns, separator = annotator.flat_columns(), options.label_separator or "|"
+                _write_columns(tally.count(chunks), file, output_format, columns, separator)
     if tally.n_cut:
         warn(f"{tally.n_cut:,} text(s) were too long for spaCy, and classified by their beginning.")
     return tally.n_rows
@@ -126,23 +124,13 @@ class _Tally:
                 self.progress(self.n_rows)
 
 
-@contextmanager
-def open_output(output: Path | None) -> Iterator[IO[bytes]]:
-    if output is None:
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-    else:
-        with atomic_file(output) as path, path.open("wb") as file:
-            yield file
-
-
-def write_jsonl(chunks: Iterable[Chunk], file: IO[bytes]) -> None:
+def _write_chunks(chunks: Iterable[Chunk], file: IO[bytes]) -> None:
     for chunk in chunks:
         file.write(printable(chunk.jsonl.decode()).encode() if file.isatty() else chunk.jsonl)
         file.flush()
 
 
-def write_columns(
+def _write_columns(
     chunks: Iterable[Chunk],
     file: IO[bytes],
     kind: OutputFormat,
@@ -169,10 +157,5 @@ def write_columns(
         for chunk in chunks:
             columns |= dict.fromkeys(chunk.columns)
             spool.write(chunk.jsonl)
-        if kind == "parquet":
-            write_parquet([*columns, *ours], read_rows, file)
-        elif kind == "excel":
-            write_excel([*columns, *ours], read_rows(), file)
-        else:
-            write_csv(chain([[*columns, *ours]], read_rows()), file)
+        write_rows([*columns, *ours], read_rows, file, kind)
     file.flush()
