@@ -156,17 +156,14 @@ class Sheet:
             self._write(rows, edits, self.labels)
         return conflicts
 
-    def copy_input_labels(self) -> int:
-        """Add the labels that only the input has, and return the number of their rows."""
+    def missing_input_labels(self) -> list[Answer]:
+        """List the labels that the input has and the sheet lacks, as answers to `save`."""
         answered = {text for text, entry in self.entries.items() if entry.labels is not None}
-        answers = [
+        return [
             Answer(text, row.labels, None, "input", "")
             for text, row in enumerate(self._data.rows)
             if row.cats and text not in answered
         ]
-        if answers:
-            self.save(answers)
-        return len(answers)
 
     def rename(self, old: str, new: str) -> None:
         """Give the label `old` the name `new`. If a label has that name, the two are merged."""
@@ -309,16 +306,23 @@ def read_sheet(path: Path, options: ReadOptions) -> Dataset | None:
     """
     if not (path.is_file() and path.stat().st_size):
         return None
-    options = replace(
-        _COLUMNS, label_separator=options.label_separator, missing_labels=options.missing_labels
-    )
     try:
-        return read_rows(path, options, require_labels=False)
+        return read_rows(path, with_label_options(_COLUMNS, options), require_labels=False)
     except TMNError as error:
         raise TMNError(
             f"{path} exists, and was left as it is, since it cannot be read as a sheet with the "
             f"columns 'text' and 'label'. Mend it, or name another output. ({error})"
         ) from None
+
+
+def with_label_options(options: ReadOptions, of_input: ReadOptions) -> ReadOptions:
+    """Add to a sheet's `options` what those of the input say about labels."""
+    return replace(
+        options,
+        label_separator=of_input.label_separator,
+        missing_labels=of_input.missing_labels,
+        real_labels=(*options.real_labels, *of_input.real_labels),
+    )
 
 
 def find_rows(sheet: Dataset, data: Dataset) -> list[int | None]:

@@ -15,7 +15,7 @@ from ..data.labels import read_label_names
 from ..data.objects import Data, as_file, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.rows import Dataset, read_rows
-from ..data.sheet import Picked, Sheet, find_rows, new_row
+from ..data.sheet import Picked, Sheet, find_rows, new_row, with_label_options
 from ..data.writers import choose_format
 from ..errors import TMNError, warn
 from ..pipeline.component import find_component
@@ -76,7 +76,8 @@ def suggest(
     descriptions = read_label_names(label_names) if label_names else {}
     sheet = None if output is None else Sheet(Path(output), data, options)
     with ExitStack() as stack:
-        sheets = [read_rows(as_file(other, "sheet", stack)) for other in labelled]
+        sheet_options = with_label_options(DEFAULT_OPTIONS, options)
+        sheets = [read_rows(as_file(other, "sheet", stack), sheet_options) for other in labelled]
     own_rows = sheet.table.rows if sheet and sheet.table else []
     if sheet and sheet.table:
         sheets.append(sheet.table)
@@ -136,6 +137,8 @@ def suggest(
         candidates = sheet.add(new, sorted(set(spelled.values())))
     if log and own_rows:
         log(f"Kept the {len(own_rows):,} rows that {output} had")
+    if log and sheet and not random and sheet.missing_input_labels():
+        log(f"The labels that {file} has are not in {output}. `spacy-tmn label` adds them.")
     if len(candidates) < n:
         unlike = "" if random else " and unlike each other and the labelled ones"
         warn(f"Only {len(candidates):,} rows are unlabelled{unlike}.")

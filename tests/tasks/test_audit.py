@@ -83,3 +83,8 @@ def test_ids_as_labels_are_refused(n_rows):
     rows = [{"text": f"text {n}", "key": f"T-{n}"} for n in range(n_rows)]
     with pytest.raises(spacy_tmn.TMNError, match=r"labels for .*'key'.*--label-column"):
         spacy_tmn.audit(rows, options=spacy_tmn.ReadOptions(label_column="key"))
+
+
+def test_three_texts_that_share_one_fold_are_audited():
+    rows = [{"text": f"order {n} is late", "label": label} for n, label in enumerate("112")]
+    assert len(spacy_tmn.audit(rows, teacher="none")) == 3

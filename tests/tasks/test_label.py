@@ -445,6 +445,7 @@ def test_review_agrees_with_audit_and_a_correction_returns_to_it(
     page.click("nav >> text=Review")
     page.click("#review-list >> text=Change label >> nth=0")
     expect(page.locator("#current")).to_contain_text(f"has “{audited[0]['label']}”")
+    expect(page.locator("#choices bdi").first).to_have_text(audited[0]["suggested_label"])
     page.keyboard.press("Escape")
     page.click("#review-list >> text=Change label >> nth=1")
     expect(page.locator("#record")).to_be_focused()

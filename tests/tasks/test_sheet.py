@@ -116,7 +116,9 @@ def test_the_sheet_gets_the_inputs_labels_once_and_keeps_its_own(file, open_shee
     give(sheet, 1, None)
     rows = [record.fields for record in read_rows(file, require_labels=False).records]
     write_table([row | {"label": "given" * (n < 3)} for n, row in enumerate(rows)], file, "csv")
-    assert [open_sheet(path).copy_input_labels() for _ in range(2)] == [2, 0]
+    sheet = open_sheet(path)
+    sheet.save(sheet.missing_input_labels())
+    assert not sheet.missing_input_labels()
     assert answers_of(open_sheet(path)) == {0: ["mine"], 1: ["given"], 2: ["given"]}
 
 

@@ -230,3 +230,10 @@ def test_train_takes_shares_and_a_score_from_the_random_rows(sample_rows, tmp_pa
     assert 0.45 < state.prior[state.labels.index("billing")] < 0.6
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["random"]["n_texts"] == metrics["n_texts"] == 100
+
+
+def test_another_sheet_is_read_with_the_options_for_labels(texts, sample_rows):
+    others = sample_rows[:40] + [row | {"label": "NULL"} for row in sample_rows[40:120]]
+    options = spacy_tmn.ReadOptions(missing_labels=("NULL",))
+    rows = spacy_tmn.suggest(texts, n=20, labelled=[others], teacher="none", options=options)
+    assert {row["model_guess"] for row in rows} <= {row["label"] for row in sample_rows}

@@ -3,6 +3,7 @@
 const $ = (id) => document.getElementById(id);
 const VIEWS = ["label", "groups", "search", "review"];
 const N_KEYS = 9;
+const LAST_CHARS = 300;
 const POLL_MS = 700;
 const DIGIT_MS = 600; // A digit is a label's key unless more is typed within this time.
 
@@ -163,7 +164,8 @@ function forgetSteps(message) {
 
 function describeRows(records) {
   if (records.length > 1) return `${rows(records.length)}.`;
-  return `row ${records[0].row}: ${records[0].title} ${contentOf(records[0])}`;
+  const [record] = records;
+  return `row ${record.row}: ${record.title} ${contentOf(record).slice(0, LAST_CHARS)}`;
 }
 
 function showLast(message) {
@@ -174,7 +176,11 @@ function showLast(message) {
 
 function showConflict(record, mine) {
   const describe = (labels) => (labels ? quote(labels) : "no answer");
-  const keep = make("button", { onclick: () => panel.remove() }, `Keep ${describe(record.labels)}`);
+  const keep = make("button", {}, `Keep ${describe(record.labels)}`);
+  keep.onclick = () => {
+    panel.remove();
+    if (!unsaved.length && !$("conflicts").children.length) $("saved").textContent = "Saved.";
+  };
   const replace = make("button", { hidden: !mine }, `Change it to ${describe(mine)}`);
   replace.onclick = () => {
     if (isBlocked()) return;

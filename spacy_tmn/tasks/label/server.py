@@ -81,8 +81,9 @@ def label(
     if not order:
         raise nothing_left(data)
     answers = Sheet(Path(sheet), data, options, list(names))
-    if n_copied := answers.copy_input_labels():
-        log(f"Copied the labels of {n_copied:,} rows from {file} to {sheet}")
+    if copied := answers.missing_input_labels():
+        answers.save(copied)
+        log(f"Copied the labels of {len(copied):,} rows from {file} to {sheet}")
     command = _train_command(file, sheet, data, options, lang, teacher)
     if multi_label:
         command.append("--multi-label")

@@ -330,6 +330,7 @@ class Session:
             suspects[number] = {
                 "suspicion": float(suspicion[place]),
                 "instead": guesses.best(number),
+                "guesses": guesses.ranked(number, _N_GUESSES),
             }
         self._suspects = answers, suspects
         return suspects
