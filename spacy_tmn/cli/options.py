@@ -102,7 +102,7 @@ def read_options(
     merge_hashtag: MergeHashtag = None,
     ignore_labels: IgnoreLabels = False,
 ) -> ReadOptions:
-    """The flags of every command that reads a table, and what they add up to."""
+    """Combine the flags of every command that reads a table."""
     recipe = None
     if hashtags:
         merge = tuple(parse_pairs(merge_hashtag, "--merge-hashtag", "la=losangeles").items())
@@ -131,7 +131,7 @@ def read_options(
 def with_flags(
     keyword: str, flags: Iterable[inspect.Parameter], combine: Callable[..., Any]
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """A decorator that shows one `keyword` of a command as many `flags`.
+    """Make a decorator that shows one `keyword` of a command as many `flags`.
 
     The command gets what `combine` makes of their values. Put it below `@app.command()`.
     """

@@ -25,7 +25,7 @@ from .table import TABLE_SUFFIXES, is_corpus
 
 _ID_LENGTH = 8
 _LOCK = ".in-use.lock"
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".parquet")
+_SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson", ".parquet")
 
 
 def check_output(
@@ -57,7 +57,7 @@ def check_output(
             )
     if str(output) != "-" and (file := Path(output)).is_file():
         _check_writable(file)
-        if not keeps_labels and file.suffix.lower() in _TABLE_SUFFIXES and _may_hold_labels(file):
+        if not keeps_labels and file.suffix.lower() in _SHEET_SUFFIXES and _may_hold_labels(file):
             raise TMNError(
                 f"{output} may hold labels that a person has filled in, which would be lost. "
                 "Name another output, or delete that file first."
@@ -77,7 +77,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _may_hold_labels(path: Path) -> bool:
-    """Whether a table has texts and labels, or is predictions to which a column was added."""
+    """Tell whether a table has texts and labels, or is predictions with an added column."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -94,7 +94,7 @@ def _may_hold_labels(path: Path) -> bool:
 
 
 def _identify(path: str | Path, stream: IO[str]) -> tuple[int, int] | None:
-    """A regular file's device and inode, or None. The path "-" stands for the `stream`."""
+    """Return a regular file's device and inode, or None. The path "-" stands for the `stream`."""
     try:
         status = os.fstat(stream.fileno()) if str(path) == "-" else Path(path).stat()
     except OSError:

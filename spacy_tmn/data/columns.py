@@ -51,7 +51,7 @@ _UNLIKELY = 0.1
 
 
 def name_key(name: str) -> str:
-    """A column's name in lower case, without outer spaces or the "(2)" of a repeated name."""
+    """Normalise a column's name: lower case, no outer spaces, and no "(2)" after a repeated one."""
     return re.sub(r" \(\d+\)$", "", name.strip().casefold())
 
 
@@ -60,14 +60,14 @@ def is_number(text: str) -> bool:
 
 
 def is_prose(text: str) -> bool:
-    """Whether a cell has several words. Thai and later Unicode scripts need no spaces."""
+    """Tell whether a cell has several words. Thai and later Unicode scripts need no spaces."""
     if is_number(text):
         return False
     return " " in text or sum(char >= "\u0e00" for char in text[:50]) > 3
 
 
 def find_columns(wanted: str, columns: Sequence[str]) -> list[str]:
-    """The columns that a user means by a name, or by a number from 1. Several can share a name."""
+    """Find the columns that a user means by a name, which several can share, or by a number."""
     if wanted in columns:
         repeated = re.compile(rf"{re.escape(wanted)}( \(\d+\))?")
         return list(filter(repeated.fullmatch, columns))
@@ -78,7 +78,7 @@ def find_columns(wanted: str, columns: Sequence[str]) -> list[str]:
 
 
 def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
-    """The text's column, or a title's and a body's. Empty if that is not clear."""
+    """Guess the text's column, or a title's and a body's. Returns none if that is unclear."""
     found = _likeliest_text(columns, sample)
     texts = [" ".join(cell_text(get_cell(row, c)) for c in found).strip() for row in sample]
     is_prose_column = any(_holds_prose(c, sample) and not _repeats(c, sample) for c in found)
@@ -95,7 +95,7 @@ def guess_text(columns: Sequence[str], sample: Sample) -> list[str]:
 
 
 def find_parts(text: list[str], columns: Sequence[str], sample: Sample) -> list[str]:
-    """The columns that the `text` was joined from, if this is a sheet that has them too."""
+    """Find the columns that the `text` was joined from, if this is a sheet that has them too."""
     if text != ["text"] or "row" not in columns:
         return text
 
@@ -132,7 +132,7 @@ def _likeliest_text(columns: Sequence[str], sample: Sample) -> list[str]:
 
 
 def labels_by_name(columns: Sequence[str]) -> list[str]:
-    """The columns whose names best say that they hold labels."""
+    """Find the columns whose names best say that they hold labels."""
     for names in (STANDARD_LABELS, _CATEGORIES):
         if named := _named(columns, set(names)):
             return named
@@ -141,20 +141,17 @@ def labels_by_name(columns: Sequence[str]) -> list[str]:
 
 
 def one_hot_columns(columns: Sequence[str], sample: Sample) -> list[str]:
-    """The columns of 0 and 1, if there are several and nothing else could hold the labels."""
+    """Find the columns of 0 and 1, if there are several and no other could hold the labels."""
     values = {column: {value.lower() for value in _values(column, sample)} for column in columns}
     flags = [c for c in columns if values[c] and values[c] <= set(FLAGS) and not _is_id(c)]
     named = [c for c in labels_by_name(columns) if c not in flags or name_key(c) in KNOWN_NAMES]
     others = [c for c in columns if c not in flags and _could_be_labels(c, sample)]
-    return (
-        flags
-        if len(flags) > 1 and not named and not any(_repeats(c, sample) for c in others)
-        else []
-    )
+    has_rival = named or any(_repeats(column, sample) for column in others)
+    return flags if len(flags) > 1 and not has_rival else []
 
 
 def labels_by_content(columns: Sequence[str], sample: Sample) -> list[str]:
-    """The columns that look like labels, and not like ids or dates."""
+    """Find the columns whose values look like labels, and not like ids or dates."""
     plausible = [column for column in columns if _could_be_labels(column, sample)]
     return [column for column in plausible if _repeats(column, sample)] or plausible
 
@@ -232,12 +229,13 @@ def read_grid(
     if options.header is None and not count_names(rows[at], options):
         note += " (if that is data, use --no-header)"
     source.notes.append(note)
-    columns = _name_columns(rows[at] + [""] * (_usual_width(rows) - len(rows[at])) * ragged)
+    n_unnamed = _usual_width(rows) - len(rows[at]) if ragged else 0
+    columns = _name_columns(rows[at] + [""] * n_unnamed)
     return RawTable(_name_cells(source, grid, columns, ragged), columns, top)
 
 
 def count_names(cells: Sequence[str], options: ReadOptions) -> int:
-    """How many of the cells are usual names of columns, or names that the user gave."""
+    """Count the cells that are usual names of columns, or names that the user gave."""
     asked = [*(options.text_columns or options.usual_columns), options.label_column or ""]
     names = KNOWN_NAMES | {name_key(name) for name in asked if name and not name.isdecimal()}
     return len(names.intersection(map(name_key, cells)))
@@ -270,7 +268,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _find_header(source: Source, rows: list[list[str]], options: ReadOptions) -> int | None:
-    """The index of the header, or None. Rows above it are left out, so none may look like data."""
+    """Find the header's index, if any. Rows above it are left out, so none may look like data."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         return None
@@ -301,13 +299,13 @@ def _find_header(source: Source, rows: list[list[str]], options: ReadOptions) ->
 
 
 def _recurs(row: list[str], below: list[list[str]]) -> bool:
-    """Whether one of a row's cells is also a value of its column."""
+    """Tell whether one of a row's cells is also a value of its column."""
     values = {cell for other in below if other != row for cell in enumerate(other) if cell[1]}
     return not values.isdisjoint(enumerate(row))
 
 
 def _is_header(rows: list[list[str]], at: int) -> bool | None:
-    """Whether a row is a list of names, and not like the rows below it. None if that is unclear."""
+    """Tell whether a row holds names, unlike the rows below it. Returns None if unclear."""
     row, below = rows[at], [other for other in rows[at + 1 :] if other != rows[at]]
     if _recurs(row, below):
         return False
@@ -337,13 +335,13 @@ def _ask(source: Source, row: list[str]) -> TMNError:
 
 
 def _usual_width(rows: list[list[str]]) -> int:
-    """The commonest width. Rows of one cell count last, since they may just lack a label."""
+    """Find the commonest width. Rows of one cell count last, since they may just lack a label."""
     widths = Counter(len(row) for row in rows if any(row))
     return max(widths, key=lambda width: (width > 1, widths[width]), default=0)
 
 
 def _name_columns(names: list[str]) -> list[str]:
-    """A name of its own for each column, so that none is lost in a dict."""
+    """Give each column a name of its own, so that none is lost in a dict."""
     columns: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         name = name or f"column_{number}"

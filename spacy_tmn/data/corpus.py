@@ -265,12 +265,12 @@ def stratified_split(
 
 
 def title_hash(text: str) -> int:
-    """The same for texts with the same title, such as the messages of one thread."""
+    """Hash a text's title without any "Re:", so that the messages of a thread share a hash."""
     return near_duplicate_hash(_REPLY_MARKS.sub("", text.partition("\n")[0]))
 
 
 def limit_groups(groups: Indices, text_ids: Indices, labels: Indices) -> Indices:
-    """The `groups` of like texts, with the `text_ids` of those in a group that is too large.
+    """Break up the `groups` that are too large, leaving only copies of a text together.
 
     If a group that makes up much of a label were held out whole, the label could not be learned.
     """
@@ -283,7 +283,7 @@ def limit_groups(groups: Indices, text_ids: Indices, labels: Indices) -> Indices
 def assign_folds(
     texts: Sequence[str], true: numpy.ndarray, n_folds: int, seed: int, *, has_title: bool = False
 ) -> Indices:
-    """Each text's fold. The texts of each label are dealt out evenly.
+    """Assign each text to a fold, dealing out the texts of each label evenly.
 
     Texts that differ only in numbers share a fold, and so do those with the same title.
 
@@ -301,7 +301,7 @@ def assign_folds(
 
 
 def paper_split(n_rows: int) -> tuple[Indices, Indices, Indices]:
-    """The 64/16/20 split of Zeng et al. (2018), which published scores here are tied to."""
+    """Split 64/16/20 as Zeng et al. (2018) do. The published scores here are tied to this."""
     order = list(range(n_rows))
     random.Random(0).shuffle(order)
     n_seen = int(n_rows * 0.8)
@@ -315,7 +315,7 @@ def shuffled(indices: Indices, seed: int) -> Indices:
 
 
 def _strata(set_ids: Indices, label_sets: Sequence[Sequence[str]]) -> Indices:
-    """For each set of labels, the rank of its rarest."""
+    """Rank the labels from the rarest, and return the lowest rank in each set of labels."""
     counts: Counter[str] = Counter()
     for labels, n in zip(label_sets, numpy.bincount(set_ids).tolist(), strict=False):
         counts.update(dict.fromkeys(labels, n))
@@ -328,7 +328,7 @@ def _strata(set_ids: Indices, label_sets: Sequence[Sequence[str]]) -> Indices:
 def _one_group_per_label(
     order: Indices, group_of: Indices, set_ids: Indices, label_sets: Sequence[Sequence[str]]
 ) -> numpy.ndarray:
-    """A mask of the first group, in `order`, that has each label."""
+    """Mark, for each label, the first group in `order` that has it."""
     rows = numpy.argsort(numpy.argsort(order)[group_of], kind="stable")
     reserved = numpy.zeros(len(order), dtype=bool)
     reserved[order[:1]] = True

@@ -138,7 +138,7 @@ def _read_day(text: str) -> Readings:
 
 @cache
 def _vocabularies() -> dict[str, dict[str, str]]:
-    """For each language, the English name for each word for a month, and "" for each filler."""
+    """Map each language's names of months to English, and its filler words to ""."""
     from dateparser.languages.loader import default_loader
 
     return {

@@ -163,7 +163,7 @@ def read_jsonl(source: Source, lines: Iterator[str]) -> RawTable:
 
 
 def read_json(source: Source, pieces: Iterator[str]) -> RawTable:
-    """One or more JSON documents, which are read whole. The rows are numbered from 1."""
+    """Read one or more JSON documents whole. The rows are numbered from 1."""
     text = ""
     for piece in pieces:
         text += piece
@@ -202,7 +202,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def _unwrap(source: Source, value: Any) -> list[Any]:
-    """The rows of a document: a list, alone or under one key, or a layout that pandas writes."""
+    """Find a document's rows: a list, alone or under one key, or a layout that pandas writes."""
     if not isinstance(value, dict) or not value or _is_label_studio(value):
         return value if isinstance(value, list) else [value]
     if any(isinstance(cell, str) and name_key(key) in CERTAIN_NAMES for key, cell in value.items()):
@@ -248,7 +248,7 @@ def _is_label_studio(row: dict[str, Any]) -> bool:
 
 
 def _label_studio_choices(task: dict[str, Any]) -> dict[str, Any]:
-    """The first finished annotation, as a column of labels for each question that it answers."""
+    """Turn the first finished annotation into a column of labels for each question."""
     results = (
         get_cell(a, "result") for a in task["annotations"] if not get_cell(a, "was_cancelled")
     )
@@ -351,7 +351,7 @@ def _mail_header(message: Any, name: str) -> str:
 
 
 def read_docs(path: Path, vocab: Vocab | None = None) -> Iterator[Doc]:
-    """The Docs of a .spacy file or a folder of them. By default, each file has its own vocab."""
+    """Read the Docs of a .spacy file or a folder of them. By default each has its own vocab."""
     shards = sorted(shard for shard in path.rglob("[!.]*.spacy") if shard.is_file())
     if not shards and not path.is_file():
         raise error_at(str(path), "there is no .spacy file here. Name a file.")

@@ -15,7 +15,7 @@ from ..runtime.labels import label_key
 from .columns import MAX_TITLE_ROWS, name_key
 from .formats import open_raw
 from .options import ReadOptions
-from .source import cell_text, get_cell, is_missing_mark
+from .source import cell_text, get_cell, is_missing_mark, parse_objects
 
 # What a row says about its labels: a list of the true ones, spaCy's `cats`, or nothing.
 Annotation = list[str] | dict[str, float] | None
@@ -65,7 +65,7 @@ class LabelParser:
         self.by_position = len(set(map(len, lists))) == 1 and all(map(_are_scores, lists))
 
     def __call__(self, cell: Any) -> Annotation:
-        """A cell's labels. Raises ValueError, with the remedy, if it cannot hold labels."""
+        """Parse a cell's labels. Raises ValueError, with the remedy, if it cannot hold labels."""
         if isinstance(cell, tuple):
             return [label for part in cell for label in true_labels(self(part))] or None
         cell = _read_literal(cell)
@@ -93,7 +93,7 @@ class LabelParser:
         return kept if kept or (is_list and not labels) else None
 
     def _advise(self, value: Any) -> str:
-        """The remedy for a label that is an object: to name the key that holds its name."""
+        """Advise the user, whose label is an object, to name the key that holds its name."""
         keys = [k for k in value if isinstance(value[k], str)] if isinstance(value, dict) else []
         if not keys:
             return "Mend it, or name another column with --label-column."
@@ -111,16 +111,13 @@ class LabelParser:
 
 
 def _read_literal(cell: Any) -> Any:
-    """A list or a dict as Python, NumPy or JSON prints one. Any other cell stays as it is."""
+    """Parse a list or a dict as Python, NumPy or JSON prints one. Any other cell stays as it is."""
     if not isinstance(cell, str) or not cell.startswith(("[", "{", "(")):
         return cell
-    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        if _LIST.fullmatch(cell.strip()):
+    if _LIST.fullmatch(cell.strip()):
+        with suppress(ValueError, SyntaxError):
             return list(map(_read_item, re.findall(_ITEM, cell)))
-        value = json.loads(cell) if re.match(r'\[?\s*\{\s*"', cell) else ast.literal_eval(cell)
-        if isinstance(value, dict) or (isinstance(value, list) and dict in map(type, value)):
-            return value
-    return cell
+    return parse_objects(cell)
 
 
 def _read_item(item: str) -> Any:
@@ -183,7 +180,7 @@ class MissingMarks:
 
 
 def find_similar(labels: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of labels that differ only by a slip in a long word, or in what separates words."""
+    """Find pairs of labels that differ only by a typo in a long word, or in their separators."""
     seen: dict[str, str] = {}
     for label in labels:
         key = label_key(label)
@@ -215,11 +212,11 @@ class Spellings:
         return self._keys[label]
 
     def names(self) -> dict[str, str]:
-        """The chosen spelling for each key."""
+        """Map each key to its commonest spelling."""
         return {key: counts.most_common(1)[0][0].strip() for key, counts in self._counts.items()}
 
     def merged(self) -> dict[str, str]:
-        """The chosen spelling for each spelling that differs from it."""
+        """Map each rarer spelling to the commonest."""
         names = self.names()
         return {label: names[key] for label, key in self._keys.items() if label != names[key]}
 
@@ -236,10 +233,11 @@ class Parents:
         for label in true_labels(annotation) if parent else ():
             spelled = self._spellings.setdefault(label_key(parent), parent)
             places = self._places.setdefault(label_key(label), {}).setdefault(spelled, [])
-            places += [place][: len(places) <= _N_PLACES]
+            if len(places) <= _N_PLACES:
+                places.append(place)
 
     def settle(self, labels: list[str]) -> dict[str, str]:
-        """The parent of each of these labels that has one."""
+        """Return the parent of each label that has one. Raises TMNError if a label has several."""
         found = {label: self._places.get(label_key(label), {}) for label in labels}
         for label, parents in found.items():
             if len(parents) > 1:
@@ -252,7 +250,7 @@ class Parents:
 
 
 def read_label_names(path: str | Path) -> dict[str, str]:
-    """Each label with its description, which may be empty. Those of a repeated label are joined."""
+    """Read each label with its description, if any. Those of a repeated label are joined."""
     found: dict[str, tuple[str, list[str]]] = {}
     for label, description, _ in _read_rows(path):
         if label:
@@ -265,7 +263,7 @@ def read_label_names(path: str | Path) -> dict[str, str]:
 
 
 def read_label_shares(path: str | Path) -> dict[str, float]:
-    """How common the labels are thought to be, from the column `share`, where it is filled in.
+    """Read how common the labels are thought to be, from the filled cells of the column `share`.
 
     They may be fractions, percentages or counts. If some are left out, they must not be counts.
     """
@@ -287,13 +285,13 @@ def read_label_shares(path: str | Path) -> dict[str, float]:
 
 
 def read_word_list(path: str | Path) -> list[str]:
-    """The words of a file such as that of `--stop-words`, in lower case."""
+    """Read the words of a file such as that of `--stop-words`, in lower case."""
     cells = (cell for row in _read_cells(path) for cell in row)
     return sorted({word for cell in cells for word in re.split(r"[\s,;]+", cell.lower()) if word})
 
 
 def _read_rows(path: str | Path) -> list[tuple[str, str, str]]:
-    """Each row's label, description and share. Without a header, it has only the first two."""
+    """Read each row's label, description and share. Without a header, there is no share."""
     rows, label, description, share = _read_cells(path), 0, 1, None
     for at, row in enumerate(rows[:MAX_TITLE_ROWS]):
         names = list(map(name_key, row))
@@ -317,7 +315,7 @@ def _read_rows(path: str | Path) -> list[tuple[str, str, str]]:
 
 
 def _read_cells(path: str | Path) -> list[list[str]]:
-    """All rows, the header too. A text file is a table only if it has tabs or a header."""
+    """Read all rows, the header too. A text file is a table only if it has tabs or a header."""
 
     def read(options: ReadOptions) -> list[list[str]]:
         with open_raw(path, options) as (_, raw, _):

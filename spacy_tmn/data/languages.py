@@ -36,7 +36,7 @@ _LONGEST_TELLING_WORD = 4
 
 
 def tokenizer_config(lang: str) -> dict[str, Any]:
-    """The [nlp.tokenizer] block of a training config."""
+    """Make the [nlp.tokenizer] block of a training config."""
     language = _language_class(lang)
     config = dict(language.default_config["nlp"]["tokenizer"])
     if language.lang == "zh":
@@ -47,7 +47,7 @@ def tokenizer_config(lang: str) -> dict[str, Any]:
 
 
 def blank_pipeline(lang: str) -> Language:
-    """A pipeline with the language's tokenizer and stop words, and no components."""
+    """Make a pipeline with the language's tokenizer and stop words, and no components."""
     config = {"nlp": {"tokenizer": tokenizer_config(lang)}}
     try:
         return spacy.blank(lang, config=config)
@@ -59,7 +59,7 @@ def blank_pipeline(lang: str) -> Language:
 
 
 def stop_words_of(language: type[BaseDefaults]) -> set[str]:
-    """A language's stop words, with contractions such as "wont" and pieces such as its "wo"."""
+    """List a language's stop words, with contractions such as "wont" and pieces such as "wo"."""
     words = {*language.stop_words, *(word.strip("'’") for word in language.stop_words)}
     for whole, pieces in language.tokenizer_exceptions.items():
         found = [p[ORTH].lower() for p in pieces if p.get(NORM) in language.stop_words]
@@ -69,7 +69,7 @@ def stop_words_of(language: type[BaseDefaults]) -> set[str]:
 
 
 def stop_words_for(lang_defaults: type[BaseDefaults], word_counts: Mapping[str, int]) -> set[str]:
-    """A language's stop words, with those of any other language that the texts plainly contain.
+    """List a language's stop words, and those of any other that the texts plainly contain.
 
     A word that is too common to be explained by the other language's share of the texts stays
     a content word, such as "war" in English news among which a few texts are German.
@@ -96,7 +96,7 @@ def stop_words_for(lang_defaults: type[BaseDefaults], word_counts: Mapping[str, 
 
 @cache
 def _stop_word_lists() -> list[frozenset[str]]:
-    """Each of spaCy's lists. Importing one would load its language's tokenizer rules as well."""
+    """Load spaCy's lists without importing them, which would load tokenizer rules as well."""
     paths = sorted(Path(spacy.__file__).parent.glob("lang/*/stop_words.py"))
     return [frozenset(runpy.run_path(str(path)).get("STOP_WORDS", ())) for path in paths]
 

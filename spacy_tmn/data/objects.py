@@ -91,7 +91,7 @@ def _is_path(data: Data) -> bool:
 
 
 def _name_rows(names: Data) -> list[dict[str, Any]]:
-    """Label names may also be a list of them, or a dict of their descriptions."""
+    """Make rows of label names, which may also be a list, or a dict of descriptions."""
     is_described = isinstance(names, dict) and "label" not in names
     return [
         {"label": row["text"], "description": row.get("label")} if "text" in row else row
@@ -107,7 +107,7 @@ def to_json(value: Any) -> str:
 
 
 def to_plain(value: Any) -> Any:
-    """A value from Parquet, a data frame or lenient JSON, in the types of strict JSON."""
+    """Convert a value from Parquet, a data frame or lenient JSON to the types of strict JSON."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {to_plain(key): to_plain(item) for key, item in value.items()}

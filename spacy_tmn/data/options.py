@@ -45,12 +45,12 @@ class HashtagRecipe:
     merge: tuple[tuple[str, str], ...] = ()
 
     def choose(self, texts: Iterable[str]) -> set[str]:
-        """The tags that the most texts carry."""
+        """Choose the tags that the most texts carry."""
         counts = Counter(tag for text in texts for tag in self._find(text))
         return {tag for tag, _ in counts.most_common(self.top)}
 
     def extract(self, text: str, chosen: Collection[str]) -> tuple[str, list[str]]:
-        """The text without its chosen tags, which would give the answer away, and those tags."""
+        """Return a text without its chosen tags, which would give the answer away, and them."""
         tags = [tag for tag in self._find(text) if tag in chosen]
         if not tags:
             return text, []
@@ -62,7 +62,7 @@ class HashtagRecipe:
         return [tag for tag in tags if tag and not tag.isdigit()]
 
     def _resolve(self, tag: str) -> str:
-        """What a tag counts as: itself, another tag, or "" if it is dropped."""
+        """Return what a tag counts as: itself, another tag, or "" if it is dropped."""
         tag = tag.lower()
         for _ in range(len(self.merge) + 1):  # Follows a chain of merges, but not a cycle.
             if tag not in self._aliases:
@@ -77,7 +77,7 @@ class HashtagRecipe:
 
 
 def tags_of(labels: Iterable[str]) -> set[str]:
-    """The hashtags that stand for a trained model's labels."""
+    """Return the hashtags that stand for a trained model's labels."""
     return {label.lower() for label in labels}
 
 

@@ -77,7 +77,7 @@ def _read_thucnews(folder: Path) -> Examples:
 
 
 def read_reuters_stories(folder: Path) -> list[dict[str, Any]]:
-    """Every story of Reuters-21578 with all its fields, from the `folder` that `fetch` gives."""
+    """Read every story of Reuters-21578 with all its fields, from the `folder` of `fetch`."""
     paths = [folder.parent / remote.file for remote in remote_files("reuters")]
     return [story for path in paths for story in json.loads(path.read_text("utf-8"))]
 
@@ -132,7 +132,7 @@ def default_data_dir() -> Path:
 
 
 def obtain(name: str, data_dir: Path | None, log: Callable[[str], None] | None = None) -> Path:
-    """The folder that holds a data set's files, each checked against its SHA-256.
+    """Return the folder of a data set's files, after checking each against its SHA-256.
 
     They come from the folder in SPACY_TMN_DATA if that is set. Otherwise, those that are
     missing from `data_dir` or damaged are downloaded.

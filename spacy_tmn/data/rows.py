@@ -46,7 +46,7 @@ class Dataset:
         return len(self.text_columns) > 1
 
     def column(self, wanted: str, flag: str) -> list[str]:
-        """Each row's cell in the column that a user has named. The error names the `flag`."""
+        """Return each row's cell in a column that a user has named. The error names the `flag`."""
         names = list(dict.fromkeys(name for record in self.records for name in record.fields))
         column = [*find_columns(wanted, names), wanted][0]
         cells = [get_cell(record.fields, column) for record in self.records]
@@ -58,7 +58,7 @@ class Dataset:
         return [cell_text(cell).strip() for cell in cells]
 
     def respelled(self, known: Iterable[str]) -> "Dataset":
-        """The same rows, with labels spelled as a model's are where only case or spaces differ."""
+        """Copy the rows, with labels spelled as a model's are where only case or spaces differ."""
         names = match_labels(self.labels, known)
         rows = [Row(r.text, {names[label]: p for label, p in r.cats.items()}) for r in self.rows]
         return replace(self, rows=rows, labels=sorted(names.values()))
@@ -185,7 +185,10 @@ class RowReader:
     ) -> Iterator[Entry]:
         """Label rows by their hashtags. Choosing the tags takes a pass, so the rows are spooled."""
         with tempfile.TemporaryFile() as spool:
-            n_rows = sum(bool(spool.write(pickle.dumps(record))) for record, _ in entries)
+            n_rows = 0
+            for record, _ in entries:
+                pickle.dump(record, spool)
+                n_rows += 1
 
             def records() -> Iterator[Record]:
                 spool.seek(0)
@@ -205,7 +208,7 @@ class RowReader:
 
 
 def is_random(record: Record) -> bool:
-    """Whether a sheet's row was drawn at random, and so stands for the file that it is from."""
+    """Tell whether a sheet's row was drawn at random, and so stands for the file it is from."""
     return cell_text(record.fields.get(PICKED)).strip().lower() == "random"
 
 
@@ -251,14 +254,14 @@ def _note_label_column(
     table: Table | Folder, options: ReadOptions, summary: Summary, may_lack_labels: bool
 ) -> str:
     """Tell the user which columns were taken for labels, and return the first of them."""
-    found = [c for c in table.label_columns if c in table.columns] or table.label_columns[
-        :1
-    ] * bool(options.label_column)
+    found = [column for column in table.label_columns if column in table.columns]
+    if options.label_column and not found:  # It is nested, or first occurs late.
+        found = table.label_columns[:1]
     if not found:
         return "labels"
-    remedy = "name another with --label-column" + (
-        ", or use --ignore-labels" if may_lack_labels else ""
-    )
+    remedy = "name another with --label-column"
+    if may_lack_labels:
+        remedy += ", or use --ignore-labels"
     summary.label_source = f"The labels are from the column {quote(found)}: if wrong, {remedy}."
     is_certain = options.label_column or name_key(found[0]) in STANDARD_LABELS
     summary.notes.append(

@@ -39,7 +39,7 @@ BOM = "\ufeff"
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@＝＋－＠])")
 _NUMBERS = re.compile(r"(?:[-\d \xa0.,:/()]|(?<![\d)])\+)*")
 """Amounts, telephone numbers and dashes, which can call no function."""
-_OBJECTS = re.compile(r"""\s*(?:\[\s*)?\{\s*["']""")
+_OBJECTS = re.compile(r"""\s*(?:\[\s*)?\{\s*["'\d}]""")
 MISSING_MARKS = (
     *("nan", "null", "(null)", "none", "nil", "undefined", "na", "n/a", "n.a.", "<na>", "\\n"),
     *("#n/a", "#nv", "#ref!", "#value!", "#name?", "(blank)", "-1", "-", "--", "–", "—", "?"),
@@ -81,7 +81,7 @@ class Source:
         return error_at(self.name, problem, line)
 
     def seekable(self) -> IO[bytes]:
-        """All bytes as a file that can seek, which Excel and Parquet need."""
+        """Return all bytes as a file that can seek, which Excel and Parquet need."""
         if isinstance(self._file, io.BufferedReader) and self._file.seekable():
             self._file.seek(0)
             return self._file
@@ -92,7 +92,7 @@ class Source:
         return copy
 
     def text(self, encoding: str | None) -> Iterator[str]:
-        """The decoded text, in pieces, without the code fence that a pasted table may have.
+        """Decode the text in pieces, without the code fence that a pasted table may have.
 
         A byte order mark overrides the `encoding`.
         """
@@ -116,7 +116,7 @@ class Source:
         return chain([first], pieces)
 
     def lines(self, pieces: Iterator[str]) -> Iterator[str]:
-        """Lines with their endings. Unlike in `str.splitlines`, only CR and LF end one."""
+        """Split text into lines with their endings. Only CR and LF end one."""
         rest, count = "", 0
         for piece in pieces:
             if "\n" in piece or "\r" in piece:
@@ -185,7 +185,7 @@ class RawTable:
 
 
 def peek(items: Iterable[Item], n: int = SAMPLE_ROWS) -> tuple[list[Item], Iterator[Item]]:
-    """The first `n` items of a stream, or fewer if they are large, and the whole stream."""
+    """Return the first `n` items of a stream, or fewer if they are large, and the whole stream."""
     items, first, size = iter(items), [], 0
     for item in islice(items, n):
         first.append(item)
@@ -195,7 +195,7 @@ def peek(items: Iterable[Item], n: int = SAMPLE_ROWS) -> tuple[list[Item], Itera
 
 
 def cell_text(value: Any) -> str:
-    """A cell as its author would have typed it.
+    """Format a cell as its author would have typed it.
 
     Data frames turn whole numbers into floats and gaps into NaN, and JSON can hold
     half of an emoji, which spaCy cannot store.
@@ -234,12 +234,13 @@ def parse_objects(cell: Any) -> Any:
     if isinstance(cell, str) and _OBJECTS.match(cell):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                return parse(cell)
+                if isinstance(value := parse(cell), dict | list):
+                    return value
     return cell
 
 
 def get_cell(fields: Any, column: str) -> Any:
-    """A row's cell, or None. Dots reach into nested JSON, and a list gives all its items' cells."""
+    """Look up a cell, or None. Dots reach into nested JSON, and into each item of a list."""
     if isinstance(fields, str):  # A CSV cell can hold JSON.
         with suppress(ValueError, RecursionError):
             fields = json.loads(fields)
@@ -256,4 +257,6 @@ def get_cell(fields: Any, column: str) -> Any:
     # The rows of one JSON file may write a key in different letter case.
     keys = {str(key).strip().casefold(): cell for key, cell in fields.items()}
     first, _, rest = (wanted := column.strip().casefold()).partition(".")
-    return keys[wanted] if wanted in keys else get_cell(keys.get(first), rest) if rest else None
+    if wanted in keys:
+        return keys[wanted]
+    return get_cell(keys.get(first), rest) if rest else None

@@ -70,7 +70,7 @@ class Dialect:
 
 
 def sniff(sample: list[str], options: ReadOptions, prefer: str = "") -> Dialect:
-    """The best delimiter for a `sample` of lines. On a tie, a tab wins, and then `prefer`.
+    """Choose the delimiter for a `sample` of lines. On a tie, a tab wins, and then `prefer`.
 
     `csv.Sniffer` is not used, since titles and commas in prose mislead it.
     """
@@ -190,7 +190,7 @@ class _Parser:
         return self.put_back.pop() if self.put_back else next(self.lines, None)
 
     def _unquote(self, span: list[NumberedLine]) -> list[str] | None:
-        """The cells of the row that starts on the line in `span`, or None if its quotes are text.
+        """Parse the row that starts on the line in `span`. Returns None if its quotes are text.
 
         Any further lines that are read are appended to `span`.
         """
@@ -243,7 +243,7 @@ def read_excel(source: Source, options: ReadOptions) -> RawTable:
         return _number_rows(rows)
 
     def rate(sheet: Any) -> tuple[bool, int, bool]:
-        """How much a sheet looks like a table of texts."""
+        """Rate how much a sheet looks like a table of texts."""
         rows = [cells for _, cells in islice(read_sheet(sheet.name), MAX_TITLE_ROWS) if cells]
         n_names = max((count_names(cells, options) for cells in rows), default=0)
         is_table = sum(len(cells) > 1 for cells in rows) > 1
@@ -327,7 +327,7 @@ def _read_with_openpyxl(file: IO[bytes], name: str) -> Iterator[list[Any]]:
 
 
 def _number_rows(rows: Iterable[list[Any]]) -> Iterator[NumberedCells]:
-    """The rows as text, without the empty cells at their ends and the blank rows at the bottom."""
+    """Number the rows, and format their cells. Trailing empty cells and rows are left out."""
     last = 0
     for number, row in enumerate(rows, 1):
         cells = list(map(cell_text, row))

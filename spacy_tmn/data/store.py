@@ -63,7 +63,7 @@ class Summary:
             self._lines.setdefault(reason, []).append(line)
 
     def account_for_rows(self) -> str:
-        """How many rows there were of each kind, and why any were skipped."""
+        """Say how many rows there were of each kind, and why any were skipped."""
         lines = [
             f"{self.name}: {self.n_rows:,} rows, of which {self.n_labelled:,} labelled, "
             f"{self.n_unlabelled:,} unlabelled and {self.skipped.total():,} skipped"
@@ -154,7 +154,7 @@ class RowStore:
         return numpy.array(self._text_ids, dtype=numpy.int64)
 
     def set_ids(self, multi_label: bool) -> Indices:
-        """For each row, the index of its true labels in `label_sets`, or UNLABELLED.
+        """Return, for each row, the index of its true labels in `label_sets`, or UNLABELLED.
 
         An empty list of labels says "none of them" only where labels are independent.
         """
@@ -188,7 +188,7 @@ class RowStore:
         )
 
     def rows(self, indices: Iterable[int], multi_label: bool) -> Iterator[Row]:
-        """The rows at these positions. Call this after the last `add`."""
+        """Build the rows at these positions. Call this after the last `add`."""
         names = self.spellings.names()
         implied = sorted(name for key, name in names.items() if key not in self.rejected)
         negatives = dict.fromkeys(implied, 0.0)

@@ -131,11 +131,11 @@ class Table:
             raise self._ask(f"there is no column '{self._unseen}'", "--label-column")
 
     def unchecked(self) -> Iterator[Record]:
-        """The records without labels, and with texts of any length, for a caller that cuts them."""
+        """Read the records without labels or a limit on length, for a caller that cuts texts."""
         return (Record(self._join_text(fields, line), fields, line) for line, fields in self._rows)
 
     def is_header(self, record: Record) -> bool:
-        """Whether a row is another header, as when one table is pasted below another."""
+        """Tell whether a row is another header, as when one table is pasted below another."""
         first = get_cell(record.fields, self.text_columns[0])
         if not isinstance(first, str) or first.strip().casefold() not in self._names:
             return False
@@ -157,9 +157,9 @@ class Table:
         if not self._is_one_hot:
             return next((cell for cell in cells.values() if cell not in (None, "", {})), None)
         marks = {column: cell_text(cell).strip().lower() for column, cell in cells.items()}
-        return (
-            {c: FLAGS.get(m or "0", m) for c, m in marks.items()} if any(marks.values()) else None
-        )
+        if not any(marks.values()):
+            return None
+        return {column: FLAGS.get(mark or "0", mark) for column, mark in marks.items()}
 
     def _join_text(self, fields: dict[str, Any], line: int) -> str:
         cells = [get_cell(fields, column) for column in self.text_columns]
@@ -244,7 +244,7 @@ class Table:
         return find_columns(columns[0], columns) == columns
 
     def _distinct_columns(self, options: ReadOptions) -> list[str]:
-        """The columns but the parents'. Keys that differ only in case count once."""
+        """List the columns but the parents'. Keys that differ only in case count once."""
         parents = find_columns(options.parent_column or "", self.columns)
         columns = [column for column in self.columns if column not in parents]
         if not self._is_keyed:
@@ -252,16 +252,16 @@ class Table:
         return list({name_key(column): column for column in reversed(columns)}.values())[::-1]
 
     def find(self, wanted: str, flag: str) -> list[str]:
-        """The columns that a user has named as `wanted`. The error names the `flag`."""
+        """Find the columns that a user has named as `wanted`. The error names the `flag`."""
         columns = find_columns(wanted, self.columns)
         if not columns and all(get_cell(row, wanted) is None for row in self._sample):
             raise self._ask(f"there is no column '{wanted}'", flag)
         return columns or [wanted]
 
     def _ask(self, problem: str, flag: str, may_ignore: bool = False) -> TMNError:
-        remedy = f"Give {flag} a name or a number" + (
-            ", or use --ignore-labels" if may_ignore else ""
-        )
+        remedy = f"Give {flag} a name or a number"
+        if may_ignore:
+            remedy += ", or use --ignore-labels"
         return self.error(f"{problem}. The columns are {quote(self.columns)}. {remedy}.")
 
 

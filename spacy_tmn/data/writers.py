@@ -48,7 +48,7 @@ def choose_format(output: Path | None, asked: OutputFormat | None = None) -> Out
 
 
 def make_way(fields: Row, taken: Collection[str]) -> dict[str, Any]:
-    """A row's `fields`, with "input_" before each name that one of our columns has `taken`."""
+    """Rename the `fields` whose names our own columns have `taken`, by putting "input_" first."""
     renamed: dict[str, Any] = {}
     for key, value in fields.items():
         name = key
@@ -170,7 +170,7 @@ def _write_excel(
 
 
 def excel_cells(columns: Sequence[str], values: Sequence[Any], number: int) -> list[Any]:
-    """The `values` of the row with this `number` below the header, as Excel can hold them."""
+    """Convert the `values` of the row with this `number` to what Excel can hold."""
     if number >= EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
         limits = f"{EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
         raise TMNError(f"An Excel sheet holds {limits}. Write CSV or Parquet.")

@@ -249,13 +249,13 @@ def _describe_unlabelled(part: Part) -> str:
 
 
 def _is_description(path: Path) -> bool:
-    """Whether `convert` wrote this corpus.json: a user's own data may well have that name."""
+    """Tell whether `convert` wrote this corpus.json. A user's own data may have that name."""
     with path.open("rb") as file:
         return b'"format_version"' in file.read(100)
 
 
 def _data_set_name(source: str | Path) -> str | None:
-    """The data set that `source` names. A user's own file of that name takes precedence."""
+    """Return the data set that `source` names. A user's own file of that name comes first."""
     name, path = str(source), Path(source)
     if name in (SAMPLE, *PUBLIC_SETS):
         return None if path.is_file() or any(path.glob("*.spacy")) else name
@@ -279,12 +279,12 @@ def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions
 
 
 def _named(columns: list[str]) -> list[str]:
-    """The columns, unless they are known only by their place, which may differ in the next file."""
+    """Drop columns that are known only by their place, which may differ in the next file."""
     return [] if any(re.fullmatch(r"column_\d+", column) for column in columns) else columns
 
 
 def _group(store: RowStore, rows: Indices, multi_label: bool, *, has_title: bool) -> Indices:
-    """A number for each row that those share which must stay on one side of the split."""
+    """Number the rows, so that those which must stay on one side of the split share a number."""
     if not has_title:
         return store.text_ids[rows]
     titles = numpy.fromiter((title_hash(row.text) for row in store.rows(rows, False)), numpy.int64)

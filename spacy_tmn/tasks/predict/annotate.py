@@ -36,7 +36,7 @@ class Batch:
 
 
 def read_batches(file: str, options: ReadOptions, size: int, max_length: int) -> Iterator[Batch]:
-    """At least one batch, so that a table without rows still passes on its columns."""
+    """Read a file in batches. There is at least one, so that an empty table keeps its columns."""
     with open_table(file, options, labelled=False) as table:
         for records in batched_records(table, size):
             texts = [record.text[:max_length] for record in records]
@@ -45,7 +45,7 @@ def read_batches(file: str, options: ReadOptions, size: int, max_length: int) ->
 
 
 def batched_records(table: Table | Folder, size: int = BATCH_SIZE) -> Iterator[list[Record]]:
-    """A table's records without labels, in batches, of which the last may be empty."""
+    """Read a table's records without labels in batches, of which the last may be empty."""
     records, n_chars = [], 0
     for record in table.unchecked():
         records.append(record)
@@ -89,7 +89,7 @@ class Annotator:
         self._taken = set(self.flat_columns()).union(*(part.names for part in self._parts))
 
     def flat_columns(self) -> dict[str, tuple[str, str | None]]:
-        """For each column that we add to a table, its key in the JSON row, and a score's label."""
+        """Map each of our columns to its key in the JSON row, and to a score's label."""
         columns: dict[str, tuple[str, str | None]] = {}
         for part in self._parts:
             *names, cats, novelty = part.names
@@ -158,5 +158,5 @@ class _Columns:
 
 
 def _key(name: str) -> str:
-    """A key of JSON, fit for a % template."""
+    """Format a JSON key for a % template."""
     return to_json(name).replace("%", "%%") + ": "

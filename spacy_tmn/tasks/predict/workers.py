@@ -169,7 +169,7 @@ def annotate_on_ray(
 
 
 def _list_on_ray(ray: ModuleType, files: list[str]) -> Any:
-    """A Dataset of the paths, one a task, with settings that no other Dataset shares."""
+    """Make a Dataset of the paths, one a task, with settings that no other Dataset shares."""
     paths = [{"path": str(Path(file).absolute())} for file in files]
     dataset = ray.data.from_items(paths, override_num_blocks=len(paths))
     context = dataset.context
