@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     packages=[*find_packages(include=["spacy_tmn*"]), "spacy_tmn.configs"],
-    py_modules=["spacy_tmn_factories"],
+    py_modules=["spacy_tmn_factories", "spacy_tmn_settings"],
     package_dir={"spacy_tmn": "spacy_tmn", "spacy_tmn.configs": "configs"},
     package_data={
         "spacy_tmn": ["py.typed"],

@@ -6,11 +6,13 @@ imported, loads once one of them is used.
 
 import importlib
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from spacy.language import Language
 from spacy.util import registry
 from thinc.api import Model
+
+from spacy_tmn_settings import COMPONENT, block_parameters, shows
 
 REGISTERED = {
     "architectures": [
@@ -23,7 +25,7 @@ REGISTERED = {
     "scorers": ["scorer"],
 }
 """What the package registers, each as "spacy_tmn.NAME.v1"."""
-DEFAULTS: dict[str, Any] = {
+_DEFAULTS: dict[str, Any] = {
     "model": {
         "@architectures": "spacy_tmn.TMN.v1",
         "embed": {"@architectures": "spacy_tmn.WordEmbedding.v1"},
@@ -31,10 +33,7 @@ DEFAULTS: dict[str, Any] = {
         "memory": {"@architectures": "spacy_tmn.DotMemory.v1"},
         "encoder": {"@architectures": "spacy_tmn.CNN.v1"},
     },
-    "topic_weight": 0.5,
-    "class_weights": None,
-    "topic_steps": 0,
-    "self_training_start": 200,
+    **{parameter.name: parameter.default for parameter in block_parameters(COMPONENT)},
     "threshold": 0.5,
     "extension_prefix": "",
     "scorer": {"@scorers": "spacy_tmn.scorer.v1"},
@@ -109,36 +108,28 @@ def _register(factory: str, *, multi_label: bool) -> Callable[..., Any]:
     @Language.factory(
         factory,
         assigns=_ASSIGNS,
-        default_config=DEFAULTS | {"label_smoothing": 0.02 if multi_label else 0.2},
+        default_config=_DEFAULTS | ({"label_smoothing": 0.02} if multi_label else {}),
         default_score_weights=_SCORES | {"cats_micro_f" if multi_label else "cats_accuracy": 1.0},
     )
+    @shows(block_parameters(COMPONENT))
     def make(
         nlp: Language,
         name: str,
         model: Model,
-        topic_weight: float,
-        label_smoothing: float,
-        class_weights: Literal["balanced"] | dict[str, float] | None,
-        topic_steps: int,
-        self_training_start: int | None,
         threshold: float,
         extension_prefix: str,
         scorer: Callable[..., dict[str, Any]] | None,
+        **settings: Any,
     ) -> Any:
-        package = importlib.import_module("spacy_tmn.pipeline.component")
-        return package.make_component(
+        return importlib.import_module("spacy_tmn").TopicMemoryCategorizer(
             nlp,
-            name,
             model,
-            multi_label=multi_label,
+            name,
             threshold=threshold,
             extension_prefix=extension_prefix,
             scorer=scorer,
-            topic_weight=topic_weight,
-            label_smoothing=label_smoothing,
-            class_weights=class_weights,
-            topic_steps=topic_steps,
-            self_training_start=self_training_start,
+            multi_label=multi_label,
+            **settings,
         )
 
     return make

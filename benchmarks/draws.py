@@ -11,8 +11,8 @@ import numpy as np
 import spacy
 
 import spacy_tmn
-from spacy_tmn.data.corpus import paper_split
 from spacy_tmn.data.public import PUBLIC_SETS, fetch
+from spacy_tmn.data.splits import paper_split
 
 Rows = list[dict[str, Any]]
 BANKING77_TRAIN = 10_003

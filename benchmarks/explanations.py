@@ -22,9 +22,8 @@ from spacy_tmn.data.options import DEFAULT_OPTIONS
 from spacy_tmn.evaluation.calibration import fit_min_confidence, fit_temperature
 from spacy_tmn.evaluation.predictions import Array
 from spacy_tmn.evaluation.scores import abstention_scores, calibration_error, one_hot
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.pipeline.loading import load_pipeline
-from spacy_tmn.pipeline.predictor import prepare_docs
 from spacy_tmn.runtime.decisions import probabilities
 from spacy_tmn.tasks.classify import classify_file
 
@@ -34,9 +33,9 @@ N_DELETIONS = 1000
 
 def deletion_drops(nlp: Language, texts: list[str]) -> Array:
     """The label's mean loss of probability without its top word, and without a random word."""
-    tmn, rng = find_component(nlp), random.Random(0)
+    tmn, rng = load_component(nlp), random.Random(0)
     drops = []
-    for doc in prepare_docs(nlp, rng.sample(texts, min(N_DELETIONS, len(texts)))):
+    for doc in nlp.pipe(rng.sample(texts, min(N_DELETIONS, len(texts)))):
         content = [token.i for token in doc if token.is_alpha and not token.is_stop]
         if len(content) < 2:
             continue

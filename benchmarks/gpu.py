@@ -14,8 +14,8 @@ import numpy as np
 
 import spacy_tmn
 from spacy_tmn.data.rows import read_rows
-from spacy_tmn.pipeline.loading import load_on_device
-from spacy_tmn.pipeline.predictor import classify_texts
+from spacy_tmn.evaluation.predictions import classify_texts
+from spacy_tmn.pipeline.component import load_model
 
 SAMPLE = Path(__file__).parent.parent / "assets" / "sample.jsonl"
 
@@ -35,9 +35,9 @@ def main(source: str, gpu_id: int, embeddings: str) -> None:
                 overrides={"components.textcat_tmn.model.mixed_precision": mixed},
             )
             seconds = time.perf_counter() - start
-            on_cpu = load_on_device(model, -1)
+            on_cpu = load_model(model, -1)
             accuracy = spacy_tmn.evaluate(on_cpu, corpus.test)["accuracy"]
-            probs = classify_texts(load_on_device(model, device), texts).probs
+            probs = classify_texts(load_model(model, device), texts).probs
             gap = np.abs(probs - classify_texts(on_cpu, texts).probs).max()
             print(
                 f"{title}: trained in {seconds:.0f} s; loaded on the CPU, {accuracy:.1%} right, "

@@ -17,7 +17,7 @@ from spacy.training.loop import train
 
 from spacy_tmn import TrainOptions
 from spacy_tmn.data.corpus import Corpus
-from spacy_tmn.tasks.train.config import make_config
+from spacy_tmn.pipeline.config import make_config
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from spacy.util import load_config
 
-from spacy_tmn.tasks.train.config import set_value
+from spacy_tmn.pipeline.config import set_value
 
 FOLDER = Path(__file__).parent.parent / "configs"
 TMN = "components.textcat_tmn"

@@ -6,22 +6,22 @@ from typing import Any
 import spacy_tmn_factories  # noqa: F401 (registers them)
 
 from .data import languages  # noqa: F401 (mends the Chinese tokenizer)
+from .display.html import Explanation
 from .errors import TMNError, TMNWarning
-from .pipeline import architectures, logger, readers, scorer  # noqa: F401 (register)
+from .pipeline import architectures, loop, scorer  # noqa: F401 (register)
 from .pipeline.component import TopicMemoryCategorizer
-from .pipeline.explanation import Explanation
 from .pipeline.extensions import register_extensions as _register_extensions
 
 # Loading a pipeline imports this package, so the functions load on first use.
 _LAZY = {
     "HashtagRecipe": "data.options",
     "Prediction": "runtime.decisions",
-    "Predictor": "runtime.predictor",
+    "Predictor": "runtime.model",
     "TMNClassifier": "tasks.estimator",
-    "export": "tasks.export.wheel",
-    "load": "pipeline.predictor",
+    "export": "tasks.export",
+    "load": "tasks.classify",
     "ReadOptions": "data.options",
-    "TrainOptions": "tasks.train.options",
+    "TrainOptions": "training.settings",
     "audit": "tasks.audit",
     "count": "tasks.count.run",
     "label": "tasks.label.server",
@@ -32,12 +32,12 @@ _LAZY = {
     "convert": "tasks.convert",
     "describe_topics": "tasks.topics",
     "evaluate": "tasks.evaluate",
-    "explain": "pipeline.predictor",
+    "explain": "tasks.classify",
     "measure_speed": "compare.speed",
     "name_topics": "tasks.topics",
     "distill": "tasks.distill",
     "predict": "tasks.predict.run",
-    "train": "tasks.train.run",
+    "train": "tasks.train",
     "write_report": "tasks.report.page",
 }
 

@@ -18,6 +18,14 @@ PAPER = {
     "topics": part("PaperTopics", n_topics=5, hidden_width=16),
     "memory": part("PaperMemory", n_hops=2),
 }
+PLAIN = {
+    "embeddings": None,
+    "teacher": None,
+    "use_label_names": False,
+    "use_terms": False,
+    "distractor_rate": 0.0,
+}
+"""The network alone, with no download."""
 MODELS = {
     "default": {},
     "one hop": {"memory": part("DotMemory", n_hops=1)},
@@ -46,7 +54,7 @@ def fit(rows, *, epochs=1, config=None, factory="textcat_tmn", seed=0, initializ
     fix_random_seed(seed)
     nlp = nlp or spacy.blank("en")
     nlp.add_pipe(factory, config=config or {})
-    nlp.config["initialize"]["components"][factory] = initialize or {}
+    nlp.config["initialize"]["components"][factory] = PLAIN | (initialize or {})
     examples = make_examples(nlp, rows)
     optimizer = nlp.initialize(lambda: examples, sgd=Adam(0.003))
     for _ in range(epochs):

@@ -10,9 +10,8 @@ from thinc.api import get_current_ops
 from thinc.compat import has_cupy
 
 import spacy_tmn
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.pipeline.loading import load_on_device, use_device
-from spacy_tmn.pipeline.predictor import explain_text
 from tests.conftest import ROOT, SAMPLE, run_module, write_jsonl
 from tests.helpers import accuracy, part, save_tiny_bert
 
@@ -43,9 +42,9 @@ def skip_without_cupy(gpu_id):
 
 def assert_explains_as_on_the_cpu(model, gpu_id):
     nlp = load_on_device(model, gpu_id)
-    assert find_component(nlp).classifier.network.device.type == ["cuda", "cpu"][gpu_id]
+    assert load_component(nlp).classifier.network.module.device.type == ["cuda", "cpu"][gpu_id]
     with use_device(gpu_id, nlp.config):
-        why = explain_text(nlp, TEXT)
+        why = spacy_tmn.explain(nlp, TEXT)
     expected = spacy_tmn.explain(model, TEXT, why.label)
     np.testing.assert_allclose(why.token_shares, expected.token_shares, atol=1e-2)
 

@@ -15,12 +15,13 @@ SOURCES = [
     "pyproject.toml",
     "setup.py",
     "spacy_tmn_factories.py",
+    "spacy_tmn_settings.py",
     "README.md",
     "LICENSE",
 ]
 USE_WHEELS = """
 import spacy, spacy_tmn
-from spacy_tmn.tasks.train.config import shipped_configs
+from spacy_tmn.pipeline.config import shipped_configs
 
 for path in (spacy_tmn.__file__, shipped_configs()["default"]):
     assert "installed" in str(path), path

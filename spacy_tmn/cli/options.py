@@ -4,40 +4,40 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import fields
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+from spacy_tmn_settings import FIELDS, FLAGS, keyword_parameters
+
 from ..data.options import Format, HashtagRecipe, ReadOptions
 from ..errors import TMNError
-from ..tasks.train.options import TrainOptions
 
 
 def option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, **settings)
 
 
-Lang = Annotated[str | None, option("--lang", "CODE", "spaCy language code.  [default: en]")]
+def _flag_of(setting: str) -> Any:
+    """Make the flag that a training setting declares."""
+    declared = FIELDS[setting].metadata
+    flag = {key: value for key, value in declared["flag"].items() if key != "type"}
+    names = flag.pop("name", f"--{setting.replace('_', '-')}").split()
+    return typer.Option(*names, help=declared["help"], **flag)
+
+
+Lang = Annotated[str | None, _flag_of("lang")]
+Dev = Annotated[Path | None, _flag_of("dev")]
+Unlabelled = Annotated[Path | None, _flag_of("unlabelled")]
+MultiLabel = Annotated[bool | None, _flag_of("multi_label")]
+IgnoreLabels = Annotated[bool, _flag_of("ignore_labels")]
+ParentColumn = Annotated[str | None, _flag_of("parent_column")]
+GpuId = Annotated[int, _flag_of("gpu_id")]
 Seed = Annotated[int, option("--seed", "N", "Seed for all random choices.")]
-Dev = Annotated[Path | None, option("--dev", "FILE", "Dev rows, instead of splitting some off.")]
-Unlabelled = Annotated[Path | None, option("--unlabelled", "FILE", "More texts to learn from.")]
-MultiLabel = Annotated[
-    bool | None,
-    option("--multi-label/--single-label", None, "By default, multi-label if any row is."),
-]
-IgnoreLabels = Annotated[
-    bool, option("--ignore-labels", None, "Read the input as unlabelled, whatever its columns.")
-]
 Teacher = Annotated[
     str, option("--teacher", "NAME", "The sentence encoder: auto, a name, or none for no download.")
 ]
-ParentColumn = Annotated[
-    str | None, option("--parent-column", "NAME", "Column of each label's parent.")
-]
-GpuId = Annotated[int, typer.Option("--gpu-id", "-g", metavar="N", help="A GPU, or -1 for CPU.")]
 DataDir = Annotated[
     Path | None, option("--data-dir", "DIR", "Keep downloads here, not in the user's cache.")
 ]
@@ -172,69 +172,6 @@ def parse_pairs(pairs: list[str] | None, flag: str, example: str) -> dict[str, s
     return found
 
 
-_TRAIN_FLAGS = {
-    "dev": Dev,
-    "unlabelled": Unlabelled,
-    "lang": Lang,
-    "multi_label": MultiLabel,
-    "embeddings": Annotated[
-        str | None,
-        option(
-            "--embeddings",
-            "NAME",
-            "A Hugging Face model, a spaCy pipeline, a vector file, or none.",
-        ),
-    ],
-    "config": Annotated[str, option("--config", "FILE", "A config file, or a shipped one's name.")],
-    "init_from": Annotated[str | None, option("--init-from", "MODEL", "Go on from this pipeline.")],
-    "teacher": Annotated[
-        str | None,
-        option(
-            "--teacher",
-            "NAME",
-            "The sentence encoder that helps in training, auto, or none.",
-        ),
-    ],
-    "label_names": Annotated[
-        Path | None, option("--label-names", "FILE", "Labels, one a line or with descriptions.")
-    ],
-    "ignore_labels": IgnoreLabels,
-    "n_topics": Annotated[int | None, option("--n-topics", "N", "By default up to 50.", min=2)],
-    "folds": Annotated[
-        int | None, option("--folds", "N", "Score by cross-validation, and train on every label.")
-    ],
-    "phrases": Annotated[bool, option("--phrases", None, "Let pairs of words be topic words.")],
-    "keep_case": Annotated[bool, option("--keep-case", None, "Read US and us as two words.")],
-    "class_weights": Annotated[bool, option("--class-weights", None, "Weigh rare labels more.")],
-    "precision": Annotated[
-        float | None, option("--precision", "P", "Abstain to reach this precision, as 0.95.")
-    ],
-    "steps": Annotated[
-        int | None, option("--steps", "N", "By default, as many as the data needs.", min=1)
-    ],
-    "overrides": Annotated[
-        list[str] | None, option("--set", "KEY=VALUE", "A config value, as training.dropout=0.3.")
-    ],
-    "seed": Annotated[
-        int | None, option("--seed", "N", "Seed.  [default: 0]", min=0, max=2**32 - 1)
-    ],
-    "gpu_id": GpuId,
-    "tune_teacher": Annotated[
-        bool, option("--tune-teacher", None, "Fine-tune the sentence encoder on the labels.")
-    ],
-    "parent_column": ParentColumn,
-    "boilerplate": Annotated[
-        Literal["auto", "keep"] | None,
-        option(
-            "--boilerplate", None, "Learn and skip greetings, footers, quotes and logs, or not."
-        ),
-    ],
-    "stop_words": Annotated[
-        Path | None, option("--stop-words", "FILE", "More words that are never topic words.")
-    ],
-}
-
-
 def trains(
     *, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -243,13 +180,11 @@ def trains(
     Args:
         without: The fields of `TrainOptions` that the function does not take.
     """
-    flags = [
-        Parameter(
-            f.name, Parameter.KEYWORD_ONLY, default=f.default, annotation=_TRAIN_FLAGS[f.name]
-        )
-        for f in fields(TrainOptions)
-        if f.name not in without
-    ]
+    flags = []
+    for parameter in keyword_parameters(name for name in FLAGS if name not in without):
+        kind = FIELDS[parameter.name].metadata["flag"].get("type", parameter.annotation)
+        kind = kind | None if parameter.default is None else kind
+        flags.append(parameter.replace(annotation=Annotated[kind, _flag_of(parameter.name)]))
     return with_flags("settings", flags, _parse_flags)
 
 

@@ -24,7 +24,7 @@ def train_command(
     options: ReadOptions,
 ) -> None:
     """Train a pipeline on a file with many labels, few or none."""
-    from ..tasks.train.run import train
+    from ..tasks.train import train
 
     model = train(source, output_dir, options=options, log=say, **settings)
     say(f"Saved {model}")

@@ -10,7 +10,7 @@ from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..errors import TMNError
 from ..pipeline.loading import save_pipeline
-from ..pipeline.predictor import explain
+from ..tasks.classify import explain
 from .app import app, say
 from .options import reads_optional_labels, reads_table
 

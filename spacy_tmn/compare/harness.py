@@ -12,8 +12,8 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
 from ..pipeline.loading import use_device
 from ..tasks.convert import TEST_SIZE
-from ..tasks.train.options import TrainOptions, takes_train_options
-from ..tasks.train.run import prepare_corpus
+from ..tasks.train import prepare_corpus
+from ..training.settings import TrainOptions, takes_settings
 from .plot import plot
 from .results import Results
 from .runner import run_systems
@@ -36,7 +36,7 @@ NOT_COMPARED = (
 
 
 @takes_objects("source", "dev", "unlabelled")
-@takes_train_options(without=NOT_COMPARED)
+@takes_settings(without=NOT_COMPARED)
 def compare_systems(
     source: Data,
     output_dir: str | Path,
@@ -45,7 +45,7 @@ def compare_systems(
     dev_only: bool = False,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
-    train_options: TrainOptions,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Train and score systems, and write comparison.json, .md and .png in `output_dir`.
 
@@ -62,6 +62,7 @@ def compare_systems(
     The other keywords are fields of `TrainOptions`, for the neural systems. The split is
     the same for every seed.
     """
+    train_options = TrainOptions(**settings)
     names, output_dir = select(systems), Path(output_dir)
     stem = output_dir / ("comparison-dev" if dev_only else "comparison")
     check_output(stem.with_suffix(".json"), source)
@@ -102,7 +103,7 @@ def open_corpus(
     log: Callable[[str], None] | None,
 ) -> Corpus:
     """A converted folder as it is, or anything else converted into `scratch` with a test split."""
-    unseeded = replace(settings, seed=None)
+    unseeded = replace(settings, seed=0)
     return prepare_corpus(source, scratch / "corpus", unseeded, options, log, test_size=TEST_SIZE)
 
 

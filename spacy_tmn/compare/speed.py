@@ -10,7 +10,7 @@ from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
-from ..tasks.train.options import TrainOptions
+from ..training.settings import TrainOptions
 from .harness import open_corpus
 from .runner import describe_failure
 from .systems import split_names

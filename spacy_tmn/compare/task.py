@@ -21,7 +21,7 @@ from ..data.formats import read_docs
 from ..data.languages import blank_pipeline
 from ..errors import TMNError
 from ..runtime.labels import gold_array, is_labelled
-from ..tasks.train.options import TrainOptions
+from ..training.settings import TrainOptions
 
 Bools = NDArray[np.bool_]
 T = TypeVar("T")

@@ -16,8 +16,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ..pipeline.loading import load_pipeline
-from ..pipeline.predictor import load
-from ..runtime.predictor import Predictor
+from ..runtime.model import Predictor
+from ..tasks.classify import load
 from .baselines.pipelines import Pipeline
 from .classifier import Classifier, Scores
 from .systems import REFERENCE, SYSTEMS

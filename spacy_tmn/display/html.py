@@ -1,12 +1,14 @@
 """The templates of the HTML pages, and an explanation as HTML that needs no script."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rich.console import RenderableType
 
 from ..runtime.attribution import Attribution
-from .explanation import decision, strengths, strongest, summary
+from .explanation import decision, explanation_tables, strengths, strongest, summary
 from .terminal import printable, shorten
 
 if TYPE_CHECKING:
@@ -17,9 +19,15 @@ _MAX_ROWS = 16
 _N_TOPICS = 10
 
 
-def notebook_html(why: Attribution) -> str:
-    """The explanation with its own style sheet."""
-    return environment().get_template("notebook.html").render(why=why)
+@dataclass(frozen=True)
+class Explanation(Attribution):
+    """An `Attribution` that shows itself in a notebook, and through `rich.print`."""
+
+    def _repr_html_(self) -> str:
+        return environment().get_template("notebook.html").render(why=self)
+
+    def __rich__(self) -> RenderableType:
+        return explanation_tables(self)
 
 
 @cache

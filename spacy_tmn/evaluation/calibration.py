@@ -35,15 +35,15 @@ def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
 
 
 def fit_blend(parts: Array, gold: Array, *, multi_label: bool) -> Array:
-    """The most probable positive factor for each of the (parts, texts, labels) of the logits."""
+    """The most probable positive factor for each of the (texts, parts, labels) of the logits."""
     from scipy.optimize import minimize
 
     def cost(log_factors: Array) -> float:
-        logits = np.tensordot(np.exp(log_factors), parts, 1)
+        logits = np.exp(log_factors) @ parts
         surprise = 0.5 * float(log_factors @ log_factors) / _LOG_TEMPERATURE_SPREAD**2
         return surprise - _log_likelihood(logits, gold, multi_label)
 
-    return np.exp(minimize(cost, np.zeros(len(parts)), method="L-BFGS-B").x)
+    return np.exp(minimize(cost, np.zeros(parts.shape[1]), method="L-BFGS-B").x)
 
 
 def _log_likelihood(logits: Array, gold: Array, multi_label: bool) -> float:

@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import warn
 from ..runtime.decisions import Array
+from ..runtime.model import Model
 
 Words = Sequence[str]
+MAX_REFERENCE_TEXTS = 25_000
+"""Tokenizing takes time, so coherence is measured on a sample of a larger reference."""
 _MIN_TEXTS = 3
 _NPMI_WINDOW = 10
 _C_V_WINDOW = 110
@@ -157,3 +161,13 @@ def describe_duplicates(topics: Sequence[Sequence[str]]) -> str | None:
 def describe_problem(topics: Sequence[Sequence[str]]) -> str | None:
     """The gravest warning about the topics, if there is one."""
     return describe_collapse(topics) or describe_duplicates(topics)
+
+
+def score_topics(model: Model, texts: Iterable[list[str]]) -> dict[str, Any]:
+    """Measure each topic's ten highest-ranked words on these texts, given as lists of words.
+
+    The words that a topic shows were chosen for their NPMI, so scoring those would flatter.
+    """
+    if problem := describe_problem([topic["words"] for topic in model.get_topics()]):
+        warn(problem)
+    return topic_quality(model.get_ranked_words(), texts) | {"warning": problem}

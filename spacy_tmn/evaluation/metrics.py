@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.labels import group_labels, match_labels
-from ..runtime.state import State
+from ..runtime.model import Model
 from .intervals import paired_test
 from .predictions import Predictions
 from .scores import (
@@ -24,13 +24,13 @@ from .scores import (
 )
 
 
-def measure(predictions: Predictions, state: State) -> dict[str, Any]:
+def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
     """Score the predictions for the texts that the model was not trained on, if there are any.
 
     Accuracy and F1 are those of each text's best labels, even where the model abstains.
     Coverage and precision are those of the labels that it gives.
     """
-    calibration, everything = state.calibration, predictions.select(predictions.labelled)
+    calibration, everything = model.calibration, predictions.select(predictions.labelled)
     predictions = predictions.select(predictions.scored)
     given = given_precisions(predictions.gold, predictions.given, predictions.labels)
     gold, best = predictions.gold, predictions.best
@@ -66,7 +66,7 @@ def measure(predictions: Predictions, state: State) -> dict[str, Any]:
             for (true, chosen), texts in cells
             if true != chosen
         ],
-        **(parent_scores(predictions, state.parents) if state.parents else {}),
+        **(parent_scores(predictions, model.parents) if model.parents else {}),
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runtime.decisions import Array, Mask, Outputs, Prediction
 from ..runtime.labels import group_labels
-from ..runtime.state import State
+from ..runtime.model import Model
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Predictions(Prediction):
     an array, of NaN for a model without novelty.
 
     Attributes:
-        logits, has_words: As in `Outputs`, so for the model's labels only.
+        logits, parts, has_words: As in `Outputs`, so for the model's labels only.
         gold: 1 where a label is true, 0 where it is false, NaN where the file does not say.
         best: The labels that the model prefers, however unsure it is.
         seen: Whether the model was trained on the text, with a label.
@@ -31,6 +31,7 @@ class Predictions(Prediction):
     texts: list[str]
     multi_label: bool
     logits: Array
+    parts: Array
     has_words: Mask
     gold: Array
     best: Mask
@@ -84,17 +85,22 @@ class Predictions(Prediction):
         return np.asarray(~np.isnan(self.gold).all(1))
 
 
-def decide(texts: Sequence[str], outputs: Outputs, state: State, threshold: float) -> Predictions:
-    """The answers of `State.predict` for these texts, whose true labels are not yet known."""
-    found = state.predict(outputs, threshold)
+def classify_texts(model: Model, texts: Sequence[str]) -> Predictions:
+    """Run a model on texts whose true labels are not yet known."""
+    return decide(texts, model.run(texts), model)
+
+
+def decide(texts: Sequence[str], outputs: Outputs, model: Model) -> Predictions:
+    """Turn a model's outputs for these texts into its answers."""
+    found = model.decide(outputs)
     novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
     known: dict[str, Any] = vars(outputs) | vars(found) | {"novelty": novelty}
     return Predictions(
         **known,
         texts=list(texts),
-        multi_label=state.multi_label,
+        multi_label=model.multi_label,
         gold=np.full(found.probabilities.shape, np.nan, dtype=np.float32),
-        best=state.best_labels(found.probabilities, threshold),
-        seen=state.has_seen(texts),
+        best=model.best_labels(found.probabilities),
+        seen=model.has_seen(texts),
         rows=np.arange(1, len(texts) + 1),
     )

@@ -16,17 +16,31 @@ from .topics import TopicModel, Topics
 
 
 @dataclass(frozen=True)
-class NetworkSpec:
-    """What the config decides: the parts, each still waiting for its sizes."""
+class SentenceSpec:
+    """The config's block for `spacy_tmn.SentenceEncoder.v1`, which explains it."""
+
+    name: str
+    n_neighbours: int
+    prompt: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """The config's block for `spacy_tmn.TMN.v1`, which explains it. The parts await their sizes."""
 
     embed: Callable[..., WordEmbedding]
     topics: Callable[..., TopicModel]
     memory: Callable[..., Memory]
     encoder: Callable[..., CNN | LSTM]
-    joint: bool = True
-    """Whether the classification loss reaches the topic model."""
-    topic_head: bool = True
-    """Whether, in joint training, θ must also predict the labels on its own."""
+    n_topics: int | None
+    sentence: SentenceSpec | None
+    has_tok2vec: bool
+    joint: bool
+    topic_head: bool
+    mixed_precision: bool
+    learn_rate_scale: float
+    use_table: bool
+    table_size: int
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,7 @@ class Sizes:
 class TopicMemoryNetwork(nn.Module):
     """Zeng et al. (2018): words and topics meet in a memory, which an encoder classifies."""
 
-    def __init__(self, spec: NetworkSpec, sizes: Sizes) -> None:
+    def __init__(self, spec: ModelSpec, sizes: Sizes) -> None:
         super().__init__()
         self.sizes = sizes
         self.joint = spec.joint

@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from ..errors import TMNError
 from ..runtime.files import Files, read_file, read_folder, write_folder
+from ..runtime.sentence_head import ENCODER_FOLDER
 from ..runtime.vectors import Floats, unit
 from .device import CPU
 from .hub import MODULES_FILE, check_reachable, full_name
@@ -81,6 +82,9 @@ class SentenceEncoder:
         self._model = model
         self._lock = threading.RLock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.to_files(), self.device, self.prompt)
+
     @property
     def model(self) -> Any:
         with self._lock:
@@ -115,8 +119,10 @@ class SentenceEncoder:
         return self._source
 
     @classmethod
-    def from_files(cls, files: Files, prompt: str) -> "SentenceEncoder":
-        """Check the files now, and not at the first prediction."""
+    def from_files(cls, saved: Files, prompt: str) -> "SentenceEncoder":
+        """Take a component's encoder. Its files are checked now, not at the first prediction."""
+        names = [name for name in saved if name.startswith(ENCODER_FOLDER)]
+        files = {name.removeprefix(ENCODER_FOLDER): saved[name] for name in names}
         kinds = [module["type"] for module in read_file(files, MODULES_FILE, json.loads)]
         foreign = [kind for kind in kinds if not kind.startswith("sentence_transformers.")]
         if foreign := foreign + [name for name in files if name.endswith(".py")]:

@@ -1,7 +1,4 @@
-"""The registered architectures. Their arguments are the keys of the config's model block.
-
-The first release allowed them to be passed by position, so new ones go last and by keyword.
-"""
+"""The registered architectures. Their arguments are the keys of the config's model block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +11,7 @@ from thinc.api import Model
 from ..errors import TMNError
 from ..nn import embed as embeds
 from ..nn import encoders, memory, topics
-from ..nn.classifier import ModelSpec
-from ..nn.network import NetworkSpec
-from ..nn.sentence_head import SentenceSpec
+from ..nn.network import ModelSpec, SentenceSpec
 from .shim import NetworkShim, forward
 
 Part = Callable[..., Any]
@@ -46,7 +41,6 @@ def build_tmn_v1(
     learn_rate_scale: float = 1.0,
     use_table: bool = True,
     table_size: int = 50_000,
-    *,
     sentence_encoder: SentenceSpec | None = None,
 ) -> Model:
     """A Topic Memory Network (Zeng et al., 2018), as a Thinc model that takes Docs.
@@ -67,9 +61,15 @@ def build_tmn_v1(
     """
     _require_positive(table_size=table_size)
     spec = ModelSpec(
-        network=NetworkSpec(embed, topics.build, memory, encoder, joint, topic_head),
+        embed=embed,
+        topics=topics.build,
+        memory=memory,
+        encoder=encoder,
         n_topics=topics.n_topics,
         sentence=sentence_encoder,
+        has_tok2vec=tok2vec is not None,
+        joint=joint,
+        topic_head=topic_head,
         mixed_precision=mixed_precision,
         learn_rate_scale=learn_rate_scale,
         use_table=use_table,

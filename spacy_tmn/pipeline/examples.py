@@ -5,28 +5,36 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import spacy
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokenizer import Tokenizer
 from spacy.training import Example
-from spacy.util import resolve_dot_names
-from spacy.vocab import Vocab
+from spacy.util import (
+    compile_infix_regex,
+    compile_prefix_regex,
+    compile_suffix_regex,
+    resolve_dot_names,
+)
 
+from ..data.corpus import SPLITS, Corpus
 from ..data.languages import stop_words_for
 from ..errors import TMNError, warn
 from ..nn.batch import TokenBatch
-from ..nn.classifier import Classifier
+from ..nn.inference import torch_network
 from ..runtime.boilerplate import Boilerplate
 from ..runtime.labels import match_labels
-from ..runtime.text import Normalizer, text_hash
-from ..runtime.tokens import Tokenizer, is_replaceable
+from ..runtime.model import Model
+from ..runtime.reader import Reader
+from ..runtime.text import text_hash
 from ..runtime.vectors import Floats
-from ..training.dataset import SYNTHETIC, Dataset, Kind
+from ..training.dataset import SYNTHETIC, Dataset, Kind, TrainingRow
 from ..training.fit import Extras, Run
 from ..training.labels import LabelColumns
-from ..training.settings import Settings
+from ..training.plan import Plan
+from ..training.settings import Recipe
 from ..training.step import Targets
 from ..training.vocabulary import TokenizedCorpus
 
@@ -37,16 +45,11 @@ _NETWORK_CHARS = 800
 """Where the terms read on, the network stops after this much. More would only cost time."""
 
 
-def read_dataset(
-    rows: Iterable[tuple[Doc, Doc, bool]],
-    settings: Settings,
-    vocab: Vocab,
-    tokenizer: Tokenizer | None,
-) -> Dataset:
-    """Read `rows` as `Dataset.from_docs` does, with the labels and stop words of a pipeline."""
-    lang, saved, start = vocab.lang or "xx", settings.saved, settings.start
-    known = start.state.labels if start else []
-    if start and known and start.state.multi_label != settings.multi_label:
+def read_dataset(rows: Iterable[TrainingRow], settings: Recipe, nlp: Language) -> Dataset:
+    """Read rows with the labels, the tokenizer and the stop words of a pipeline."""
+    saved, start = settings.saved, settings.start
+    known = start.labels if start else []
+    if start and known and start.multi_label != settings.multi_label:
         raise TMNError(
             "init_from cannot turn a single-label model into a multi-label one, or back. "
             "Give rows of the saved model's kind, or leave out --init-from."
@@ -55,20 +58,8 @@ def read_dataset(
     columns = LabelColumns(
         first, multi_label=settings.multi_label, others=settings.label_names or ()
     )
-    defaults = spacy.util.get_lang_class(lang).Defaults
-    needs_docs = settings.has_tok2vec or settings.use_doc_tokens
-    own_tokens = not needs_docs and is_replaceable(tokenizer, defaults)
-    # The terms read the rest. If the plan then leaves them out, the texts are short on average.
-    is_cut = own_tokens and settings.use_terms is not False
-    normalizer = Normalizer(
-        lang,
-        settings.keep_case,
-        own_tokens=own_tokens,
-        max_chars=_NETWORK_CHARS if is_cut else sys.maxsize,
-        boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
-    )
-    normalizer = saved.lexicon.normalizer if saved else normalizer
-    data = Dataset.from_docs(rows, columns, normalizer, tokenizer)
+    reader = saved.reader if saved else _choose_reader(settings, nlp)
+    data = Dataset.read(rows, columns, replace(reader, tokenizer=nlp.tokenizer))
     if len(data.labels) == 1 and not data.multi_label:
         raise TMNError(
             f"textcat_tmn needs two labels or more, and found only {data.labels[0]!r}. Add "
@@ -83,19 +74,79 @@ def read_dataset(
     counts: Counter[str] = Counter()
     for word, count in data.corpus.count_words().items():
         counts[word.lower()] += count
-    added = {normalizer(word).lower() for word in settings.stop_words}
-    return replace(data, stop_words=stop_words_for(defaults, counts) | added)
+    added = {reader.normalize(word).lower() for word in settings.stop_words}
+    return replace(data, stop_words=stop_words_for(nlp.Defaults, counts) | added)
+
+
+def add_corpus_facts(settings: Recipe, corpus: Corpus | None) -> Recipe:
+    """Add what `convert` has saved beside the texts: their columns, and the labels' parents."""
+    if corpus is None:
+        return settings
+    return replace(
+        settings,
+        has_title=settings.has_title or len(corpus.text_columns) > 1,
+        text_columns=corpus.text_columns,
+        parents=corpus.parents,
+        random_texts=corpus.random_texts,
+    )
+
+
+def find_corpus(nlp: Language) -> Corpus | None:
+    """Open the converted folder that a pipeline's config takes its training texts from, if any."""
+    path = nlp.config.interpolate().get("paths", {}).get("train")
+    if path and Path(path).name == SPLITS[0] and Corpus.is_corpus(Path(path).parent):
+        return Corpus.open(Path(path).parent)
+    return None
+
+
+def _choose_reader(settings: Recipe, nlp: Language) -> Reader:
+    needs_docs = settings.model.has_tok2vec or settings.use_doc_tokens
+    own_tokens = not needs_docs and _has_default_rules(nlp)
+    # The terms read the rest. If the plan then leaves them out, the texts are short on average.
+    is_cut = own_tokens and settings.use_terms is not False
+    return Reader(
+        str(nlp.lang),
+        settings.keep_case,
+        own_tokens=own_tokens,
+        max_chars=_NETWORK_CHARS if is_cut else sys.maxsize,
+        boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
+    )
+
+
+def plain_reader(nlp: Language) -> Reader:
+    """Make a reader of whole texts in a pipeline's language."""
+    return Reader(str(nlp.lang), own_tokens=_has_default_rules(nlp), tokenizer=nlp.tokenizer)
+
+
+def _has_default_rules(nlp: Language) -> bool:
+    """Tell whether our own cutter can stand in for a pipeline's tokenizer.
+
+    It can for spaCy's rule-based tokenizer, as long as that has only its language's rules.
+    """
+    tokenizer: Any = nlp.tokenizer
+    if type(tokenizer) is not Tokenizer:
+        return False
+    defaults = nlp.Defaults
+    patterns = [
+        (tokenizer.prefix_search, compile_prefix_regex(defaults.prefixes or ())),
+        (tokenizer.suffix_search, compile_suffix_regex(defaults.suffixes or ())),
+        (tokenizer.infix_finditer, compile_infix_regex(defaults.infixes or ())),
+    ]
+    return (
+        all(getattr(search, "__self__", None) == default for search, default in patterns)
+        and set(tokenizer.rules or ()) == set(defaults.tokenizer_exceptions)
+        and tokenizer.token_match == defaults.token_match
+    )
 
 
 def all_examples(
-    get_examples: Callable[[], Iterable[Example]], nlp: Language | None
-) -> Iterable[tuple[Doc, Doc, bool]]:
-    """The rows for `read_dataset`. Of a streamed corpus, spaCy hands over too small a sample."""
+    get_examples: Callable[[], Iterable[Example]], nlp: Language
+) -> Iterable[TrainingRow]:
+    """Yield a row for each example. Of a streamed corpus, spaCy hands over too small a sample."""
     examples = get_examples()
-    is_streamed = nlp is not None and nlp.config["training"]["max_epochs"] == -1
+    is_streamed = nlp.config["training"]["max_epochs"] == -1
     if (
-        nlp
-        and is_streamed
+        is_streamed
         and len(list(islice(get_examples(), _SPACY_STREAM_SAMPLE + 1))) == _SPACY_STREAM_SAMPLE
     ):
         config = nlp.config.interpolate()
@@ -104,7 +155,10 @@ def all_examples(
     for example in examples:
         if not isinstance(example, Example):
             raise TypeError(f"get_examples must give Examples, not {type(example)}.")
-        yield example.predicted, example.reference, False
+        doc, reference = example.predicted, example.reference
+        yield TrainingRow(
+            doc.text, reference.cats, doc, is_synthetic=SYNTHETIC in reference.user_data
+        )
 
 
 @dataclass(frozen=True)
@@ -116,6 +170,7 @@ class Guidance:
         rows: The row of each text that the teacher has read, by its hash.
     """
 
+    plan: Plan
     corpus: TokenizedCorpus
     targets: Targets
     extras: Extras
@@ -123,31 +178,34 @@ class Guidance:
     rows: dict[int, int]
 
     @classmethod
-    def of(cls, data: Dataset, run: Run) -> "Guidance":
+    def of(cls, data: Dataset, plan: Plan, run: Run) -> "Guidance":
         read = data.encoded[data.kinds[data.encoded] == Kind.REAL]
         rows = dict(zip(data.hashes[read].tolist(), read.tolist(), strict=True))
-        return cls(data.corpus, run.targets, run.extras, run.taught_prior, rows)
+        return cls(plan, data.corpus, run.targets, run.extras, run.taught_prior, rows)
 
 
 def read_batch(
-    examples: Sequence[Example], classifier: Classifier, guidance: Guidance | None
+    examples: Sequence[Example], model: Model, guidance: Guidance | None
 ) -> tuple[TokenBatch, Targets]:
     """The examples and any rows that the `guidance` adds, with their targets."""
-    state, docs = classifier.state, [example.predicted for example in examples]
-    columns = LabelColumns(state.labels, multi_label=state.multi_label)
+    network, docs = torch_network(model), [example.predicted for example in examples]
+    contents = [model.reader.content(doc.text) for doc in docs]
+    columns = LabelColumns(model.labels, multi_label=model.multi_label)
     for example in examples:
-        columns.add(example.reference)
+        columns.add(example.text, example.reference.cats)
     names, labels = columns.finish()
-    if new := names[len(state.labels) :]:
+    if new := names[len(model.labels) :]:
         raise TMNError(
-            f"The label {new[0]!r} is not among the component's ({', '.join(state.labels)}). To "
+            f"The label {new[0]!r} is not among the component's ({', '.join(model.labels)}). To "
             "add labels to a trained model, use init_from under [initialize], or --init-from."
         )
     is_gold = np.asarray(~np.isnan(labels).all(1))
     is_real = np.array([SYNTHETIC not in example.reference.user_data for example in examples])
-    device = classifier.network.device
+    device = network.module.device
     if guidance is None:
-        return classifier.read(docs), Targets(labels, labels[:, :0], is_gold, is_real, device)
+        return network.read(contents, docs), Targets(
+            labels, labels[:, :0], is_gold, is_real, device
+        )
 
     known, added = guidance.targets, guidance.extras.draw(len(docs))
     rows = np.full(len(docs), -1)
@@ -162,4 +220,4 @@ def read_batch(
         np.append(is_real, known.is_real[added]),
         device,
     )
-    return classifier.read(docs, [guidance.corpus[row] for row in added]), targets
+    return network.read(contents, docs, [guidance.corpus[row] for row in added]), targets

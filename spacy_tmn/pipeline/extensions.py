@@ -13,8 +13,8 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..errors import TMNError
-from ..runtime.decisions import Outputs, Prediction
-from ..runtime.state import State
+from ..runtime.decisions import Prediction
+from ..runtime.model import Model
 
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
@@ -30,22 +30,20 @@ def record_key(prefix: str) -> Any:
     return _assigned_key(prefix, "tmn_record")
 
 
+def topic_notes(model: Model) -> list[TopicNote]:
+    return [(topic["topic"], topic["name"], tuple(topic["words"])) for topic in model.get_topics()]
+
+
 def annotate(
-    docs: Iterable[Doc],
-    outputs: Outputs,
-    state: State,
-    threshold: float,
-    notes: Sequence[TopicNote],
-    prefix: str,
+    docs: Iterable[Doc], found: Prediction, notes: Sequence[TopicNote], prefix: str
 ) -> None:
-    """Set `doc.cats` and the extensions from the network's outputs.
+    """Set `doc.cats` and the extensions.
 
     Args:
-        state, threshold: As for `State.predict`.
-        notes: One for each topic.
+        notes: One for each topic, from `topic_notes`.
         prefix: Goes before the extensions' names.
     """
-    found, key = state.predict(outputs, threshold), record_key(prefix)
+    key = record_key(prefix)
     labels, records = found.labels, _make_records(found, notes)
     values = iter(found.probabilities.ravel().tolist())
     for doc, record in zip(docs, records, strict=True):

@@ -98,11 +98,9 @@ def _check_cupy() -> None:
         )
 
 
-def device_of(
-    model: str | Path | Language, nlp: Language, gpu_id: int
-) -> AbstractContextManager[None]:
+def device_of(model: object, nlp: Language, gpu_id: int) -> AbstractContextManager[None]:
     """The block in which to run the `nlp` that `load_on_device` made of `model`."""
-    return nullcontext() if model is nlp else use_device(gpu_id, nlp.config)
+    return use_device(gpu_id, nlp.config) if isinstance(model, str | Path) else nullcontext()
 
 
 def save_pipeline(nlp: Language, output: str | Path) -> None:

@@ -22,7 +22,7 @@ from ..runtime.vectors import PieceVectors, SpelledPieceVectors, Vectors, WordVe
 from ..training.dataset import Dataset
 from ..training.fit import complete
 from ..training.plan import Plan
-from ..training.settings import Settings
+from ..training.settings import Recipe
 from ..training.teacher.encoder import CachedEncoder
 
 ENGLISH_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -175,14 +175,14 @@ def find_teacher(teacher: str | None, embeddings: str | None, lang: str | None) 
     return name if find_file(full_name(name), MODULES_FILE) else None
 
 
-def choose_encoder(settings: Settings, lang: str | None) -> Settings:
+def choose_encoder(settings: Recipe, lang: str | None) -> Recipe:
     """Fill in `encoder`, and `teach` too unless the plan is to decide it."""
     sentence, saved = settings.model.sentence, settings.saved
     teacher = settings.teacher or ("auto" if sentence else "none")
     teacher = "none" if teacher.lower() == "none" else teacher
     if sentence:
         encoder: str | None = default_encoder(sentence.name, lang)
-    elif not settings.has_tok2vec:
+    elif not settings.model.has_tok2vec:
         embeddings = saved.lexicon.vectors.model_name if saved else settings.embeddings
         encoder = find_teacher(teacher, embeddings, lang)
     elif teacher in ("auto", "none"):

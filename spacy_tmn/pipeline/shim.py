@@ -1,14 +1,15 @@
 """The bridge that lets Thinc run, update, move and save the PyTorch model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import srsly
 import torch
 from spacy.tokens import Doc
+from thinc.api import Model as ThincModel
 from thinc.api import (
-    Model,
     Optimizer,
     Shim,
     get_array_module,
@@ -19,43 +20,41 @@ from thinc.api import (
 from torch import Tensor
 
 from ..errors import TMNError
-from ..nn.classifier import Classifier, ModelSpec
 from ..nn.device import CPU, one_thread
+from ..nn.inference import TorchNetwork, torch_network
+from ..nn.network import ModelSpec
+from ..nn.sentence_encoder import SentenceEncoder
 from ..runtime.decisions import Outputs
-from ..runtime.files import Files
-from ..runtime.state import State
-from ..runtime.tokens import Tokenizer
+from ..runtime.files import DESCRIPTION_FILE, REMEDY, Files, seal, unseal
+from ..runtime.migration import migrate
+from ..runtime.model import Model
+from ..runtime.reader import Tokenizer
+from ..runtime.sentence_head import SentenceHead
 from ..training.step import Learner
 
 
 class NetworkShim(Shim):
-    """Starts empty, and gets its classifier from training or from saved files.
+    """Starts empty, and gets its `Model` from training or from saved files.
 
     Attributes:
         spec: The config's model block.
-        state: The classifier's, or until there is one, the labels that were added.
-        tokenizer: The pipeline's.
+        multi_label, lang, tokenizer: Those of the component and its pipeline.
+        labels: Those that were added before there was a model.
         learner: Holds the gradients and Adam's moments, once training has begun.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(None)
         self.spec = spec
-        self.state = State(multi_label=False)
+        self.multi_label = False
+        self.lang = "xx"
         self.tokenizer: Tokenizer | None = None
+        self.labels: list[str] = []
+        self.trained: Model | None = None
         self.learner: Learner | None = None
 
-    @property
-    def classifier(self) -> Classifier:
-        if self._model is None:
-            raise TMNError(
-                "The TMN component has not been trained. Call nlp.initialize(get_examples) and "
-                "nlp.update(), run `spacy-tmn train`, or load a trained pipeline with spacy.load()."
-            )
-        return self._model
-
-    def install(self, classifier: Classifier) -> None:
-        self._model, self.state, self.learner = classifier, classifier.state, None
+    def install(self, model: Model | None) -> None:
+        self.trained, self.learner = model, None
 
     def finish_update(self, optimizer: Optimizer) -> None:
         if self.learner is not None:
@@ -63,19 +62,38 @@ class NetworkShim(Shim):
                 self.learner.update(optimizer)
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        if self._model is not None:
-            self.install(
-                self._model.to(CPU if device_type == "cpu" else torch.device("cuda", device_id))
-            )
+        self._move(CPU if device_type == "cpu" else torch.device("cuda", device_id))
+
+    def _move(self, device: torch.device) -> None:
+        self.learner = None
+        if self.trained:
+            torch_network(self.trained).to(device)
+            if self.trained.head:
+                cast(SentenceEncoder, self.trained.head.encoder).device = device
 
     def to_files(self, others: Files) -> dict[str, bytes]:
-        return (self._model or self.state).to_files(others)
+        if self.trained:
+            return self.trained.to_files(others)
+        untrained = {"multi_label": self.multi_label, "labels": self.labels}
+        return seal(untrained | {"is_initialized": False}, others)
 
-    def from_files(self, files: Files) -> None:
-        self._model, self.state = None, State.from_files(files)
-        if self.state.is_initialized:
-            classifier = Classifier.from_files(files, self.state, self.spec, self.tokenizer)
-            self.install(classifier.to(thinc_device()))
+    def from_files(self, saved: Files) -> None:
+        description, files = migrate(unseal(saved), saved, self.lang)
+        if description.get("multi_label") != self.multi_label:
+            raise TMNError("It was saved by the other of textcat_tmn and textcat_tmn_multilabel.")
+        if not description.get("is_initialized", True):
+            self.labels = description["labels"]
+            return self.install(None)
+        load_network = partial(TorchNetwork.from_files, files, self.spec, self.multi_label)
+        model = Model.from_files(description, files, load_network, self.tokenizer)
+        if not len(model.labels) == len(model.prior) == torch_network(model).module.sizes.n_labels:
+            raise TMNError(f"The labels in {DESCRIPTION_FILE} do not fit the weights. {REMEDY}")
+        if (sentence := self.spec.sentence) and model.labels:
+            encoder = SentenceEncoder.from_files(files, sentence.prompt)
+            n_neighbours = sentence.n_neighbours
+            model.head = SentenceHead.from_files(files, encoder, n_neighbours, self.multi_label)
+        self.install(model)
+        self._move(thinc_device())
 
     def to_bytes(self) -> bytes:
         return srsly.msgpack_dumps(self.to_files({}))
@@ -84,18 +102,30 @@ class NetworkShim(Shim):
         self.from_files(srsly.msgpack_loads(data))
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        # As files, since multiprocessing would move pickled tensors to shared memory.
-        return {"spec": self.spec, "tokenizer": self.tokenizer, "files": self.to_files({})}
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.spec, self.multi_label, self.tokenizer, self.to_files({})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        NetworkShim.__init__(self, state["spec"])
-        self.tokenizer = state["tokenizer"]
-        self.from_files(state["files"])
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        NetworkShim.__init__(self, state[0])
+        _, self.multi_label, self.tokenizer, files = state
+        self.from_files(files)
 
 
-def get_shim(model: Model) -> NetworkShim:
-    return cast(NetworkShim, model.shims[0])
+def get_shim(thinc_model: ThincModel) -> NetworkShim:
+    return cast(NetworkShim, thinc_model.shims[0])
+
+
+def get_model(thinc_model: ThincModel) -> Model:
+    """Return the trained `Model`, linked to any tok2vec layer of the Thinc model that wraps it."""
+    model = get_shim(thinc_model).trained
+    if model is None:
+        raise TMNError(
+            "The TMN component has not been trained. Call nlp.initialize(get_examples) and "
+            "nlp.update(), run `spacy-tmn train`, or load a trained pipeline with spacy.load()."
+        )
+    if thinc_model.layers:
+        torch_network(model).read_context = partial(_predict_context, thinc_model)
+    return model
 
 
 def thinc_device() -> torch.device:
@@ -105,21 +135,24 @@ def thinc_device() -> torch.device:
 
 
 def forward(
-    model: Model, docs: Sequence[Doc], is_train: bool
+    model: ThincModel, docs: Sequence[Doc], is_train: bool
 ) -> tuple[Outputs, Callable[..., Any]]:
-    """The outputs for Docs. The model learns through the component's `update` only."""
-    context, _ = read_context(model, docs, is_train=False)
-    return get_shim(model).classifier.predict(docs, context), lambda gradient: []
+    """Score Docs. The model learns through the component's `update` only."""
+    return get_model(model).run_docs(docs), lambda gradient: []
+
+
+def _predict_context(model: ThincModel, docs: Sequence[Doc]) -> Tensor | None:
+    return read_context(model, docs, is_train=False)[0]
 
 
 def read_context(
-    model: Model, docs: Sequence[Doc], *, is_train: bool
+    model: ThincModel, docs: Sequence[Doc], *, is_train: bool
 ) -> tuple[Tensor | None, Callable[[], None]]:
-    """The tok2vec's rows for all tokens, if there is one, and a call to send it their gradient.
+    """Get any tok2vec's rows for all tokens, and a function that sends it their gradient.
 
     A listener must be called once a step, with all the Docs in their order.
     """
-    network = get_shim(model).classifier.network
+    network = torch_network(get_model(model)).module
     if not model.layers:
         return None, lambda: None
     lengths = [len(doc) for doc in docs]

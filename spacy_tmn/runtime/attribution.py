@@ -1,15 +1,11 @@
 """A label's score, attributed to a text's tokens and topics."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from ..errors import TMNError
-from .decisions import Outputs, Prediction
-from .state import State
 
 
 @dataclass(frozen=True)
@@ -87,69 +83,3 @@ class Shares:
         for hop, match in zip(hops, matches, strict=True):
             hop[positions] = match
         return cls(np.bincount(positions, shares, n_tokens), topics, hops, bias, method)
-
-    def plus(self, of_tokens: NDArray[Any]) -> "Shares":
-        return replace(self, tokens=self.tokens + of_tokens)
-
-
-def explain_scores(
-    state: State,
-    doc: Any,
-    outputs: Outputs,
-    label: str | None,
-    attribute: Callable[[NDArray[np.float32]], Shares],
-    topic_names: list[str],
-    threshold: float,
-) -> Attribution:
-    """Explain a label of a spaCy Doc, by default the best.
-
-    Args:
-        state, threshold: As for `State.predict`.
-        outputs: The network's outputs for this Doc alone.
-        attribute: Given a weight for each label, shares out the weighted sum of the logits.
-    """
-    if not state.labels:
-        raise TMNError("An explanation needs a model with labels, and this one has only topics.")
-    if label is not None and label not in state.labels:
-        raise TMNError(f"There is no label {label!r}. The labels are {state.labels}.")
-    found = state.predict(outputs, threshold)
-    probs, theta = found.probabilities, found.topics[0]
-    column = int(probs.argmax()) if label is None else state.labels.index(label)
-    direction = np.eye(1, len(state.labels), column, dtype=np.float32)[0]
-    direction -= 0 if state.multi_label else 1 / len(state.labels)
-    if outputs.has_words[0]:
-        direction /= state.calibration.temperature
-        logit, shares = outputs.logits[0] @ direction, attribute(direction)
-    else:
-        logit = np.log(probs / (1 - probs) if state.multi_label else probs)[0] @ direction
-        nothing = np.zeros((0, len(doc), len(theta)))
-        shares = Shares(np.zeros(len(doc)), np.zeros_like(theta), nothing, float(logit), "prior")
-    return Attribution(
-        text=doc.text,
-        tokens=[token.text for token in doc],
-        spaces=[bool(token.whitespace_) for token in doc],
-        label=state.labels[column],
-        probability=float(probs[0, column]),
-        logit=float(logit),
-        bias=shares.bias,
-        token_shares=shares.tokens.tolist(),
-        topic_shares=shares.topics.tolist(),
-        topic_names=topic_names,
-        theta=theta.tolist(),
-        hops=shares.hops.tolist(),
-        method=shares.method,
-        vote=shares.vote,
-        novelty=None if found.novelty is None else float(found.novelty[0]),
-        abstention=_reason_to_abstain(state, found, threshold)
-        if outputs.has_words[0]
-        else "no known word",
-    )
-
-
-def _reason_to_abstain(state: State, found: Prediction, threshold: float) -> str | None:
-    sure = state.calibration.decide(
-        found.probabilities, multi_label=state.multi_label, threshold=threshold
-    )
-    is_novel = found.novelty is not None and state.is_too_novel(found.novelty)[0]
-    reasons = {"unsure": not sure.any(), "novel": is_novel}
-    return " and ".join(reason for reason, applies in reasons.items() if applies) or None

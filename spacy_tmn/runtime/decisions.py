@@ -1,7 +1,7 @@
 """The network's outputs, their calibration, and the prediction that is made of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class Outputs:
         topics: (texts, topics), the mixtures.
         has_words, has_topic_words: Whether the text has any that the model knows.
         familiarity: How much the text looks like those of a known label. It has no unit.
+        parts: (texts, parts, labels), what the logits are the sum of. The network's is first.
     """
 
     logits: NDArray[np.float32]
@@ -36,10 +37,16 @@ class Outputs:
     has_words: Mask
     has_topic_words: Mask
     familiarity: NDArray[np.float32]
+    parts: NDArray[np.float32]
+
+    def with_part(self, logits: NDArray[Any]) -> "Outputs":
+        parts = np.concatenate([self.parts, logits[:, None]], 1)
+        return replace(self, logits=self.logits + logits, parts=parts)
 
     @classmethod
-    def join(cls, parts: Sequence["Outputs"]) -> "Outputs":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    def join(cls, batches: Sequence["Outputs"]) -> "Outputs":
+        columns = zip(*(vars(batch).values() for batch in batches), strict=True)
+        return cls(*map(np.concatenate, columns))
 
 
 def familiarity(
@@ -105,7 +112,12 @@ class Calibration:
     shares: tuple[float, ...] | None = None
     """The labels' mean probabilities among the held-out texts, with those biases."""
     n_held_out: int = 0
-    """How many texts those were. Formats 1 and 2 do not say."""
+    """How many texts those were. It is 0 if that is unknown."""
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Calibration":
+        values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()}
+        return cls(**values)
 
     def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
         """The share of held-out texts that looked more familiar than each of these."""
@@ -113,7 +125,11 @@ class Calibration:
             return None
         return np.interp(familiarity, self.familiarity, np.linspace(1, 0, len(self.familiarity)))
 
-    def decide(self, probs: NDArray[Any], *, multi_label: bool, threshold: float = 0.5) -> Mask:
+    def is_too_novel(self, novelty: NDArray[Any]) -> Mask:
+        """Tell which texts to abstain on. Only a model with a precision target has any."""
+        return (novelty > NOVEL_FROM) & (self.precision is not None)
+
+    def decide(self, probs: NDArray[Any], multi_label: bool, threshold: float = 0.5) -> Mask:
         """Which of the (texts, labels) apply. `threshold` is used if none were fitted."""
         if multi_label:
             chosen = probs >= np.asarray(self.thresholds or threshold)

@@ -2,19 +2,17 @@
 
 import json
 import string
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from ..errors import TMNError
 from .boilerplate import Boilerplate
-from .decisions import Outputs
-from .files import REMEDY, Files, read_file
-from .text import Normalizer, is_emoji
-from .tokens import cut_words
+from .files import Files, read_file
+from .reader import Reader, Tokenizer, cut_words
+from .text import fold, is_emoji
 from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
 
 _MAX_CHARACTERS = 4
@@ -31,9 +29,10 @@ _LEAST_MISSPELT = 5
 slip from a known word. Shorter strings would pass by chance."""
 _LONGEST_WORD = 40
 _CHECKED_CHARS = 500
-LEXICON_FILE = "lexicon.json"
-_FORMAT_1_NORMALIZER = {"unicode": False}
-_FORMAT_2_NORMALIZER = {"parse_html": False}
+_LEXICON_FILE = "lexicon.json"
+_VECTORS_FILE = "vectors.safetensors"
+_INDEX_FILE = "vector_index.json"
+_WORD_LISTS = ("words", "characters", "topic_words", "common_words", "name_phrases")
 
 
 def characters_of(word: str) -> str:
@@ -83,10 +82,10 @@ class Lexicon:
         characters: The characters that have one. It is empty for most languages.
         topic_words: The topic model's vocabulary. A phrase is two of them joined by a space.
         vectors, centre: A word's frozen vector has `centre` subtracted, and is scaled to length 1.
-        normalizer: How texts are cleaned and tokens become words.
+        reader: How texts become words.
         common_words: The words whose weight is below 1, from the commonest.
         name_phrases: The pairs of topic words that can name a topic, each with its number of
-            texts. Format 1 has none.
+            texts. With None, a topic is named by its first two words.
     """
 
     def __init__(
@@ -97,14 +96,14 @@ class Lexicon:
         topic_words: list[str],
         vectors: Vectors,
         centre: Floats,
-        normalizer: Normalizer,
+        reader: Reader,
         common_words: Sequence[str] = (),
         name_phrases: dict[str, int] | None = None,
     ) -> None:
         self.name_phrases = name_phrases
         self.common_words = list(common_words)
         self._ranks = {word: rank for rank, word in enumerate(common_words)}
-        self.normalizer = normalizer
+        self.reader = reader
         self.words = words
         self.characters = characters
         self.topic_words = topic_words
@@ -113,18 +112,17 @@ class Lexicon:
         self.width = len(centre)
         self.n_ids = 1 + _MAX_CHARACTERS * bool(characters)
         self._word_ids = {word: index for index, word in enumerate(words, 1)}
-        self._spellings = {normalizer.fold(word): word for word in reversed(words)}
+        self._spellings = {fold(reader.normalize(word)): word for word in reversed(words)}
         self._character_ids = {char: index for index, char in enumerate(characters, 1)}
         self._topic_ids = {word: index for index, word in enumerate(topic_words)}
         self._phrases = PhraseIndex(self._topic_ids)
-        self.has_phrases = bool(len(self._phrases.keys))
 
     def spell(self, token: str) -> str:
         """The word that a token stands for, spelled as in training if it was seen there."""
-        word = self.normalizer(token)
+        word = self.reader.normalize(token)
         if word in self._word_ids:
             return word
-        return self._spellings.get(self.normalizer.fold(word), word)
+        return self._spellings.get(fold(word), word)
 
     def is_gibberish(self, content: str) -> bool:
         """Whether a text has words, but none that is known whole, misspelt or in a compound.
@@ -187,16 +185,36 @@ class Lexicon:
         """Each word's place among the topic words, or -1."""
         return np.array([self._topic_ids.get(word, -1) for word in words], dtype=np.int64)
 
-    def without_gibberish(self, outputs: Outputs, content: Callable[[int], str]) -> Outputs:
-        """The outputs, in which gibberish has no words. `content` gives a text by its number."""
-        if self.normalizer.own_tokens:  # Earlier formats answer as they did.
-            for row in np.flatnonzero(outputs.has_words & ~outputs.has_topic_words).tolist():
-                outputs.has_words[row] = not self.is_gibberish(content(row))
-        return outputs
-
     def join_phrases(self, topic_ids: Ints, lengths: Ints) -> Ints:
         """Give the first token of each phrase the phrase's id, and the second none."""
         return self._phrases.join(topic_ids, lengths)
+
+    def to_files(self) -> dict[str, bytes]:
+        vectors, reader = self.vectors, asdict(replace(self.reader, tokenizer=None))
+        del reader["tokenizer"]
+        description = {name: getattr(self, name) for name in _WORD_LISTS}
+        description |= {"vectors": vectors.kind, "vectors_source": vectors.source, "reader": reader}
+        arrays: Any = {"table": vectors.table, "scales": vectors.scales, "centre": self.centre}
+        return {
+            _LEXICON_FILE: json.dumps(description, default=sorted).encode(),
+            _VECTORS_FILE: safetensors.numpy.save(arrays),
+            _INDEX_FILE: vectors.index.encode(),
+        }
+
+    @classmethod
+    def from_files(cls, files: Files, tokenizer: Tokenizer | None) -> "Lexicon":
+        saved = read_file(files, _LEXICON_FILE, json.loads)
+        arrays = read_file(files, _VECTORS_FILE, safetensors.numpy.load)
+        index = read_file(files, _INDEX_FILE, bytes.decode)
+        kind, reader = VECTOR_KINDS[saved["vectors"]], saved["reader"]
+        if found := reader.get("boilerplate"):
+            reader["boilerplate"] = Boilerplate(found["has_title"], frozenset(found["shared"]))
+        return cls(
+            **{name: saved[name] for name in _WORD_LISTS},
+            vectors=kind(arrays["table"], index, saved["vectors_source"], arrays.get("scales")),
+            centre=arrays["centre"],
+            reader=Reader(**reader, tokenizer=tokenizer),
+        )
 
 
 class PhraseIndex:
@@ -224,64 +242,3 @@ class PhraseIndex:
                 joined[start : start + 2] = self.ids[places[start]], -1
                 free_from = start + 2
         return joined
-
-
-def save_lexicon(lexicon: Lexicon, sizes: dict[str, int]) -> dict[str, bytes]:
-    """The files by name. The network's `sizes` are kept beside the word lists."""
-    vectors = lexicon.vectors
-    description = {
-        "sizes": sizes,
-        "vectors": vectors.kind,
-        "vectors_source": vectors.source,
-        "normalizer": asdict(lexicon.normalizer),
-        "words": lexicon.words,
-        "characters": lexicon.characters,
-        "topic_words": lexicon.topic_words,
-        "common_words": lexicon.common_words,
-        "name_phrases": lexicon.name_phrases,
-    }
-    arrays: dict[str, Any] = {
-        "table": vectors.table,
-        "scales": vectors.scales,
-        "centre": lexicon.centre,
-    }
-    return {
-        LEXICON_FILE: json.dumps(description, default=sorted).encode(),
-        "vectors.safetensors": safetensors.numpy.save(arrays),
-        "vector_index.json": vectors.index.encode(),
-    }
-
-
-def load_lexicon(files: Files) -> tuple[Lexicon, dict[str, int]]:
-    """The lexicon, and the sizes that were saved with it."""
-    description = read_file(files, LEXICON_FILE, json.loads)
-    arrays = read_file(files, "vectors.safetensors", safetensors.numpy.load)
-    index = read_file(files, "vector_index.json", _valid_json)
-    try:
-        source, scales = description.get("vectors_source"), arrays.get("scales")
-        reading = _FORMAT_2_NORMALIZER | description.get("normalizer", _FORMAT_1_NORMALIZER)
-        if saved := reading.get("boilerplate"):
-            reading["boilerplate"] = Boilerplate(saved["has_title"], frozenset(saved["shared"]))
-        lexicon = Lexicon(
-            words=description["words"],
-            characters=description["characters"],
-            topic_words=description["topic_words"],
-            vectors=VECTOR_KINDS[description["vectors"]](arrays["table"], index, source, scales),
-            normalizer=Normalizer(**reading),
-            common_words=description.get("common_words", ()),
-            name_phrases=description.get("name_phrases"),
-            centre=arrays["centre"],
-        )
-        sizes = description["sizes"]
-        expected = sizes["n_words"], sizes["n_topic_words"]
-    except (KeyError, TypeError) as error:
-        raise TMNError(f"The saved lexicon or its vectors lack {error}. {REMEDY}") from error
-    if (len(lexicon.words), len(lexicon.topic_words)) != expected:
-        raise TMNError(f"The word lists in {LEXICON_FILE} do not have their saved sizes. {REMEDY}")
-    return lexicon, sizes
-
-
-def _valid_json(data: bytes) -> str:
-    text = data.decode()
-    json.loads(text)
-    return text

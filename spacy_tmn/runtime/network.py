@@ -5,14 +5,17 @@ a row in a table, and a text costs a gather, a sum and a max. Shapes: N words, B
 width of a word, F filters a window, K topics, V topic words, L labels.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
+from .files import Files, read_file
 from .vectors import Floats, Ints, starts_of
 
+NETWORK_FILE = "network.safetensors"
 _GROUP_TEXTS = 192
 """The running sums of this many texts stay in the processor's cache."""
 _FEW_TEXTS = 6
@@ -36,6 +39,7 @@ class FoldedNetwork:
             (windows × F, L), (E, L), (K, L) and (K, L).
         topic_vectors: (V + 1, width). The last row is zeros.
         to_hidden, to_mean: The topic encoder's layers. The first also gives K cosines.
+        ranked_words: (K, some), the ids of each topic's most relevant words.
     """
 
     project: Floats
@@ -57,9 +61,18 @@ class FoldedNetwork:
     to_mean: Floats
     mean_bias: Floats
     mean_mixture: Floats
+    ranked_words: Ints
 
-    def to_arrays(self) -> dict[str, Any]:
-        return {part.name: np.ascontiguousarray(getattr(self, part.name)) for part in fields(self)}
+    def to_files(self) -> dict[str, bytes]:
+        arrays = {name: _narrow(array) for name, array in vars(self).items()}
+        return {NETWORK_FILE: safetensors.numpy.save(arrays)}
+
+    @classmethod
+    def from_files(cls, files: Files) -> "FoldedNetwork":
+        arrays = read_file(files, NETWORK_FILE, safetensors.numpy.load)
+        for name, array in arrays.items():
+            arrays[name] = array.astype(np.float32) if array.dtype == np.float16 else array
+        return cls(**arrays)
 
     def read_words(
         self, vectors: Floats, word_ids: Ints, topic_ids: Ints
@@ -174,6 +187,13 @@ class FoldedNetwork:
         if matches:
             topics += matches[-1].mean(0) * (self.from_matches @ direction)
         return shares, topics
+
+
+def _narrow(array: Any) -> Any:
+    """Return the array in 16 bits, if that loses nothing."""
+    array = np.ascontiguousarray(array)
+    is_exact = array.dtype == np.float32 and (array.astype(np.float16) == array).all()
+    return array.astype(np.float16) if is_exact else array
 
 
 def sum_rows(table: Floats, rows: Ints, lengths: Ints) -> Floats:

@@ -1,9 +1,10 @@
 """The one conversion from Python objects to rows. It imports none of their libraries."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import TMNError
+from .text import join_cells
 
 
 def as_rows(data: Any, *, pairs: bool = True) -> Iterator[dict[str, Any]]:
@@ -29,6 +30,31 @@ def as_rows(data: Any, *, pairs: bool = True) -> Iterator[dict[str, Any]]:
             raise TMNError(
                 f"Row {number} has {len(item)} values. Give (text, label) pairs or dicts."
             )
+
+
+def as_texts(texts: Any, columns: Sequence[str] = ()) -> list[str]:
+    """Read the strings of a list or a column, or a table's text `columns`, or else its "text"."""
+    if isinstance(texts, str):
+        raise TMNError("predict takes several texts. For one, pass a list: predict([text]).")
+    if isinstance(texts, list) and set(map(type, texts)) <= {str}:
+        return texts
+    found, wanted = list[str](), [column.strip().casefold() for column in columns]
+    for row in as_rows(texts):
+        by_name = {key.strip().casefold(): cell for key, cell in row.items()}
+        if wanted not in ([], ["text"]) and all(name in by_name for name in wanted):
+            cells = (by_name[name] for name in wanted)
+            found.append(join_cells(str(cell) for cell in cells if cell is not None))
+            continue
+        if "text" not in row and len(row) != 1:
+            names = " and ".join(map(repr, columns or ["text"]))
+            raise TMNError(
+                f"There is no column {names} among {list(row)}. Pass the column of texts."
+            )
+        text = row["text"] if "text" in row else next(iter(row.values()))
+        if not isinstance(text, str | None):
+            raise TMNError(f"Text {len(found) + 1} is no string, but {text!r:.60}.")
+        found.append(text or "")
+    return found
 
 
 def _items(data: Any) -> Iterable[Any]:

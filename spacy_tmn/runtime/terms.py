@@ -7,7 +7,7 @@ The terms are all of the text, so that a rare keyword, an error code or a form c
 import re
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .decisions import Outputs
 from .files import Files, read_file
-from .text import Normalizer
-from .tokens import find_tokens
+from .reader import Doc, find_starts, find_tokens
+from .text import clean_with_origins
 from .vectors import Floats, Ints, starts_of
 
 TERMS_FILE = "terms.safetensors"
@@ -94,7 +93,7 @@ class TermIndex:
 
 @dataclass(frozen=True)
 class TermModel:
-    """Scores texts that `Normalizer.clean` has cleaned.
+    """Scores texts that `clean` has cleaned.
 
     Attributes:
         weights: (terms, labels), in 16 bits.
@@ -120,28 +119,25 @@ class TermModel:
             scores[start + rows] = np.add.reduceat(products, starts_of(sizes))
         return scores
 
-    def add_to(self, outputs: Outputs, texts: Sequence[str]) -> Outputs:
-        return replace(outputs, logits=outputs.logits + self(texts))
-
-    def attribute(self, doc: Any, normalizer: Normalizer, direction: Floats) -> Floats:
-        """Each token's exact share of `direction` · scores, for a spaCy Doc."""
-        text, origins = normalizer.clean_with_origins(doc.text)
+    def attribute(self, doc: Doc, direction: Floats) -> Floats:
+        """Find each token's exact share of `direction` · scores."""
+        text, origins = clean_with_origins(doc.text)
         keys, owners, places = self.index.find_keys([text])
         _, terms, values = self.index.weigh(keys, owners, 1)
         totals = values * (self._scaled[terms] @ direction)
         of_key = dict(zip(self.index.keys[terms].tolist(), totals.tolist(), strict=True))
         _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
         shares = np.array([of_key.get(key, 0.0) for key in keys.tolist()]) / counts[groups]
-        # A pair's share goes to its two words in equal parts.
+
+        # Half of a term's share goes to its last word, and half to its first.
         base = len(self.index.words) + 1
-        halves = np.append(places, places - (keys % base**2 >= base))
-        starts, lowered = [0], text[:MAX_CHARS].lower()
+        is_pair = keys % base**2 >= base
         words = [word.decode() for word in split_words([text[:MAX_CHARS]])[:-1]]
-        for word, before in zip(words, ["", *words], strict=False):
-            starts.append(max(0, lowered.find(word, starts[-1] + len(before))))
         # The title's words follow the text's and its `END`, and are the text's first words again.
-        at = [origins[min(starts[1 + n], len(text) - 1)] for n in halves % (len(words) + 1)]
-        tokens = np.array(find_tokens(doc, at), np.int64)
+        numbers = np.append(places, places - is_pair) % (len(words) + 1)
+        starts = find_starts(words, text[:MAX_CHARS].lower())
+        characters = [origins[min(starts[number], len(text) - 1)] for number in numbers]
+        tokens = np.array(find_tokens(doc, characters), np.int64)
         return np.bincount(tokens, np.tile(shares / 2, 2), len(doc)).astype(np.float32)
 
     def to_files(self) -> dict[str, bytes]:
@@ -157,7 +153,7 @@ class TermModel:
 
     @classmethod
     def from_files(cls, files: Files) -> "TermModel | None":
-        """None for a model without one, as those of formats 1 and 2 are."""
+        """Load the terms, or return None for a model without them, whose file is empty."""
         if not files.get(TERMS_FILE):
             return None
         saved = read_file(files, TERMS_FILE, safetensors.numpy.load)

@@ -177,7 +177,7 @@ class PieceVectors(Vectors):
 
 
 class SpelledPieceVectors(PieceVectors):
-    """Looks a word up as the transformer knows it best. Format 1 has plain `PieceVectors`.
+    """Looks a word up as the transformer knows it best.
 
     That is after a space, which byte-level BPE makes part of the first piece, and with a
     capital if the word then has fewer pieces. An emoji without a piece is read by its name.

@@ -10,15 +10,15 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..display.progress import silent
 from ..errors import warn
 from ..evaluation.calibration import check_precision
-from ..pipeline.component import find_component
-from ..pipeline.loading import load_pipeline, save_pipeline
+from ..pipeline.component import Source, load_component
+from ..pipeline.loading import save_pipeline
 from ..training.calibration import calibrate_on
 from .classify import classify_file
 
 
 @takes_objects("dev")
 def calibrate(
-    model: str | Path | Language,
+    model: Source,
     dev: Data,
     output: str | Path | None = None,
     *,
@@ -36,16 +36,15 @@ def calibrate(
         log: Called with what was fitted.
     """
     check_precision(precision)
-    nlp = load_pipeline(model)
-    tmn = find_component(nlp)
-    tmn.require_labels("Calibration")
-    predictions = classify_file(nlp, dev, options)
+    tmn = load_component(model)
+    tmn.classifier.require_labels("Calibration")
+    predictions = classify_file(tmn.detach(), dev, options)
     if n_seen := (predictions.seen & predictions.labelled).sum():
         warn(f"{dev}: the model was trained on {n_seen:,} of these texts, which are left out.")
     target = tmn.calibration.precision
-    calibrate_on(tmn.classifier, predictions, tmn.cfg["threshold"], precision, log or silent)
+    calibrate_on(tmn.classifier, predictions, precision, log or silent)
     if target is not None and tmn.calibration.precision is None:
         warn(f"The pipeline no longer abstains. To keep its target, give --precision {target:g}.")
     if output is not None:
-        save_pipeline(nlp, output)
-    return nlp
+        save_pipeline(tmn.nlp, output)
+    return tmn.nlp

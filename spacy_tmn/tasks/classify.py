@@ -1,38 +1,36 @@
-"""A pipeline's predictions for a file, beside the file's own labels."""
+"""Using a saved model: on strings, and on a file beside that file's own labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from spacy.language import Language
 
 from ..data.options import ReadOptions, tags_of
 from ..data.rows import Dataset, read_rows
 from ..data.store import BLANK, Row
+from ..display.html import Explanation
 from ..errors import TMNError, abridge, warn
-from ..evaluation.predictions import Array, Predictions
-from ..pipeline.component import find_component
-from ..pipeline.predictor import classify_texts
-from ..runtime.labels import gold_array, is_labelled
+from ..evaluation.predictions import Array, Predictions, classify_texts
+from ..nn.inference import torch_network
+from ..pipeline.component import Source, load_model
+from ..runtime.labels import gold_array, is_labelled, match_labels
+from ..runtime.model import Model, Predictor
 
 
-def options_for(nlp: Language | None, options: ReadOptions) -> ReadOptions:
-    """The options, with the text columns that a model was trained on, joined as they were then."""
-    if nlp is None:
+def options_for(model: Model | None, options: ReadOptions) -> ReadOptions:
+    """Add a model's text columns and labels to the options, to read a file as in training."""
+    if model is None:
         return options
-    tmn = find_component(nlp)
-    separator = options.text_separator if tmn.classifier.lexicon.normalizer.parse_html else " "
     return replace(
         options,
-        usual_columns=tuple(tmn.state.text_columns),
-        text_separator=separator,
-        real_labels=(*options.real_labels, *tmn.labels, *tmn.state.parents.values()),
+        usual_columns=tuple(model.text_columns),
+        real_labels=(*options.real_labels, *model.labels, *model.parents.values()),
     )
 
 
 def classify_file(
-    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None = True
+    model: Model, file: str | Path, options: ReadOptions, *, require_labels: bool | None = True
 ) -> Predictions:
     """Classify a file's texts. A label of the file that the model lacks counts as missed.
 
@@ -40,9 +38,9 @@ def classify_file(
         require_labels: Whether the file must have labels that fit the model. With None, its
             labels are checked if it has any.
     """
-    data = read_for(nlp, file, options, require_labels=require_labels)
+    data = read_for(model, file, options, require_labels=require_labels)
     if require_labels is None:
-        known = find_component(nlp).labels
+        known = model.labels
         require_labels = bool(known and data.labels)
         if (
             require_labels
@@ -53,23 +51,22 @@ def classify_file(
             warn(f"{name}: {labels} are not the model's labels, so it is read as unlabelled.")
             data = replace(data, rows=[Row(row.text, {}) for row in data.rows], labels=[])
             require_labels = False
-    return classify_dataset(nlp, data, require_labels=require_labels)
+    return classify_dataset(model, data, require_labels=require_labels)
 
 
 def read_for(
-    nlp: Language, file: str | Path, options: ReadOptions, *, require_labels: bool | None
+    model: Model, file: str | Path, options: ReadOptions, *, require_labels: bool | None
 ) -> Dataset:
     """Read a file as the model's training data was read, and warn of any rows left out."""
-    tmn = find_component(nlp)
     if require_labels:
-        tmn.require_labels("Scoring")
+        model.require_labels("Scoring")
     data = read_rows(
         file,
-        options_for(nlp, options),
+        options_for(model, options),
         require_labels=bool(require_labels),
-        guess_labels=require_labels is None and bool(tmn.labels),
-        hashtags=tags_of(tmn.labels),
-        several_hashtags=tmn.multi_label,
+        guess_labels=require_labels is None and bool(model.labels),
+        hashtags=tags_of(model.labels),
+        several_hashtags=model.multi_label,
     )
     name = data.summary.name
     if data.summary.skipped.keys() - {BLANK} or (options.hashtags and data.summary.n_unlabelled):
@@ -79,15 +76,14 @@ def read_for(
     return data
 
 
-def classify_dataset(nlp: Language, data: Dataset, *, require_labels: bool) -> Predictions:
-    tmn = find_component(nlp)
-    data, name = data.respelled(tmn.labels), data.summary.name
-    new = sorted({label for row in data.rows for label in row.labels} - set(tmn.labels))
-    labels = [*tmn.labels, *new]
+def classify_dataset(model: Model, data: Dataset, *, require_labels: bool) -> Predictions:
+    data, name = data.respelled(model.labels), data.summary.name
+    new = sorted({label for row in data.rows for label in row.labels} - set(model.labels))
+    labels = [*model.labels, *new]
     if require_labels:
-        _check_labels(data, tmn.labels, new, multi_label=tmn.multi_label)
-    found = classify_texts(nlp, [row.text for row in data.rows])
-    gold = _gold(data, labels, multi_label=tmn.multi_label or data.multi_label)
+        _check_labels(data, model.labels, new, multi_label=model.multi_label)
+    found = classify_texts(model, [row.text for row in data.rows])
+    gold = _gold(data, labels, multi_label=model.multi_label or data.multi_label)
     if require_labels and np.isnan(gold).all():
         raise TMNError(f"{name}: no row has a true label. Name the column with --label-column.")
     rows = np.array([record.number for record in data.records])
@@ -123,3 +119,20 @@ def _gold(data: Dataset, labels: list[str], *, multi_label: bool) -> Array:
         labelled = [is_labelled(row.cats, multi_label=multi_label) for row in data.rows]
         gold[labelled] = np.nan_to_num(gold[labelled])
     return gold
+
+
+def load(path: Source) -> Predictor:
+    """Make a `Predictor` on the CPU from a pipeline, its folder or its package's name."""
+    model = load_model(path, gpu_id=-1)
+    if table := torch_network(model).table:  # Pickled or shared, it then needs no PyTorch.
+        table.warm_up()
+        model = replace(model, network=table)
+    return Predictor(model)
+
+
+def explain(model: Source | Model, text: str, label: str | None = None) -> Explanation:
+    """Share out the score of a label, by default the best, among a text's words and topics."""
+    loaded = load_model(model)
+    if label is not None:
+        label = match_labels([label], loaded.labels)[label]
+    return Explanation(**vars(loaded.explain(text, label)))

@@ -8,20 +8,7 @@ from pathlib import Path
 import numpy
 
 from ..data.atomic import check_output
-from ..data.corpus import (
-    DESCRIPTION,
-    DEV,
-    ENTRIES,
-    TEST,
-    TRAIN,
-    Corpus,
-    Splits,
-    limit_groups,
-    paper_split,
-    shuffled,
-    stratified_split,
-    title_hash,
-)
+from ..data.corpus import DESCRIPTION, ENTRIES, Corpus, Splits
 from ..data.languages import blank_pipeline, choose_language
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
@@ -33,6 +20,16 @@ from ..data.rows import (
     decide_multi_label,
     warn_of_odd_labels,
     warn_of_untrained_labels,
+)
+from ..data.splits import (
+    DEV,
+    TEST,
+    TRAIN,
+    limit_groups,
+    paper_split,
+    shuffled,
+    stratified_split,
+    title_hash,
 )
 from ..data.store import UNLABELLED, Indices, RowStore, StoredRows, Summary
 from ..data.table import Record, is_corpus, open_table

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from spacy.language import Language
@@ -19,23 +20,18 @@ from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
-from ..pipeline.component import TopicMemoryCategorizer
+from ..pipeline.component import find_components
 from ..pipeline.loading import MODEL, device_of, load_on_device
-from ..pipeline.predictor import make_docs
 from ..runtime.decisions import Mask
 from ..runtime.labels import match_labels
-from ..runtime.text import Normalizer
-from ..runtime.tokens import tokenize
+from ..runtime.reader import Reader, tokenize
 from ..runtime.vectors import Floats
 from ..training.augmentation import make_up
-from ..training.dataset import SYNTHETIC, Dataset, Kind
+from ..training.dataset import SYNTHETIC, Dataset, Kind, TrainingRow
 from ..training.labels import LabelColumns
-from ..training.teacher import Teacher
+from ..training.settings import TrainOptions, takes_settings
 from .classify import options_for
-from .train.job import Job
-from .train.options import TrainOptions, takes_train_options
-from .train.output import DATA, check_output_dir, publish
-from .train.run import has_own_dev, prepare_corpus, settle_options
+from .train import DATA, Job, check_output_dir, has_own_dev, prepare_corpus, publish, settle_options
 
 _JOINED_SHARE = 0.5
 _DROPPED_SHARE = 0.25
@@ -48,7 +44,7 @@ _GOLD_SHARE = 0.5
 
 
 @takes_objects("source", "dev", "unlabelled")
-@takes_train_options(without=NOT_DISTILLED)
+@takes_settings(without=NOT_DISTILLED)
 def distill(
     teacher: str | Path | Language,
     source: Data,
@@ -57,7 +53,7 @@ def distill(
     augment: int = 4,
     options: ReadOptions = DEFAULT_OPTIONS,
     log: Callable[[str], None] | None = None,
-    train_options: TrainOptions,
+    **keywords: Any,
 ) -> Path:
     """Train a student on the teacher's scores, and return `output_dir`/model-best.
 
@@ -70,6 +66,7 @@ def distill(
 
     The other arguments are those of `train`.
     """
+    train_options = TrainOptions(**keywords)
     output_dir, gpu_id = Path(output_dir), train_options.gpu_id
     check_output_dir(output_dir, [source, train_options.dev, train_options.unlabelled])
     if augment < 0:
@@ -77,7 +74,7 @@ def distill(
     nlp = load_on_device(teacher, gpu_id)
     check_output(output_dir / MODEL, nlp.path)
     check_output(output_dir / DATA, source)
-    tmns = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)]
+    tmns = find_components(nlp)
     target = train_options.precision or next((tmn.calibration.precision for tmn in tmns), None)
     settings = replace(train_options, lang=nlp.lang, teacher="none", precision=target)
     settings, resumed = settle_options(source, settings)
@@ -86,7 +83,7 @@ def distill(
             source,
             scratch / "corpus",
             settings,
-            options_for(resumed, options),
+            options_for(resumed and resumed.classifier, options),
             log,
             may_lack_labels=bool(resumed),
         )
@@ -102,14 +99,14 @@ def distill(
             keeps_dev_out=has_own_dev(source, settings),
             may_fold=False,
         )
-        student, metrics = job.run(scratch, [tmn.state.trained_on for tmn in tmns])
+        student, metrics = job.run(scratch, [tmn.classifier.trained_on for tmn in tmns])
         publish(student, metrics, job, scratch, output_dir)
     return output_dir / MODEL
 
 
 @dataclass(frozen=True)
 class PipelineTeacher:
-    """The `Teacher` that is a trained spaCy pipeline."""
+    """A trained spaCy pipeline that gives soft labels."""
 
     nlp: Language
     log: Log
@@ -119,7 +116,7 @@ class PipelineTeacher:
         order = sorted(np.flatnonzero(rows), key=lambda row: len(data.texts[row]))
         self.log(f"The teacher is scoring {len(order):,} texts")
         soft, progress = np.full_like(data.gold, np.nan), Progress(len(order))
-        docs = self.nlp.pipe(make_docs(self.nlp, (data.texts[row] for row in order)))
+        docs = self.nlp.pipe(tokenize(self.nlp.make_doc, data.texts[row]) for row in order)
         names: dict[str, str] = {}
         for done, (row, doc) in enumerate(zip(order, docs, strict=True), 1):
             names = names or match_labels(data.labels, doc.cats)
@@ -138,7 +135,9 @@ class PipelineTeacher:
         return soft / soft.sum(1, keepdims=True)
 
 
-def write_soft_labels(teacher: Teacher, corpus: Corpus, folder: Path, n_copies: int) -> Corpus:
+def write_soft_labels(
+    teacher: PipelineTeacher, corpus: Corpus, folder: Path, n_copies: int
+) -> Corpus:
     """Write a corpus with the same dev, in whose train every text has soft `cats`.
 
     Args:
@@ -146,8 +145,9 @@ def write_soft_labels(teacher: Teacher, corpus: Corpus, folder: Path, n_copies: 
     """
     nlp = blank_pipeline(corpus.lang)
     columns = LabelColumns(corpus.labels, multi_label=corpus.multi_label)
-    docs = ((doc, doc, False) for doc in read_docs(corpus.train, nlp.vocab))
-    data = Dataset.from_docs(docs, columns, Normalizer(corpus.lang, keep_case=True), nlp.tokenizer)
+    given = (TrainingRow(doc.text, doc.cats, doc) for doc in read_docs(corpus.train, nlp.vocab))
+    reader = Reader(corpus.lang, keep_case=True, own_tokens=False, tokenizer=nlp.tokenizer)
+    data = Dataset.read(given, columns, reader)
     rows = np.flatnonzero(data.is_given)
     words, _ = make_up(
         data, rows, n_copies * len(rows), _drop_words, joined_share=_JOINED_SHARE, longest=None

@@ -1,7 +1,8 @@
 """A scikit-learn estimator."""
 
+import inspect
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,25 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from spacy_tmn_settings import FLAGS, keyword_parameters, shows
+
 from ..data.options import ReadOptions
 from ..errors import TMNError
-from ..pipeline.component import find_component
+from ..pipeline.component import load_component, load_model
 from ..pipeline.loading import load_on_device, save_pipeline
-from ..pipeline.predictor import make_predictor
 from ..runtime.decisions import Prediction
 from ..runtime.labels import label_key, match_labels
-from ..runtime.objects import as_rows
-from ..runtime.predictor import as_texts
+from ..runtime.model import Model
+from ..runtime.objects import as_rows, as_texts
 from ..runtime.text import join_cells
-from .train.run import train
+from .train import train
+
+_OF_FILES = ("dev", "unlabelled", "multi_label", "ignore_labels", "parent_column", "seed")
+"""The flags of `train` that are not arguments here. `X` and `y` stand for most of them."""
+_PARAMETERS = [
+    *keyword_parameters(name for name in FLAGS if name not in _OF_FILES),
+    inspect.Parameter("random_state", inspect.Parameter.KEYWORD_ONLY, default=0),
+]
 
 
 class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -33,38 +42,11 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         nlp_: The trained spaCy pipeline.
     """
 
-    def __init__(
-        self,
-        *,
-        lang: str = "en",
-        config: str | Path = "default",
-        embeddings: str | Path | None = None,
-        teacher: str | Path | None = None,
-        n_topics: int | None = None,
-        phrases: bool = False,
-        keep_case: bool = False,
-        class_weights: bool = False,
-        precision: float | None = None,
-        folds: int | None = None,
-        steps: int | None = None,
-        overrides: Mapping[str, Any] | None = None,
-        gpu_id: int = -1,
-        random_state: int | None = 0,
-    ) -> None:
-        self.lang = lang
-        self.config = config
-        self.embeddings = embeddings
-        self.teacher = teacher
-        self.n_topics = n_topics
-        self.phrases = phrases
-        self.keep_case = keep_case
-        self.class_weights = class_weights
-        self.precision = precision
-        self.folds = folds
-        self.steps = steps
-        self.overrides = overrides
-        self.gpu_id = gpu_id
-        self.random_state = random_state
+    @shows(_PARAMETERS)
+    def __init__(self, **arguments: Any) -> None:
+        bound = inspect.Signature(_PARAMETERS).bind(**arguments)
+        bound.apply_defaults()
+        self.__dict__.update(bound.arguments)
 
     def fit(self, X: Any, y: Any = None) -> "TMNClassifier":
         """Train on texts.
@@ -92,26 +74,24 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             self.nlp_ = load_on_device(
                 train(rows, folder, multi_label=multi_label, options=reading, **options), -1
             )
-        labels = find_component(self.nlp_).labels
+        labels = load_component(self.nlp_).labels
         names = match_labels(map(str, classes), labels)
         kept = [value for value in classes if names[str(value)] in labels]  # Blank rows are gone.
         self.classes_ = np.array(kept, dtype=None if len(set(map(type, kept))) == 1 else object)
         self._columns = [labels.index(names[str(value)]) for value in kept]
-        self._predictor: Any = None
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The best label of each text, however unsure, or a matrix of 0 and 1 as `y` was."""
-        probs, tmn = self._run(X).probabilities, find_component(self.nlp_)
-        tmn.require_labels("A prediction")
-        best = tmn.state.best_labels(probs, tmn.cfg["threshold"])[:, self._columns]
-        return best.astype(int) if tmn.multi_label else self.classes_[best.argmax(1)]
+        model = self._model()
+        model.require_labels("A prediction")
+        best = model.best_labels(self._run(X).probabilities)[:, self._columns]
+        return best.astype(int) if model.multi_label else self.classes_[best.argmax(1)]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(texts, labels), in the order of `classes_`."""
-        found = self._run(X)
-        find_component(self.nlp_).require_labels("A prediction")
-        return found.probabilities[:, self._columns]
+        self._model().require_labels("A prediction")
+        return self._run(X).probabilities[:, self._columns]
 
     def transform(self, X: Any) -> NDArray[np.float32]:
         """The (texts, topics) mixtures."""
@@ -119,25 +99,21 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The topics' names."""
-        check_is_fitted(self)
-        return np.array([t["name"] for t in find_component(self.nlp_).get_topics()], dtype=object)
+        return np.array([t["name"] for t in self._model().get_topics()], dtype=object)
 
     def save(self, path: str | Path) -> None:
         """Write the pipeline, for `spacy.load`, `spacy_tmn.load` and the commands."""
         check_is_fitted(self)
         save_pipeline(self.nlp_, path)
 
-    def _run(self, texts: Any) -> Prediction:
+    def _model(self) -> Model:
         check_is_fitted(self)
-        columns = find_component(self.nlp_).state.text_columns
-        self._predictor = self._predictor or make_predictor(self.nlp_)
-        return self._predictor.predict(
-            [join_cells(filter(None, row.values())) for row in _read_cells(texts, columns)]
-        )
+        return load_model(self.nlp_)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the predictor, which would double the size and is made again when needed."""
-        return {**super().__getstate__(), "_predictor": None}
+    def _run(self, X: Any) -> Prediction:
+        model = self._model()
+        rows = _read_cells(X, model.text_columns)
+        return model.predict([join_cells(filter(None, row.values())) for row in rows])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.corpus import assign_folds
+from ..data.splits import assign_folds
 from ..runtime.decisions import Array, Mask, probabilities, top_label
 from ..runtime.labels import TRUE_FROM
-from ..runtime.text import Normalizer, near_duplicate_hash, text_hash
+from ..runtime.text import clean, near_duplicate_hash, text_hash
 from ..runtime.vectors import Floats, Ints, nearest
 from ..training.labels import label_texts
 from ..training.plan import count_affordable
@@ -122,7 +122,7 @@ class Guesser:
 
         texts = list(texts)
         if new := [text for text in dict.fromkeys(texts) if text not in self.places]:
-            cleaned = [Normalizer().clean(self._texts[text]) for text in new]
+            cleaned = [clean(self._texts[text]) for text in new]
             self.vectors = np.vstack([self.vectors, self.space(cleaned)])
             self._terms = vstack([self._terms, count_terms(self._index, cleaned)], "csr")
             self.places = self.places | {text: n for n, text in enumerate(new, len(self.places))}

@@ -8,7 +8,6 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from spacy.language import Language
 
 from ..data.atomic import check_output
 from ..data.labels import read_label_names
@@ -18,10 +17,10 @@ from ..data.rows import Dataset, read_rows
 from ..data.sheet import Picked, Sheet, find_rows, new_row, with_label_options
 from ..data.writers import choose_format
 from ..errors import TMNError, warn
-from ..pipeline.component import find_component
-from ..pipeline.loading import load_pipeline
-from ..pipeline.predictor import classify_texts
+from ..evaluation.predictions import classify_texts
+from ..pipeline.component import Source, load_model
 from ..runtime.labels import match_labels
+from ..runtime.model import Model
 from ..runtime.text import near_duplicate_hash
 from .classify import options_for
 from .guessing import MAX_LABELLED, Guesser, Guesses, sample_texts
@@ -34,7 +33,7 @@ def suggest(
     output: str | Path | None = None,
     *,
     n: int = 100,
-    model: str | Path | Language | None = None,
+    model: Source | Model | None = None,
     labelled: Sequence[Data] = (),
     label_names: Data = None,
     lang: str | None = None,
@@ -68,9 +67,9 @@ def suggest(
     check_output(output, file, label_names, keeps_labels=True)
     if n < 1:
         raise TMNError(f"--n must be 1 or more, not {n}.")
-    nlp = None if model is None else load_pipeline(model)
+    model = None if model is None else load_model(model)
     options = replace(options, ignore_labels=ignore_labels or options.ignore_labels)
-    data = read_rows(file, options_for(nlp, options), require_labels=False)
+    data = read_rows(file, options_for(model, options), require_labels=False)
     if log:
         log(str(data.summary))
     descriptions = read_label_names(label_names) if label_names else {}
@@ -89,7 +88,7 @@ def suggest(
     if random:
         candidates = draw_rows(data, sheets, seed)[:n]
     else:
-        done += _seen_in_training(nlp, texts)
+        done += _seen_in_training(model, texts)
         taken = {near_duplicate_hash(texts[k]) for k in done}
         candidates = [
             k for k in range(len(data.rows)) if near_duplicate_hash(texts[k]) not in taken
@@ -103,14 +102,14 @@ def suggest(
             texts,
             [*pool, *done],
             has_title=data.has_title,
-            teacher=teacher_of(nlp, teacher),
-            lang=lang or (nlp and nlp.lang) or "en",
-            nlp=nlp,
+            teacher=teacher_of(model, teacher),
+            lang=lang or (model and model.reader.lang) or "en",
+            model=model,
             gpu_id=gpu_id,
             log=log,
         )
 
-    guesses = _ask_model(nlp, texts, [*candidates, *done])
+    guesses = _ask_model(model, texts, [*candidates, *done])
     row_labels = (label for row in rows for label in row.labels)
     spelled = match_labels([*(guesses.labels if guesses else ()), *row_labels, *descriptions], ())
     answers = {k: [spelled[label] for label in rows[k].labels] for k in done if rows[k].cats}
@@ -163,16 +162,16 @@ def nothing_left(data: Dataset) -> TMNError:
     )
 
 
-def _seen_in_training(nlp: Language | None, texts: Sequence[str]) -> list[int]:
-    if nlp is None:
+def _seen_in_training(model: Model | None, texts: Sequence[str]) -> list[int]:
+    if model is None:
         return []
-    return np.flatnonzero(find_component(nlp).state.has_seen(texts)).tolist()
+    return np.flatnonzero(model.has_seen(texts)).tolist()
 
 
-def _ask_model(nlp: Language | None, texts: Sequence[str], rows: Sequence[int]) -> Guesses | None:
+def _ask_model(model: Model | None, texts: Sequence[str], rows: Sequence[int]) -> Guesses | None:
     """Let a pipeline that has labels guess at these `rows`, except those with no known word."""
-    if nlp is None or not find_component(nlp).labels:
+    if model is None or not model.labels:
         return None
-    found = classify_texts(nlp, [texts[row] for row in rows])
+    found = classify_texts(model, [texts[row] for row in rows])
     places = {row: place for place, row in enumerate(rows) if found.has_words[place]}
     return Guesses(list(found.labels), found.probs, found.best, places, found.multi_label)

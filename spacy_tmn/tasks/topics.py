@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from spacy.language import Language
 
 from ..data.atomic import check_output, write_json
@@ -14,16 +13,17 @@ from ..data.writers import OutputFormat, write_table
 from ..display.topics import topic_rows
 from ..errors import TMNError, warn
 from ..evaluation.coherence import describe_problem
+from ..evaluation.predictions import classify_texts
 from ..evaluation.topics import leading_labels, merge_topics, merged_weights, profile_topics
-from ..pipeline.component import find_component
-from ..pipeline.loading import load_pipeline, save_pipeline
-from ..pipeline.predictor import classify_texts
+from ..pipeline.component import Source, load_component, load_model
+from ..pipeline.loading import save_pipeline
+from ..runtime.model import Model
 from .classify import classify_file
 
 
 @takes_objects("texts")
 def describe_topics(
-    model: str | Path | Language,
+    model: Source | Model,
     texts: Data = None,
     *,
     output: str | Path | None = None,
@@ -51,23 +51,22 @@ def describe_topics(
         raise TMNError(f"n_texts must be 0 or more, not {n_texts}.")
     check_output(output, texts)
     check_output(label_names_output, texts, output)
-    nlp = load_pipeline(model)
-    tmn = find_component(nlp)
-    named = tmn.state.topic_names
+    model = load_model(model)
+    named = model.topic_names
     if label_names_output is not None and not named:
         raise TMNError("No topic has a name of yours yet. Name some, as in: --name 3=refunds")
-    topics, ten_words = (merge_topics(tmn.get_topics(n), named) for n in (n_words, 10))
+    topics, ten_words = (merge_topics(model.get_topics(n), named) for n in (n_words, 10))
     top_words = [topic["words"] for topic in ten_words]
-    if problem := describe_problem([topic["words"] for topic in tmn.get_topics()]):
+    if problem := describe_problem([topic["words"] for topic in model.get_topics()]):
         warn(problem)
 
     if texts is None:
-        probs = classify_texts(nlp, [" ".join(words) for words in top_words]).probs
-        shares = merged_weights(topics, np.array([tmn.get_topic_shares()]))[0].tolist()
+        probs = classify_texts(model, [" ".join(words) for words in top_words]).probs
+        shares = merged_weights(topics, model.network.topic_shares()[None])[0].tolist()
         for topic, share, row in zip(topics, shares, probs, strict=True):
-            topic.update(share=share, labels=leading_labels(row, tmn.labels), texts=[])
+            topic.update(share=share, labels=leading_labels(row, model.labels), texts=[])
     else:
-        predictions = classify_file(nlp, texts, options, require_labels=False)
+        predictions = classify_file(model, texts, options, require_labels=False)
         if not predictions.has_topic_words.any():
             raise TMNError(f"{texts}: no text has a topic word. Check --text-column and the model.")
         topics = profile_topics(topics, predictions, n_texts)
@@ -85,7 +84,7 @@ def describe_topics(
 
 
 def name_topics(
-    model: str | Path | Language,
+    model: Source,
     names: Mapping[int, str | None],
     output: str | Path | None = None,
 ) -> Language:
@@ -95,11 +94,11 @@ def name_topics(
         model: A saved pipeline, or a loaded one, which is changed in place.
         output: A folder to save the pipeline in. It may be the model's own.
     """
-    nlp = load_pipeline(model)
-    find_component(nlp).set_topic_names(names)
+    tmn = load_component(model)
+    tmn.set_topic_names(names)
     if output is not None:
-        save_pipeline(nlp, output)
-    return nlp
+        save_pipeline(tmn.nlp, output)
+    return tmn.nlp
 
 
 def _export(topics: list[dict[str, Any]], output: Path) -> None:

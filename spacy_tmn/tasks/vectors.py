@@ -1,19 +1,21 @@
 """Vectors for a file's texts: a sentence encoder's, or ones that need no download."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from spacy.language import Language
+from spacy.util import get_lang_class
 
 from ..data.languages import stop_words_for
 from ..display.progress import Log
 from ..nn.device import find_device
-from ..pipeline.component import find_component
 from ..pipeline.pretrained import default_encoder, find_teacher
 from ..runtime.boilerplate import Boilerplate
-from ..runtime.text import Normalizer, excerpt_of
-from ..runtime.tokens import is_replaceable, read_words
+from ..runtime.model import Model
+from ..runtime.reader import Reader
+from ..runtime.text import clean, excerpt_of
 from ..runtime.vectors import Floats, PieceVectors, unit
 from ..training.teacher.encoder import CachedEncoder
 from ..training.terms import choose_terms, count_terms, fit_lsa
@@ -26,7 +28,7 @@ class TextSpace:
     Args:
         has_title: Whether each text's first line is its title.
         teacher: An encoder's name, "auto", or "none" to go by words alone.
-        nlp: A trained pipeline, whose boilerplate counts too.
+        model: A trained one, whose boilerplate counts too.
         with_words: Join the encoder's vectors, which are of each text's beginning, to vectors
             of all its words.
 
@@ -41,13 +43,13 @@ class TextSpace:
         has_title: bool,
         teacher: str,
         lang: str,
-        nlp: Language | None = None,
+        model: Model | None = None,
         with_words: bool = True,
         gpu_id: int = -1,
         log: Log | None = None,
     ) -> None:
-        known = nlp and find_component(nlp).classifier.lexicon.normalizer.boilerplate
-        self.cleaned = list(map(Normalizer().clean, texts))
+        known = model and model.reader.boilerplate
+        self.cleaned = list(map(clean, texts))
         self.boilerplate = Boilerplate(has_title, known.shared if known else frozenset()).learn(
             self.cleaned
         )
@@ -65,7 +67,7 @@ class TextSpace:
         self.vectors = unit(np.hstack(parts))
 
     def __call__(self, cleaned: Sequence[str]) -> Floats:
-        """The vectors of further texts, which `Normalizer.clean` has cleaned."""
+        """The vectors of further texts, which `clean` has cleaned."""
         contents, parts = list(map(self.boilerplate.blank, cleaned)), []
         if self._encoder:
             parts.append(unit(self._encoder(list(map(excerpt_of, contents))) - self._centre))
@@ -74,22 +76,21 @@ class TextSpace:
         return unit(np.hstack(parts))
 
 
-def teacher_of(nlp: Language | None, teacher: str) -> str:
+def teacher_of(model: Model | None, teacher: str) -> str:
     """With a model, "auto" is the encoder behind its embeddings, or "none" if there is none."""
-    if nlp is None or teacher != "auto":
+    if model is None or teacher != "auto":
         return teacher
-    vectors = find_component(nlp).classifier.lexicon.vectors
-    # Format 1 does not record where a transformer's table is from.
+    vectors = model.lexicon.vectors
+    # Word pieces whose source is not on record are most likely the default's.
     name = vectors.model_name or ("auto" if vectors.kind == PieceVectors.kind else None)
-    return find_teacher(teacher, name, nlp.lang) or "none"
+    return find_teacher(teacher, name, model.reader.lang) or "none"
 
 
-def content_words(nlp: Language, contents: Sequence[str]) -> list[set[str]]:
-    """Each text's words that could be topic words. The pipeline may be a blank one."""
-    own_tokens = is_replaceable(nlp.tokenizer, nlp.Defaults)
-    normalizer = Normalizer(str(nlp.lang), own_tokens=own_tokens)
-    texts = list(map(set, read_words(contents, normalizer, nlp.tokenizer)))
+def content_words(reader: Reader, contents: Sequence[str]) -> list[set[str]]:
+    """Find each text's words that could be topic words, in lower case."""
+    reader = replace(reader, keep_case=False, boilerplate=None, max_chars=sys.maxsize)
+    texts = [set(reader.words(content)) for content in contents]
     counts = Counter(word for text in texts for word in text)
-    stop_words = stop_words_for(nlp.Defaults, counts)
+    stop_words = stop_words_for(get_lang_class(reader.lang).Defaults, counts)
     wanted = {word for word in counts if is_content_word(word, stop_words)}
     return [text & wanted for text in texts]

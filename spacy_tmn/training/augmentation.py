@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from ..nn.batch import TokenBatch
-from ..nn.classifier import Classifier
+from ..nn.inference import torch_network
+from ..runtime.model import Model
 from ..runtime.vectors import Ints, nearest, unit
 from .dataset import Dataset, Kind
 from .vocabulary import TokenizedCorpus, is_content_word
@@ -115,13 +116,14 @@ def add_distracted(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
     return data.add(Kind.DISTRACTED, words, sources=sources[:, None].repeat(2, 1))
 
 
-def add_replayed(data: Dataset, rows: Ints, saved: Classifier, labels: Sequence[str]) -> Dataset:
+def add_replayed(data: Dataset, rows: Ints, saved: Model, labels: Sequence[str]) -> Dataset:
     """With texts that a `saved` model writes, and then gives one of these `labels`.
 
     A saved model holds no training text, but its topics can write some. Each is one of the
     `rows` with its content words replaced, so only the topic and not the style sets it apart.
     """
-    topics, lexicon, state = saved.network.topics, saved.lexicon, saved.state
+    network, lexicon = torch_network(saved), saved.lexicon
+    topics = network.module.topics
     with torch.no_grad():
         bounds = topics.topic_word_weights().softmax(-1).cumsum(-1).cpu().numpy()
     shares = topics.mean_mixture.tolist()
@@ -139,12 +141,11 @@ def add_replayed(data: Dataset, rows: Ints, saved: Classifier, labels: Sequence[
         ).split()
 
     words, sources = make_up(data, rows, _N_REPLAYED, change)
-    corpus = TokenizedCorpus.from_texts(words, lexicon.normalizer)
+    corpus = TokenizedCorpus.from_texts(words, lexicon.reader)
     texts = TokenBatch.of(
-        corpus.words, corpus.tokens, corpus.lengths, lexicon, saved.network.device
+        corpus.words, corpus.tokens, corpus.lengths, lexicon, network.module.device
     )
-    outputs = saved.classify(texts)
-    probs = state.get_probabilities(outputs.logits, outputs.has_words).astype(np.float32)
-    kept = np.flatnonzero(np.isin(state.labels, labels)[probs.argmax(1)])
-    gold = np.pad(probs[kept], [(0, 0), (0, len(data.labels) - len(state.labels))])
+    probs = saved.probabilities(network.classify(texts)).astype(np.float32)
+    kept = np.flatnonzero(np.isin(saved.labels, labels)[probs.argmax(1)])
+    gold = np.pad(probs[kept], [(0, 0), (0, len(data.labels) - len(saved.labels))])
     return data.add(Kind.REPLAYED, [words[row] for row in kept], gold=gold, sources=sources[kept])

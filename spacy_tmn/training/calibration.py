@@ -20,9 +20,8 @@ from ..evaluation.metrics import parent_scores
 from ..evaluation.predictions import Predictions, decide
 from ..evaluation.scores import abstention_scores, given_precisions
 from ..evaluation.shares import fit_biases
-from ..nn.classifier import Classifier
 from ..runtime.decisions import NOVEL_FROM, Array, Calibration, Mask, probabilities, top_label
-from ..runtime.state import State
+from ..runtime.model import Model
 from ..runtime.text import fingerprints
 
 FEW_TEXTS = 100
@@ -33,16 +32,10 @@ _MAX_LABELS_SHOWN = 20
 
 @dataclass(frozen=True)
 class _Fitter:
-    """Fits a calibration on some of the held-out texts, and applies it to others.
-
-    Attributes:
-        parts: (parts, texts, labels), what the logits are the sum of. Their weights are fitted.
-    """
+    """Fits a calibration on some of the held-out texts, and applies it to others."""
 
     held_out: Predictions
-    parts: Array | None
-    state: State
-    threshold: float
+    model: Model
     precision: float | None
 
     @property
@@ -51,16 +44,16 @@ class _Fitter:
 
     def fit(self, rows: Mask) -> tuple[Calibration, Array | None, float]:
         """The calibration, a factor for each of the parts, and the precision that `rows` show."""
-        rows, multi_label, factors = rows & self.usable, self.state.multi_label, None
+        rows, multi_label, factors = rows & self.usable, self.model.multi_label, None
         if not rows.any():
             return (
                 Calibration(min_confidence=self.precision or 0, precision=self.precision),
                 None,
                 0,
             )
-        gold = self.held_out.gold[rows, : len(self.state.labels)]
-        if self.parts is not None and len(self.parts) > 1:
-            factors = fit_blend(self.parts[:, rows], gold, multi_label=multi_label)
+        gold = self.held_out.gold[rows, : len(self.model.labels)]
+        if self.held_out.parts.shape[1] > 1:
+            factors = fit_blend(self.held_out.parts[rows], gold, multi_label=multi_label)
             factors /= factors[0]
         logits = self._logits(rows, factors)
         calibration = Calibration(
@@ -70,9 +63,9 @@ class _Fitter:
         )
         if multi_label:
             probs = probabilities(logits / calibration.temperature, multi_label=True)
-            thresholds = fit_thresholds(probs, gold, self.threshold)
+            thresholds = fit_thresholds(probs, gold, self.model.threshold)
             # Fitted thresholds would hide the config's, which `spacy find-threshold` varies.
-            if set(thresholds) != {self.threshold}:
+            if set(thresholds) != {self.model.threshold}:
                 calibration = replace(calibration, thresholds=thresholds)
         if self.precision is None:
             return calibration, factors, 0
@@ -81,10 +74,10 @@ class _Fitter:
             familiar.probs, familiar.gold, familiar.given, self.precision
         )
         calibration = replace(calibration, min_confidence=cut)
-        if self.state.parents:
+        if self.model.parents:
             # The cut-off is fitted on just those texts that it will decide.
             left = familiar.select(familiar.given.any(1) & (familiar.probs.max(1) < cut))
-            probs, gold = left.by_parent(self.state.parents)
+            probs, gold = left.by_parent(self.model.parents)
             cut, sure = fit_min_confidence(probs, gold, top_label(probs), self.precision)
             if sure >= self.precision:
                 calibration = replace(calibration, parent_confidence=cut)
@@ -93,16 +86,16 @@ class _Fitter:
     def add_biases(self, calibration: Calibration, factors: Array | None) -> Calibration:
         """With what `count` needs to know of the model's errors."""
         logits = self._logits(self.usable, factors) / calibration.temperature
-        gold = self.held_out.gold[self.usable, : len(self.state.labels)]
-        known = self.state.multi_label | gold.any(1)  # Some texts may have a label that it lacks.
-        found = fit_biases(logits[known], gold[known], multi_label=self.state.multi_label)
+        gold = self.held_out.gold[self.usable, : len(self.model.labels)]
+        known = self.model.multi_label | gold.any(1)  # Some texts may have a label that it lacks.
+        found = fit_biases(logits[known], gold[known], multi_label=self.model.multi_label)
         biases, shares = (tuple(part.tolist()) for part in found)
         return replace(calibration, biases=biases, shares=shares, n_held_out=int(known.sum()))
 
     def apply(self, rows: Mask, calibration: Calibration, factors: Array | None) -> Predictions:
-        found, state = self.held_out.select(rows), replace(self.state, calibration=calibration)
+        found, model = self.held_out.select(rows), replace(self.model, calibration=calibration)
         outputs = replace(found.outputs, logits=self._logits(rows, factors))
-        again = decide(found.texts, outputs, state, self.threshold)
+        again = decide(found.texts, outputs, model)
         return replace(again, gold=found.gold, seen=found.seen, rows=found.rows).with_labels(
             found.labels
         )
@@ -114,40 +107,37 @@ class _Fitter:
         return reduce(Predictions.join, found)
 
     def _logits(self, rows: Mask, factors: Array | None) -> Array:
-        if self.parts is None or factors is None:
+        if factors is None:
             return self.held_out.logits[rows]
-        return np.tensordot(factors, self.parts[:, rows], 1).astype(np.float32)
+        return (factors @ self.held_out.parts[rows]).astype(np.float32)
 
 
 def calibrate_on(
-    classifier: Classifier,
+    model: Model,
     held_out: Predictions,
-    threshold: float,
     precision: float | None,
     log: Log,
-    parts: Array | None = None,
 ) -> Predictions:
     """Set a model's calibration from predictions for texts that were not trained on.
 
     Returns those predictions cross-fitted, so that scores of them are fair.
 
     Args:
-        threshold: The component's, for several labels a text.
         precision: The share of the labels given that should be right.
-        parts: From `Classifier.split_logits`. With them, their weights are fitted too.
     """
-    fitter = _Fitter(held_out, parts, classifier.state, threshold, precision)
+    fitter = _Fitter(held_out, model, precision)
+    threshold = model.threshold
     if not fitter.usable.any():
-        keep_cautious(classifier.state, precision)
+        keep_cautious(model, precision)
         return held_out
     calibration, factors, shown = fitter.fit(fitter.usable)
-    classifier.state.calibration = fitter.add_biases(calibration, factors)
+    model.calibration = fitter.add_biases(calibration, factors)
     if factors is not None:
-        classifier.weigh_parts(factors)
+        model.weigh_parts(factors)
     fair = fitter.cross_fit()
     dev = fair.select(fair.labelled & fair.has_words & ~fair.seen)
     n_texts, n_moved = len(dev.texts), sum(p != threshold for p in calibration.thresholds or ())
-    moved = f", {n_moved} of {len(classifier.state.labels)} thresholds moved from {threshold:g}"
+    moved = f", {n_moved} of {len(model.labels)} thresholds moved from {threshold:g}"
     log(
         f"Calibrated on {n_texts:,} texts: temperature {calibration.temperature:.2f}"
         + moved * dev.multi_label
@@ -160,8 +150,8 @@ def calibrate_on(
         )
     if precision is not None:
         _report_abstention(dev, calibration, log)
-    if precision is not None and classifier.state.parents:
-        reached = parent_scores(dev, classifier.state.parents)
+    if precision is not None and model.parents:
+        reached = parent_scores(dev, model.parents)
         log(
             f"{with_interval(reached, 'parent_coverage')} get at least a parent, with a precision "
             f"of {with_interval(reached, 'parent_precision')}"
@@ -176,14 +166,14 @@ def calibrate_on(
     return fair
 
 
-def keep_cautious(state: State, precision: float | None) -> None:
+def keep_cautious(model: Model, precision: float | None) -> None:
     """With no held-out text, give only labels that are as probable as the precision."""
     message = (
         "There is no labelled text that the model was not trained on, so it is not calibrated."
     )
     if precision is not None:
-        state.calibration = replace(
-            state.calibration, precision=precision, min_confidence=precision
+        model.calibration = replace(
+            model.calibration, precision=precision, min_confidence=precision
         )
         message += (
             f" To be cautious, it gives only labels with a probability of {precision:g}. It would "

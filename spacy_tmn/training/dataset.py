@@ -1,24 +1,36 @@
 """The training texts as arrays. They are read and tokenized once, and a fold is a mask of rows."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.decisions import Array, Mask
-from ..runtime.text import MAX_REPEATS, Normalizer, text_hash
-from ..runtime.tokens import Tokenizer, read_words
+from ..runtime.labels import Cats
+from ..runtime.reader import Doc, Reader
+from ..runtime.text import MAX_REPEATS, clean, text_hash
 from ..runtime.vectors import Floats, Ints, Vectors
 from .labels import LabelColumns, true_labels
-from .settings import Settings
+from .settings import Recipe
 from .vocabulary import TokenizedCorpus, VocabularyRules
 
 SYNTHETIC = "spacy_tmn.synthetic"
 """Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
+
+
+class TrainingRow(NamedTuple):
+    """A text with its gold `cats`, and with its Doc if spaCy has made one."""
+
+    text: str
+    cats: Cats
+    doc: Doc | None = None
+    is_dev: bool = False
+    is_synthetic: bool = False
 
 
 class Kind(IntEnum):
@@ -50,7 +62,6 @@ class Dataset:
         is_dev: Whether the row came from the dev split.
         sources: (texts, 2), the rows that a text was made from, or else its own number twice.
         stop_words: Words that are never topic words.
-        tokenizer: The pipeline's.
         word_vectors: The pretrained ones. Without them, each model fits its own.
         encoded: The rows that have a sentence vector, in rising order.
         sentence_vectors: (encoded rows, width).
@@ -65,70 +76,54 @@ class Dataset:
     kinds: Array
     is_dev: Mask
     sources: Ints
-    tokenizer: Tokenizer | None
     stop_words: Collection[str] = ()
     word_vectors: Vectors | None = None
     encoded: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     sentence_vectors: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
     @classmethod
-    def from_docs(
-        cls,
-        rows: Iterable[tuple[Any, Any, bool]],
-        columns: LabelColumns,
-        normalizer: Normalizer,
-        tokenizer: Tokenizer | None,
-    ) -> "Dataset":
-        """Read spaCy's Docs in one pass, and keep none of them.
+    def read(cls, rows: Iterable[TrainingRow], columns: LabelColumns, reader: Reader) -> "Dataset":
+        """Read rows in one pass, and keep none of their Docs.
 
         Args:
-            rows: A Doc with the tokens, a Doc with the gold `cats`, and whether the row is dev.
             columns: Collects the labels.
-            normalizer: Its boilerplate gains what these texts have.
+            reader: Its boilerplate gains what these texts have.
         """
-        texts: list[str] = []
-        facts: list[tuple[int, bool, bool]] = []
+        kept: list[TrainingRow] = []
+        hashes: list[int] = []
+        of_docs: dict[int, list[str]] = {}
         seen: Counter[Hashable] = Counter()
+        whole = replace(reader, boilerplate=None)
+        for row in rows:
+            key = text_hash(row.text)
+            if is_wanted(seen, (key, row.is_dev, true_labels(row.cats))):
+                columns.add(row.text, row.cats)
+                # A Doc may have tokens that the tokenizer would not give.
+                if row.doc is not None and not reader.own_tokens:
+                    of_docs[len(kept)] = whole.words(row.text, row.doc)
+                kept.append(row._replace(cats={}, doc=None))
+                hashes.append(key)
+        if reader.boilerplate:
+            real = [clean(row.text) for row in kept if not (row.is_dev or row.is_synthetic)]
+            reader = replace(reader, boilerplate=reader.boilerplate.learn(real))
 
-        def docs() -> Iterator[Any]:
-            for doc, reference, is_dev in rows:
-                text = doc.text
-                key = text_hash(text)
-                if is_wanted(seen, (key, is_dev, true_labels(reference.cats))):
-                    columns.add(reference)
-                    texts.append(text)
-                    facts.append((key, SYNTHETIC in reference.user_data, is_dev))
-                    yield doc
+        def words_of(number: int, text: str) -> list[str]:
+            if number in of_docs and reader.content(text) == clean(text):
+                return of_docs[number]
+            return reader.words(text)
 
-        # The Docs may have tokens that the tokenizer would not give, so those are kept for now.
-        whole = replace(normalizer, boilerplate=None)
-        of_docs = [*read_words((d for d in docs() if not whole.own_tokens), whole, tokenizer)]
-        if normalizer.boilerplate:
-            real = [text for text, fact in zip(texts, facts, strict=True) if not any(fact[1:])]
-            learned = normalizer.boilerplate.learn(list(map(normalizer.clean, real)))
-            normalizer = replace(normalizer, boilerplate=learned)
-        words: Iterable[list[str]] = read_words(texts, normalizer, tokenizer)
-        if not normalizer.own_tokens:
-            words = (
-                next(read_words([text], normalizer, tokenizer))
-                if normalizer.content(text) != normalizer.clean(text)
-                else kept
-                for text, kept in zip(texts, of_docs, strict=True)
-            )
-        corpus = TokenizedCorpus.from_texts(words, normalizer)
-        hashes, is_synthetic, is_dev = np.array(facts, np.int64).reshape(-1, 3).T
+        texts = [row.text for row in kept]
         labels, gold = columns.finish()
         return cls(
             texts=texts,
-            corpus=corpus,
+            corpus=TokenizedCorpus.from_texts(starmap(words_of, enumerate(texts)), reader),
             labels=labels,
             multi_label=columns.multi_label,
             gold=gold,
-            hashes=hashes,
-            kinds=np.where(is_synthetic, Kind.SYNTHETIC, Kind.REAL),
-            is_dev=is_dev > 0,
+            hashes=np.array(hashes, np.int64),
+            kinds=np.where([row.is_synthetic for row in kept], Kind.SYNTHETIC, Kind.REAL),
+            is_dev=np.array([row.is_dev for row in kept], bool),
             sources=np.arange(len(texts))[:, None].repeat(2, 1),
-            tokenizer=tokenizer,
         )
 
     def __len__(self) -> int:
@@ -148,10 +143,10 @@ class Dataset:
         return np.asarray(self.kinds <= Kind.SYNTHETIC) & (self.corpus.lengths > 0)
 
     def cleaned(self, rows: Ints) -> list[str]:
-        return [self.corpus.normalizer.clean(self.texts[row]) for row in rows]
+        return [clean(self.texts[row]) for row in rows]
 
     def excerpts(self, rows: Ints) -> list[str]:
-        return [self.corpus.normalizer.excerpt(self.texts[row]) for row in rows]
+        return [self.corpus.reader.excerpt(self.texts[row]) for row in rows]
 
     def without(self, left_out: Mask) -> Mask:
         """All rows but these, and but the texts that were made from them."""
@@ -161,7 +156,7 @@ class Dataset:
         """These rows, and any others with the same text."""
         return np.isin(self.hashes, self.hashes[rows]) & (self.kinds != Kind.NAME)
 
-    def rules(self, settings: Settings) -> VocabularyRules:
+    def rules(self, settings: Recipe) -> VocabularyRules:
         return VocabularyRules(
             self.stop_words,
             settings.min_texts or 1,

@@ -11,15 +11,14 @@ import torch
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
 from ..nn.batch import TokenBatch
-from ..nn.classifier import Classifier
-from ..nn.device import CPU
+from ..nn.inference import TorchNetwork, torch_network
+from ..nn.network import SentenceSpec
 from ..nn.sentence_encoder import SentenceEncoder
-from ..nn.sentence_head import SentenceHead, SentenceSpec
 from ..runtime.decisions import Mask
 from ..runtime.labels import match_labels
-from ..runtime.state import State
+from ..runtime.model import Model
+from ..runtime.sentence_head import SentenceHead
 from ..runtime.terms import TermIndex, TermModel
-from ..runtime.tokens import read_words
 from ..runtime.vectors import Floats, Ints
 from .augmentation import add_distracted, add_replayed, add_variants
 from .batches import make_batches
@@ -85,7 +84,7 @@ class Run:
         encoder: The sentence encoder that the teacher has settled on, if there is one.
     """
 
-    classifier: Classifier
+    model: Model
     rows: Mask
     targets: Targets
     extras: Extras
@@ -115,7 +114,7 @@ def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[
         data = add_variants(data, chosen[data.corpus.lengths[chosen] > 0], plan.n_made_up)
     if plan.replayed and settings.start:
         data = add_replayed(data, np.flatnonzero(real), settings.start, plan.replayed)
-    if settings.distractor_rate and data.labels and not settings.has_tok2vec:
+    if settings.distractor_rate and data.labels and not settings.model.has_tok2vec:
         known = np.union1d(np.flatnonzero(real & data.labelled[:n_given]), sampled[1])
         data = add_distracted(data, known, min(_N_DISTRACTED, _COPIES_A_TEXT * len(known)))
     if encoder and any(plan.n_encoded):
@@ -133,10 +132,9 @@ def fit(
     plan: Plan,
     rows: Mask,
     optimizer: Any,
-    *,
-    encoder: CachedEncoder | None = None,
-    earlier: Run | None = None,
-    log: Log = silent,
+    encoder: CachedEncoder | None,
+    earlier: Run | None,
+    log: Log,
 ) -> Run:
     """Train for the plan's steps on some rows of a `complete` dataset.
 
@@ -151,7 +149,7 @@ def fit(
     if settings.device.type == "cuda":
         torch.cuda.manual_seed(settings.seed)
     run = start_run(data, plan, rows, encoder, earlier, log)
-    learner, lexicon = Learner(run.classifier, settings, run.taught_prior), run.classifier.lexicon
+    learner, lexicon = Learner(run.model, settings, run.taught_prior), run.model.lexicon
     texts = TokenBatch.of(corpus.words, corpus.tokens, corpus.lengths, lexicon, settings.device)
     progress, logged = Progress(settings.steps), 0
     for step, batch in enumerate(islice(_batches(data, plan, run), settings.steps), 1):
@@ -179,13 +177,13 @@ def start_run(
 ) -> Run:
     """All that comes before the first step: the first weights, and the teacher's targets."""
     settings, rng = plan.settings, np.random.default_rng(int(torch.randint(2**31, ())))
-    start = earlier.classifier if earlier else settings.start
+    start = earlier.model if earlier else settings.start
     if not settings.start:
         rows = rows & (data.kinds != Kind.REPLAYED)
     prior = _find_prior(data, plan, rows)
-    classifier = _start_classifier(data, plan, rows, start, prior, rng)
+    model = _start_model(data, plan, rows, start, prior, rng)
     if earlier:
-        classifier.state.steps = earlier.classifier.state.steps
+        model.steps = earlier.model.steps
 
     labels, taught_prior = data.gold, None
     is_taught = bool(data.labels) and rows[data.encoded].any()
@@ -205,10 +203,10 @@ def start_run(
             taught_prior = np.nanmean(soft[data.kinds != Kind.MADE_UP], 0).clip(min=1e-4)
         if spec := settings.model.sentence:
             tuned = encoder.model if encoder and encoder.is_tuned else None
-            classifier.head = _fit_head(spec, teacher, is_tuned=settings.saves_tuned_encoder)
-            classifier.encoder = SentenceEncoder(str(settings.encoder), CPU, spec.prompt, tuned)
+            own = SentenceEncoder(str(settings.encoder), settings.device, spec.prompt, tuned)
+            model.head = _fit_head(spec, own, teacher, is_tuned=settings.saves_tuned_encoder)
     if use_terms:
-        classifier.terms = _fit_terms(data, plan, rows, labels, index)
+        model.terms = _fit_terms(data, plan, rows, labels, index)
     labels = np.where((data.kinds == Kind.DISTRACTED)[:, None], labels[data.sources[:, 0]], labels)
 
     topics = earlier.targets.topics if earlier else np.zeros((len(data), 0), np.float32)
@@ -217,15 +215,16 @@ def start_run(
         vectors, seed = data.sentence_vectors[is_clustered], int(rng.integers(2**31))
         topics[data.encoded[is_clustered]] = weights = soft_topics(vectors, plan.n_topics, seed)
         move_topics(
-            classifier.network,
-            classifier.lexicon,
+            torch_network(model).module,
+            model.lexicon,
             data.corpus.select(np.asarray(topics.any(1))),
             weights,
         )
 
     targets = Targets(labels, topics, data.labelled, data.is_real, settings.device)
     extras = Extras(_choose_extras(data, plan, rows, targets, earlier), rng)
-    return Run(classifier.to(settings.device), rows, targets, extras, taught_prior, encoder)
+    torch_network(model).to(settings.device)
+    return Run(model, rows, targets, extras, taught_prior, encoder)
 
 
 def _find_prior(data: Dataset, plan: Plan, rows: Mask) -> Prior:
@@ -242,45 +241,51 @@ def _find_prior(data: Dataset, plan: Plan, rows: Mask) -> Prior:
     )
 
 
-def _start_classifier(
+def _start_model(
     data: Dataset,
     plan: Plan,
     rows: Mask,
-    start: Classifier | None,
+    start: Model | None,
     prior: Prior,
     rng: np.random.Generator,
-) -> Classifier:
+) -> Model:
     """A model on the CPU, whose words are those of the `rows` and of the model to `start` from."""
     settings, real = plan.settings, rows & data.is_real
     corpus, rules, spec = data.corpus.select(real), data.rules(settings), settings.model
     if start:
-        network, lexicon = grow_network(spec.network, start, corpus, rules, len(data.labels))
+        module, lexicon = grow_network(spec, start, corpus, rules, len(data.labels))
     else:
         lexicon = fit_lexicon(corpus, rules, data.word_vectors)
         sizes = {"n_labels": len(data.labels), "context_width": settings.context_width}
-        network = new_network(spec.network, corpus, lexicon, rng, n_topics=plan.n_topics, **sizes)
+        module = new_network(spec, corpus, lexicon, rng, n_topics=plan.n_topics, **sizes)
+    if data.multi_label and not (start and start.labels):
+        module.init_bias_from_prior(prior.shares.tolist())
 
-    old = start.state if start else State(data.multi_label)
-    state = State(
-        data.multi_label,
-        data.labels,
-        prior.shares.tolist(),
-        topic_names=dict(old.topic_names),
-        # The new texts of a saved model may be few, and would choose other words.
-        shown_words=old.shown_words,
-        trained_on=np.union1d(old.trained_on, data.hashes[real & data.labelled].astype(np.uint32)),
-        unlabelled=np.union1d(old.unlabelled, data.hashes[real & ~data.labelled].astype(np.uint32)),
-        is_initialized=True,
-        text_columns=old.text_columns,
-        parents=old.parents,
+    spelled = match_labels(settings.parents, data.labels)
+    model = Model(
+        lexicon=lexicon,
+        network=TorchNetwork(spec, module, lexicon, data.multi_label),
+        labels=data.labels,
+        multi_label=data.multi_label,
+        prior=prior.shares.tolist(),
+        parents={spelled[label]: parent for label, parent in settings.parents.items()},
+        text_columns=list(settings.text_columns),
+        trained_on=np.unique(data.hashes[real & data.labelled].astype(np.uint32)),
+        unlabelled=np.unique(data.hashes[real & ~data.labelled].astype(np.uint32)),
     )
-    if data.multi_label and not old.labels:
-        network.init_bias_from_prior(state.prior)
-    classifier = Classifier(spec, network, lexicon, state, data.tokenizer)
-    if not settings.start:
+    if start:
+        model.unlabelled = np.union1d(start.unlabelled, model.unlabelled)
+        model.parents = start.parents | model.parents
+        model.text_columns = model.text_columns or start.text_columns
+        model.trained_on = np.union1d(start.trained_on, model.trained_on)
+        model.topic_names = dict(start.topic_names)
+    if settings.start:
+        # The new texts of a saved model may be few, and would choose other words.
+        model.shown_words = settings.start.shown_words
+    else:
         ids, size = topic_tokens(corpus, lexicon.topic_words), len(lexicon.topic_words)
-        classifier.incidence = incidence(ids, corpus.lengths, size, _COHERENCE_WINDOW).tocsc()
-    return classifier
+        model.incidence = incidence(ids, corpus.lengths, size, _COHERENCE_WINDOW).tocsc()
+    return model
 
 
 def _batches(data: Dataset, plan: Plan, run: Run) -> Iterator[Ints]:
@@ -341,15 +346,15 @@ def _add_names(data: Dataset, plan: Plan) -> Dataset:
     settings, given = plan.settings, plan.settings.label_names or {}
     described = {label: given[name] for name, label in match_labels(given, data.labels).items()}
     # A listener's batch is fixed by the component before it, so no text can be added to it.
-    wanted = (settings.use_label_names or described) and not settings.has_tok2vec
+    wanted = (settings.use_label_names or described) and not settings.model.has_tok2vec
     names = label_texts(data.labels, described) if wanted else []
     has_rows = np.nansum(data.gold[plan.rows], 0) > 0
     known = {data.labels[label] for label in (*np.flatnonzero(has_rows), *dict(names))}
-    known.update(settings.saved.state.labels if settings.saved else ())
+    known.update(settings.saved.labels if settings.saved else ())
     if unknown := [label for label in described if label not in known]:
         why = (
             "this config cannot learn from names"
-            if settings.has_tok2vec
+            if settings.model.has_tok2vec
             else "their names are codes"
         )
         raise TMNError(
@@ -357,7 +362,7 @@ def _add_names(data: Dataset, plan: Plan) -> Dataset:
             "some rows with them, or give them a description in --label-names."
         )
     texts = [text for _, text in names]
-    words = list(read_words(texts, data.corpus.normalizer, data.tokenizer))
+    words = list(map(data.corpus.reader.words, texts))
     gold = np.eye(len(data.labels), dtype=np.float32)[[label for label, _ in names]]
     return data.add(Kind.NAME, words, texts=texts, gold=gold)
 
@@ -370,8 +375,8 @@ def _fit_terms(
     A saved model that knows more terms than the `index` is only corrected by these texts.
     """
     start = plan.settings.start
-    old = start.terms if start and start.state.labels else None
-    if start and start.state.labels and not old:
+    old = start.terms if start and start.labels else None
+    if start and start.labels and not old:
         return None
     usable = np.flatnonzero(rows & (data.kinds <= Kind.NAME) & ~np.isnan(labels).all(1))
     usable = np.append(usable, _sample_replayed(data, plan, rows))
@@ -388,7 +393,9 @@ def _fit_terms(
     return TermModel(index, weights.astype(np.float16), old.scale if old else _TERMS_SCALE)
 
 
-def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher, *, is_tuned: bool) -> SentenceHead:
+def _fit_head(
+    spec: SentenceSpec, encoder: SentenceEncoder, teacher: ProbeTeacher, *, is_tuned: bool
+) -> SentenceHead:
     """With few labels the probe counts most. With many, the network and the vote do."""
     evidence = teacher.evidence
     voters = evidence.labelled & bool(spec.n_neighbours)
@@ -397,7 +404,12 @@ def _fit_head(spec: SentenceSpec, teacher: ProbeTeacher, *, is_tuned: bool) -> S
     ranges = _TUNED_HEAD_WEIGHTS if is_tuned else _HEAD_WEIGHTS
     weights = np.array([np.interp(size, np.log(_TEXTS_A_LABEL), w) for w in ranges], np.float32)
     weights[2] *= bool(votes.any(0).all())  # A label that has only its name would lose every vote.
-    vectors = evidence.vectors[voters]
     return SentenceHead(
-        spec, teacher.probe, vectors, votes, weights, multi_label=evidence.multi_label
+        encoder=encoder,
+        probe=teacher.probe,
+        vectors=evidence.vectors[voters].astype(np.float16),
+        votes=votes.astype(np.float16),
+        n_neighbours=spec.n_neighbours,
+        weights=weights,
+        multi_label=evidence.multi_label,
     )

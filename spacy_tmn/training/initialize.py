@@ -8,11 +8,12 @@ from torch.nn import functional as F
 
 from ..errors import TMNError
 from ..nn.batch import make_bags
-from ..nn.classifier import Classifier
 from ..nn.device import CPU
-from ..nn.network import NetworkSpec, Sizes, TopicMemoryNetwork
+from ..nn.inference import torch_network
+from ..nn.network import ModelSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
 from ..runtime.lexicon import Lexicon
+from ..runtime.model import Model
 from ..runtime.vectors import Floats, unit
 from .teacher.graph import cluster
 from .vocabulary import (
@@ -38,7 +39,7 @@ OTHER_ARCHITECTURE = (
 
 @torch.no_grad()
 def new_network(
-    spec: NetworkSpec,
+    spec: ModelSpec,
     corpus: TokenizedCorpus,
     lexicon: Lexicon,
     rng: np.random.Generator,
@@ -78,15 +79,15 @@ def move_topics(
 
 
 def grow_network(
-    spec: NetworkSpec,
-    start: Classifier,
+    spec: ModelSpec,
+    start: Model,
     corpus: TokenizedCorpus,
     rules: VocabularyRules,
     n_labels: int,
 ) -> tuple[TopicMemoryNetwork, Lexicon]:
     """A trained network's copy on the CPU, with new words and labels after the old ones."""
-    old, lexicon = start.network, start.lexicon
-    if not corpus.normalizer.keep_case:
+    old, lexicon = torch_network(start).module, start.lexicon
+    if not corpus.reader.keep_case:
         corpus = replace(corpus, words=list(map(lexicon.spell, corpus.words)))
     words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     embedded = isinstance(old.topics, EmbeddedTopics)
@@ -97,7 +98,7 @@ def grow_network(
         characters=lexicon.characters,
         vectors=lexicon.vectors,
         centre=lexicon.centre,
-        normalizer=lexicon.normalizer,
+        reader=lexicon.reader,
         common_words=lexicon.common_words,
         name_phrases=None if phrases is None else phrases | count_name_phrases(corpus, topic_words),
     )

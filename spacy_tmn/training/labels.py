@@ -3,7 +3,6 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import regex
@@ -42,15 +41,13 @@ class LabelColumns:
         self._first_keys = {label_key(label): column for label, column in self._columns.items()}
         self._cells, self._values, self._n_cells = array("i"), array("f"), array("i")
 
-    def add(self, doc: Any) -> None:
-        """Add the row of a spaCy Doc."""
-        cats = doc.cats
+    def add(self, text: str, cats: Cats) -> None:
         if not all(isinstance(p, int | float | np.number) and 0 <= p <= 1 for p in cats.values()):
-            raise TMNError(f"The cats of {doc.text[:60]!r} must be numbers from 0 to 1: {cats}")
+            raise TMNError(f"The cats of {text[:60]!r} must be numbers from 0 to 1: {cats}")
         total = 1.0 if self.multi_label else sum(cats.values())
         if total > _MAX_TOTAL:
             raise TMNError(
-                f"The text {doc.text[:60]!r} has several labels ({list(true_labels(cats))}), and "
+                f"The text {text[:60]!r} has several labels ({list(true_labels(cats))}), and "
                 "textcat_tmn gives one label a text. Use the component textcat_tmn_multilabel "
                 "(--multi-label)."
             )

@@ -11,7 +11,7 @@ from ..errors import TMNError, abridge, warn
 from ..evaluation.calibration import texts_needed
 from ..runtime.decisions import Mask
 from .dataset import Dataset
-from .settings import Settings
+from .settings import Recipe
 from .vocabulary import choose_vocabulary, usual_min_texts
 
 USUAL_FOLDS = 5
@@ -92,7 +92,7 @@ class Plan:
         replayed: The saved model's labels that it keeps by writing texts of its own.
     """
 
-    settings: Settings
+    settings: Recipe
     labels: list[str]
     rows: Mask
     n_labelled: int
@@ -155,7 +155,7 @@ class Plan:
         return "\n".join(filter(None, [*lines, scores.get(self.scoring)]))
 
 
-def make_plan(data: Dataset, settings: Settings) -> Plan:
+def make_plan(data: Dataset, settings: Recipe) -> Plan:
     """Decide once, from all rows that the shipped model will learn from."""
     folds = _count_folds(data, settings)
     scored = data.labelled & data.is_real & (data.is_dev | bool(folds))
@@ -211,7 +211,7 @@ def count_affordable(texts: Sequence[str]) -> int:
     return int(min(MAX_ENCODED, _MAX_ENCODED_CHARS / max(1.0, float(length))))
 
 
-def _can_tune(settings: Settings, n_labelled: int) -> bool:
+def _can_tune(settings: Recipe, n_labelled: int) -> bool:
     if settings.tune_teacher and not settings.encoder:
         raise TMNError(
             "--tune-teacher needs a sentence encoder, and these settings have none. Name one with "
@@ -222,7 +222,7 @@ def _can_tune(settings: Settings, n_labelled: int) -> bool:
     return settings.tune_teacher and n_labelled >= FEW_EXAMPLES
 
 
-def _count_folds(data: Dataset, settings: Settings) -> int | None:
+def _count_folds(data: Dataset, settings: Recipe) -> int | None:
     """Folds if they are asked for, or if dev is too small to show the precision that is."""
     can_fold = (data.labelled & data.is_real).sum() > len(data.labels) > 0
     if settings.folds and not can_fold:
@@ -233,43 +233,41 @@ def _count_folds(data: Dataset, settings: Settings) -> int | None:
     return USUAL_FOLDS if n_dev < 2 * texts_needed(settings.precision) else None
 
 
-def _knows_most(settings: Settings, data: Dataset, scored: Mask) -> bool:
+def _knows_most(settings: Recipe, data: Dataset, scored: Mask) -> bool:
     """Whether the model to go on from was trained on most of the `scored` rows.
 
     A model that starts afresh can stand in for it only if the rows have all of its labels.
     """
     if settings.start is None or not _has_rows_for_saved_labels(settings, data):
         return False
-    is_known = np.isin(data.hashes[scored].astype(np.uint32), settings.start.state.trained_on)
+    is_known = np.isin(data.hashes[scored].astype(np.uint32), settings.start.trained_on)
     return bool(is_known.mean() > 0.5)
 
 
-def _has_rows_for_saved_labels(settings: Settings, data: Dataset) -> bool:
-    n_saved = len(settings.start.state.labels) if settings.start else 0
+def _has_rows_for_saved_labels(settings: Recipe, data: Dataset) -> bool:
+    n_saved = len(settings.start.labels) if settings.start else 0
     return bool(n_saved and np.nansum(data.gold[:, :n_saved], 0).all())
 
 
-def _find_rare_labels(data: Dataset, rows: Mask, settings: Settings) -> list[str]:
+def _find_rare_labels(data: Dataset, rows: Mask, settings: Recipe) -> list[str]:
     # A listener's batch is fixed by the component before it, so no text can be added to it.
-    if settings.start is None or settings.has_tok2vec or not rows.any():
+    if settings.start is None or settings.model.has_tok2vec or not rows.any():
         return []
     counts = np.nansum(data.gold[rows], 0)
     enough = min(FEW_EXAMPLES, _RARE_SHARE * np.median(counts[counts > 0].tolist() or [1]))
-    return [
-        label for label, n in zip(settings.start.state.labels, counts, strict=False) if n < enough
-    ]
+    return [label for label, n in zip(settings.start.labels, counts, strict=False) if n < enough]
 
 
-def _count_topics(data: Dataset, real: Mask, settings: Settings) -> int:
+def _count_topics(data: Dataset, real: Mask, settings: Recipe) -> int:
     if settings.start:
-        return settings.start.network.sizes.n_topics
+        return settings.start.n_topics
     _, topic_words = choose_vocabulary(data.corpus.select(real), data.rules(settings), check=True)
     for_texts = max(round(_TOPICS_PER_ROOT_TEXT * real.sum() ** 0.5), len(data.labels))
     fitted = max(2, min(_USUAL_N_TOPICS, for_texts, len(topic_words) // _WORDS_PER_TOPIC))
     return settings.model.n_topics or fitted
 
 
-def _count_encoded(data: Dataset, real: Mask, settings: Settings) -> tuple[int, int]:
+def _count_encoded(data: Dataset, real: Mask, settings: Recipe) -> tuple[int, int]:
     """Labelled and unlabelled texts share the encoder's time, and either takes what is left."""
     has_head = settings.model.sentence is not None and bool(data.labels)
     if not (settings.teach or has_head):
@@ -280,7 +278,7 @@ def _count_encoded(data: Dataset, real: Mask, settings: Settings) -> tuple[int, 
     return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
 
 
-def _count_made_up(n_encoded: tuple[int, int], n_labels: int, settings: Settings) -> int:
+def _count_made_up(n_encoded: tuple[int, int], n_labels: int, settings: Recipe) -> int:
     """How many made-up texts join the labelled and unlabelled ones that the encoder reads."""
     if not (settings.teach and n_labels) or settings.saves_tuned_encoder:
         return 0
@@ -291,7 +289,7 @@ def _count_made_up(n_encoded: tuple[int, int], n_labels: int, settings: Settings
     return max(0, min(n_taught - n_real, _VARIANTS_A_TEXT * n_real))
 
 
-def _scale(settings: Settings, data: Dataset, rows: Mask) -> Settings:
+def _scale(settings: Recipe, data: Dataset, rows: Mask) -> Recipe:
     """Fit the batch size and the steps, so that 300 rows and 30,000 need no tuning."""
     n_rows, n_labelled = int(rows.sum()), int((rows & data.labelled).sum())
     size, steps, topic_steps = settings.batch_size, settings.steps, settings.topic_steps

@@ -1,90 +1,91 @@
-"""Every setting of a training run, in one object."""
+"""The settings of a training run, from a call's keywords and with what they name loaded."""
 
-from collections.abc import Collection, Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, cast
 
+import numpy as np
 import torch
 
-from ..nn.classifier import Classifier, ModelSpec
+from spacy_tmn_settings import FIELDS, Function, Settings, keyword_parameters, shows, unset
+
+from ..errors import TMNError
+from ..evaluation.calibration import check_precision
 from ..nn.device import CPU
-from .vocabulary import MAX_TOPIC_WORDS, MAX_WORDS
+from ..nn.network import ModelSpec
+from ..runtime.model import Model
+
+
+class TrainOptions(Settings):
+    """The keywords of one call of `train`. Those that it leaves to the config are None."""
+
+    label_names: Any
+    stop_words: Any
+
+    def __init__(self, **keywords: Any) -> None:
+        values = {name: unset(name) for name in FIELDS} | _without_numpy(keywords)
+        super().__init__(**values)
+        check_precision(self.precision)
+        for name, value in self.given.items():
+            least = FIELDS[name].metadata["flag"].get("min")
+            if least is not None and value < least:
+                raise TMNError(f"--{name.replace('_', '-')} must be {least} or more, not {value}.")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        values = vars(self).items()
+        return {name: v for name, v in values if v is not None and v is not unset(name)}
+
+
+def takes_settings(*, without: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Give a function's `**settings` a keyword for each setting, but for those it is `without`."""
+    parameters = keyword_parameters(name for name in FIELDS if name not in without)
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(shows(parameters)(function))
+        def checked(*args: Any, **keywords: Any) -> Any:
+            inspect.signature(function).bind(*args, **keywords)
+            return function(*args, **keywords)
+
+        return cast(Function, checked)
+
+    return decorate
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """What the config and the flags say. docs/api.md explains those that are config keys.
+class Recipe(Settings):
+    """All the settings of a run, with what follows from them before the data is seen.
 
     Attributes:
+        model: The config's model block.
         encoder: The sentence encoder that `teacher` or the model block names, if any.
         saved: The model that `init_from` names.
-        has_tok2vec, context_width: Whether the model reads another layer's output, and its
-            width once that layer is initialised.
-        scaled: Which of `steps`, `batch_size`, `topic_steps` and `self_training_start` the plan
-            may fit to the data.
+        context_width: The width of the model's tok2vec, once that layer is initialised.
+        scaled: The settings that the plan may fit to the data.
         stops_early: Whether the config has a `patience`, so that dev texts choose the last step.
-        folds, precision: As in `TrainOptions`.
         may_fold: Whether `precision` may turn folds on.
         keeps_dev_out: Whether the user has set dev aside. If not, it is a split of our own.
-        random_texts: As in `Corpus`.
+        text_columns, parents, random_texts: As in `Corpus`.
     """
 
-    # [components.textcat_tmn]
     model: ModelSpec
     multi_label: bool
-    topic_weight: float
-    label_smoothing: float
-    class_weights: Literal["balanced"] | dict[str, float] | None
-    topic_steps: int
-    self_training_start: int | None
-
-    # [initialize.components.textcat_tmn]
-    labels: Sequence[str] | None = None
-    embeddings: str | None = None
-    keep_weights: bool = True
-    min_texts: int | None = None
-    max_words: int = MAX_WORDS
-    max_topic_words: int = MAX_TOPIC_WORDS
-    phrases: bool = False
-    keep_case: bool = False
-    teacher: str | None = None
-    teacher_prompt: str = ""
-    teach: bool | None = None
-    label_names: Mapping[str, str] | None = None
-    use_label_names: bool = False
-    label_shares: Mapping[str, float] | None = None
-    has_title: bool = False
-    boilerplate: Literal["auto", "keep"] = "auto"
-    stop_words: Sequence[str] = ()
-    use_terms: bool | None = False
-    distractor_rate: float = 0.0
-    use_doc_tokens: bool = False
-    tune_teacher: bool = False
     encoder: str | None = None
-    saved: Classifier | None = field(default=None, repr=False)
-    has_tok2vec: bool = False
+    saved: Model | None = field(default=None, repr=False)
     context_width: int = 0
-
-    # [training], which only `fit` reads. Under spaCy's loop, spaCy does.
-    steps: int = 0
-    batch_size: int = 128
-    max_tokens: int = 4096
-    min_labelled: int = 32
-    dropout: float = 0.0
-    seed: int = 0
+    device: torch.device = CPU
     scaled: Collection[str] = ()
     stops_early: bool = False
-
-    # The flags of `spacy-tmn train`.
-    device: torch.device = CPU
-    folds: int | None = None
-    precision: float | None = None
     may_fold: bool = True
     keeps_dev_out: bool = True
+    text_columns: Collection[str] = ()
+    parents: Mapping[str, str] = field(default_factory=dict)
     random_texts: Collection[int] = ()
 
     @property
-    def start(self) -> Classifier | None:
+    def start(self) -> Model | None:
         """The model whose weights training goes on from."""
         return self.saved if self.keep_weights else None
 
@@ -92,3 +93,12 @@ class Settings:
     def saves_tuned_encoder(self) -> bool:
         """Whether the model keeps a tuned encoder. Its network then need not learn all of that."""
         return self.tune_teacher and self.model.sentence is not None
+
+
+def _without_numpy(value: Any) -> Any:
+    """Turn NumPy's numbers, as a grid search passes them, into those that a config can hold."""
+    if isinstance(value, Mapping):
+        return {key: _without_numpy(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_numpy, value))
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

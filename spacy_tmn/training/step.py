@@ -10,15 +10,16 @@ from torch import Tensor
 
 from ..errors import TMNError
 from ..nn.batch import TokenBatch
-from ..nn.classifier import Classifier
 from ..nn.device import to_device, to_host, upload
+from ..nn.inference import torch_network
 from ..nn.network import classification_loss
 from ..nn.optimizer import NetworkOptimizer
 from ..nn.topics import Topics
 from ..runtime.decisions import Mask
 from ..runtime.labels import match_labels
+from ..runtime.model import Model
 from ..runtime.vectors import Floats, Ints
-from .settings import Settings
+from .settings import Recipe
 
 _NOMINAL_BATCH = 128
 """Summed losses are divided by this, not by the batch's size, so that accumulated
@@ -71,28 +72,27 @@ class Learner:
     """Computes a batch's losses and gradients, and applies them.
 
     Args:
-        classifier: The model to train.
+        model: The model to train.
         settings: The weights and the schedule of the losses.
         taught_prior: Each label's share of the texts as a teacher sees them, if there is one.
     """
 
-    def __init__(
-        self, classifier: Classifier, settings: Settings, taught_prior: Floats | None = None
-    ) -> None:
-        self.classifier = classifier
+    def __init__(self, model: Model, settings: Recipe, taught_prior: Floats | None = None) -> None:
+        self.model = model
+        self._network = torch_network(model)
         self._settings = settings
-        self._rng = np.random.default_rng(torch.initial_seed() + classifier.state.steps)
+        self._rng = np.random.default_rng(torch.initial_seed() + model.steps)
         is_taught = taught_prior is not None
         self._smoothing = settings.label_smoothing * (_TAUGHT_SMOOTHING if is_taught else 1)
         self._token_dropout = _TAUGHT_TOKEN_DROPOUT if is_taught else _TOKEN_DROPOUT
-        prior = np.array(classifier.state.prior, np.float32)
-        device = classifier.network.device
+        prior = np.array(model.prior, np.float32)
+        device = self._network.module.device
         self._class_weights = to_device(self._weigh_classes(prior), device)
         self._prior = self._mean = to_device(
             prior if taught_prior is None else taught_prior, device
         )
         self._losses = torch.zeros(2, device=device)
-        self._optimizer = NetworkOptimizer(classifier.network)
+        self._optimizer = NetworkOptimizer(self._network.module)
 
     def learn(
         self,
@@ -108,7 +108,7 @@ class Learner:
             dropout: The rate before the last layer.
             context: A tok2vec's row for each token of the Docs that the texts came from.
         """
-        spec, device = self.classifier.spec, self.classifier.network.device
+        spec, device = self._network.spec, self._network.module.device
         half = spec.mixed_precision and device.type == "cuda"
         # bfloat16 has the range of float32, so gradients need no scaling. Before torch 2.13, the
         # cache would keep the casts of the pseudo-labels' pass, which have no gradient.
@@ -119,15 +119,16 @@ class Learner:
 
     def update(self, optimizer: Any) -> None:
         """Apply the gradients, with the present settings of a Thinc `optimizer`."""
-        self._optimizer.step(optimizer, self.classifier.spec.learn_rate_scale)
-        self.classifier.count_step()
+        self._optimizer.step(optimizer, self._network.spec.learn_rate_scale)
+        self._network.drop_table()
+        self.model.count_step()
 
     def take_losses(self) -> list[float]:
         """The summed label loss and topic loss since the last call. This waits for a GPU."""
         losses, self._losses = to_host(self._losses)[0], torch.zeros_like(self._losses)
         if not np.isfinite(losses).all():
             raise TMNError(
-                f"The loss turned NaN or infinite by step {self.classifier.state.steps}. Lower "
+                f"The loss turned NaN or infinite by step {self.model.steps}. Lower "
                 "[training.optimizer] learn_rate, and check the vectors for NaN."
             )
         return losses.tolist()
@@ -140,8 +141,8 @@ class Learner:
         dropout: float,
         context: Tensor | None,
     ) -> Tensor:
-        settings, network = self._settings, self.classifier.network.train()
-        step = self.classifier.state.steps - settings.topic_steps
+        settings, network = self._settings, self._network.module.train()
+        step = self.model.steps - settings.topic_steps
         start = settings.self_training_start
         classifying, self_training = step >= 0, start is not None and step >= start
         # Unless training is joint, the topic model stops when the classifier starts.
@@ -186,7 +187,7 @@ class Learner:
         self, texts: TokenBatch, targets: Targets, rows: Ints, weights: Tensor
     ) -> Tensor:
         """The topic model's own loss, plus the cross entropy of θ and the teacher's clusters."""
-        topics, bags = self.classifier.network.topics, texts.select(rows).bags()
+        topics, bags = self._network.module.topics, texts.select(rows).bags()
         own, mixtures = topics.loss(bags, weights).sum().float(), topics.mixture(bags)
         topics.track_mixture(mixtures)
         self._losses[1] += own.detach()
@@ -200,7 +201,7 @@ class Learner:
         self, texts: TokenBatch, topics: Topics, context: Tensor | None, dropout: float = 0.0
     ) -> Tensor:
         """The (heads, texts, labels) logits. The longest texts go apart, if that saves padding."""
-        network, groups = self.classifier.network, texts.split_by_length()
+        network, groups = self._network.module, texts.split_by_length()
         parts = [
             network(part.sequences(context), part.bags(), topics, dropout)
             for part in map(texts.select, groups)
@@ -214,9 +215,9 @@ class Learner:
 
         Without the correction, the labels that start ahead take over (Xie et al., 2016).
         """
-        self.classifier.network.eval()
+        self._network.module.eval()
         logits = self._classify(texts, topics, context)[0]
-        self.classifier.network.train()
+        self._network.module.train()
         if self._settings.multi_label:
             return (_SHARPENING * logits).sigmoid()
         self._mean = self._mean.lerp(logits.softmax(-1).mean(0), _MEAN_RATE)
@@ -228,7 +229,7 @@ class Learner:
         return (gold * self._class_weights).sum(1, keepdim=True)
 
     def _weigh_classes(self, prior: Floats) -> Floats:
-        weights, labels = self._settings.class_weights or {}, self.classifier.state.labels
+        weights, labels = self._settings.class_weights or {}, self.model.labels
         if isinstance(weights, str):
             odds = prior.clip(1e-3, 1 - 1e-3)
             return (1 - odds) / odds if self._settings.multi_label else 1 / (len(odds) * odds)

@@ -8,17 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
+from spacy_tmn_settings import Settings
+
 from ..errors import TMNError, warn
 from ..runtime.decisions import Mask
 from ..runtime.lexicon import PhraseIndex, characters_of
-from ..runtime.text import Normalizer, is_emoji, looks_like_identifier
+from ..runtime.reader import Reader
+from ..runtime.text import fold, is_emoji, looks_like_identifier
 from ..runtime.vectors import Ints, starts_of
 
 _FEWEST_TOPIC_WORDS = 20
-
-
-MAX_WORDS = 100_000
-MAX_TOPIC_WORDS = 20_000
 _MIN_TEXTS = 3
 _MAX_NAME_PHRASES = 5000
 _TEXTS_PER_MIN_TEXT = 7000
@@ -35,17 +34,17 @@ class TokenizedCorpus:
         words: The distinct words, each in its commonest spelling.
         tokens: Each token's index in `words`.
         lengths: Each text's number of tokens.
-        normalizer: What made the words.
+        reader: What made the words.
     """
 
     words: list[str]
     tokens: Ints
     lengths: Ints
-    normalizer: Normalizer
+    reader: Reader
 
     @classmethod
-    def from_texts(cls, texts: Iterable[list[str]], normalizer: Normalizer) -> "TokenizedCorpus":
-        """Index texts whose words the `normalizer` has made."""
+    def from_texts(cls, texts: Iterable[list[str]], reader: Reader) -> "TokenizedCorpus":
+        """Index texts whose words the `reader` has made."""
         ids: dict[str, int] = {}
         spelled, lengths = array("q"), array("q")
         for text in texts:
@@ -54,14 +53,12 @@ class TokenizedCorpus:
         counts = np.bincount(np.asarray(spelled), minlength=len(ids))
         groups: dict[str, list[str]] = {}
         for word in ids:
-            groups.setdefault(word if normalizer.keep_case else normalizer.fold(word), []).append(
-                word
-            )
+            groups.setdefault(word if reader.keep_case else fold(word), []).append(word)
         merged = np.empty(len(ids), dtype=np.int64)
         for index, spellings in enumerate(groups.values()):
             merged[[ids[word] for word in spellings]] = index
         words = [max(group, key=lambda word: counts[ids[word]]) for group in groups.values()]
-        return cls(words, merged[np.asarray(spelled)], np.array(lengths, np.int64), normalizer)
+        return cls(words, merged[np.asarray(spelled)], np.array(lengths, np.int64), reader)
 
     def count_texts(self, ids: Ints, n_ids: int) -> Ints:
         """In how many texts each id occurs, given one id a token (-1 for none)."""
@@ -77,7 +74,7 @@ class TokenizedCorpus:
         """Some of the texts, with only the words that they have."""
         used, tokens = np.unique(self.tokens[texts.repeat(self.lengths)], return_inverse=True)
         words = list(map(self.words.__getitem__, used.tolist()))
-        return TokenizedCorpus(words, tokens, self.lengths[texts], self.normalizer)
+        return TokenizedCorpus(words, tokens, self.lengths[texts], self.reader)
 
     def extend(self, texts: Sequence[list[str]]) -> "TokenizedCorpus":
         """With further texts after these."""
@@ -127,9 +124,9 @@ class VocabularyRules:
 
     stop_words: Collection[str]
     min_texts: int
-    max_words: int = MAX_WORDS
-    max_topic_words: int = MAX_TOPIC_WORDS
-    phrases: bool = False
+    max_words: int = Settings.max_words
+    max_topic_words: int = Settings.max_topic_words
+    phrases: bool = Settings.phrases
 
     def is_content_word(self, word: str) -> bool:
         """Whether the word can be a topic word, if it is frequent enough."""

@@ -52,7 +52,7 @@ def fit_lexicon(
         characters=characters,
         topic_words=topic_words,
         vectors=vectors,
-        normalizer=corpus.normalizer,
+        reader=corpus.reader,
         common_words=vectors.common_words(N_WEIGHED_WORDS) if pretrained else (),
         name_phrases=count_name_phrases(corpus, topic_words),
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),

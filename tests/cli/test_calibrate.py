@@ -5,7 +5,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import Calibration
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
@@ -30,7 +30,7 @@ def test_a_saved_pipeline_abstains_to_reach_the_precision(
 
 
 def test_calibrating_again_starts_afresh(nlp, held_out_file):
-    tmn = find_component(nlp)
+    tmn = load_component(nlp)
     spacy_tmn.calibrate(nlp, held_out_file, precision=0.9)
     first = tmn.calibration
     spacy_tmn.calibrate(nlp, held_out_file)
@@ -41,7 +41,7 @@ def test_calibrating_again_starts_afresh(nlp, held_out_file):
 @pytest.mark.slow
 def test_multi_label_f1_does_not_fall(multi_label_nlp, multi_label_rows, tmp_path):
     dev = write_jsonl(tmp_path / "dev.jsonl", multi_label_rows[1100:])
-    find_component(multi_label_nlp).calibration = Calibration()
+    load_component(multi_label_nlp).calibration = Calibration()
     before = spacy_tmn.evaluate(multi_label_nlp, dev)["micro_f1"]
     spacy_tmn.calibrate(multi_label_nlp, dev, tmp_path / "out")
     assert spacy_tmn.evaluate(tmp_path / "out", dev)["micro_f1"] >= before > 0.3
@@ -51,17 +51,17 @@ def test_a_tiny_dev_warns_and_stays_near_the_defaults(nlp, sample_rows, tmp_path
     dev = write_jsonl(tmp_path / "dev.jsonl", sample_rows[-4:])
     with pytest.warns(TMNWarning, match="Dev is small"), pytest.warns(match="cannot be shown"):
         spacy_tmn.calibrate(nlp, dev, precision=0.95)
-    calibration = find_component(nlp).calibration
+    calibration = load_component(nlp).calibration
     assert 0.7 < calibration.temperature < 1.2
     assert 0.2 < calibration.min_confidence < 0.95
 
 
 def test_a_dev_without_known_words_warns(nlp, tmp_path):
     dev = write_jsonl(tmp_path / "dev.jsonl", [{"text": "zzxq", "label": "billing"}])
-    before = find_component(nlp).calibration
+    before = load_component(nlp).calibration
     with pytest.warns(TMNWarning, match="not calibrated"):
         spacy_tmn.calibrate(nlp, dev)
-    assert find_component(nlp).calibration == before
+    assert load_component(nlp).calibration == before
 
 
 @pytest.mark.parametrize("precision", [0, 1, 95, float("nan")])

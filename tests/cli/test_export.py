@@ -41,15 +41,16 @@ AS_SPACY_PACKAGE = """
 import json, sys, spacy, en_many
 settings = {"threshold": 0.0, "extension_prefix": "my_", "model": {"table_size": 99}}
 nlp = spacy.load("en_many", config={"components": {"textcat_tmn_multilabel": settings}})
+model = nlp.pipeline[0][1].classifier
 found = {
     "info": spacy.info("en_many")["version"],
     "installed": "en_many" in spacy.util.get_installed_models(),
-    "settings": [nlp.pipeline[0][1].threshold, nlp.pipeline[0][1].engine.table.size],
+    "settings": [model.threshold, model.network.size],
     "n_topics": len(nlp("late parcel")._.my_topic_words),
     "excluded": spacy.load("en_many", exclude="textcat_tmn_multilabel").pipe_names,
     "errors": {},
 }
-for path in (en_many._PACKAGE / "model").iterdir():
+for path in [*en_many._PACKAGE.glob("pipeline/*"), *en_many._PACKAGE.glob("components/*/*")]:
     data = path.read_bytes()
     path.write_bytes(data[:-9])
     try:

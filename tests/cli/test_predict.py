@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from spacy_tmn import HashtagRecipe, ReadOptions, TMNError, TMNWarning, predict
 from spacy_tmn.cli import app
-from spacy_tmn.runtime.predictor import Predictor
+from spacy_tmn.runtime.model import Predictor
 from tests.conftest import run_module, write_jsonl
 
 OURS = [

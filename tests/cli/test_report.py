@@ -2,7 +2,7 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import Calibration
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
@@ -20,7 +20,7 @@ def test_the_command_writes_one_file(model_dir, held_out_file, tmp_path):
 
 
 def test_a_model_that_gives_no_label_still_gets_a_report(multi_label_nlp, tmp_path):
-    find_component(multi_label_nlp).calibration = Calibration(thresholds=(1.0,) * 8)
+    load_component(multi_label_nlp).calibration = Calibration(thresholds=(1.0,) * 8)
     file = write_jsonl(tmp_path / "one.jsonl", [{"text": "zzxq", "label": "billing"}])
     page = spacy_tmn.write_report(multi_label_nlp, file, tmp_path / "report.html").read_text(
         "utf-8"

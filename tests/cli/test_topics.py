@@ -7,7 +7,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -39,7 +39,7 @@ def test_names_are_saved_and_stay_text(model_dir, held_out_file, tmp_path):
     name, model, table = "=1+1 [red]é", tmp_path / "named", tmp_path / "topics.csv"
     naming = ("--name", f"2={name}", "--save", model)
     assert name in run_command("topics", model_dir, *naming, "--texts", held_out_file, "-o", table)
-    assert find_component(spacy.load(model)).get_topics()[2]["name"] == name
+    assert load_component(spacy.load(model)).get_topics()[2]["name"] == name
     with table.open(encoding="utf-8-sig", newline="") as file:
         row = list(csv.DictReader(file))[2]
     assert (row["topic"], row["name"]) == ("2", f"'{name}")

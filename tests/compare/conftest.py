@@ -2,7 +2,7 @@ import pytest
 
 import spacy_tmn
 from spacy_tmn.compare.task import Task
-from spacy_tmn.tasks.train.options import TrainOptions
+from spacy_tmn.training.settings import TrainOptions
 from tests.conftest import write_jsonl
 
 

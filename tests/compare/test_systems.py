@@ -11,8 +11,8 @@ from spacy_tmn.compare.baselines.neural import Network
 from spacy_tmn.compare.classifier import dev_score
 from spacy_tmn.compare.summary import paired_test
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
-from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.tasks.train.config import read_config, shipped_configs
+from spacy_tmn.pipeline.component import load_component
+from spacy_tmn.pipeline.config import read_config, shipped_configs
 from tests.compare.conftest import converted
 
 BASELINES = [name for name in shipped_configs() if name.startswith("baselines/")]
@@ -112,7 +112,7 @@ def test_a_shared_part_is_built_once_and_charged_to_each_user(task):
 @pytest.mark.slow
 def test_the_topics_under_an_svm_are_those_of_the_last_step(task):
     short = replace(task, settings=replace(task.settings, steps=10))
-    assert find_component(SYSTEMS["svm-ntm"].fit.train(short)).state.steps >= 10
+    assert load_component(SYSTEMS["svm-ntm"].fit.train(short)).classifier.steps >= 10
     assert dev_score(task, SYSTEMS["svm-ntm"].fit(short)) > 0.5
 
 

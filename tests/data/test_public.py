@@ -7,9 +7,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from spacy_tmn.data import public
-from spacy_tmn.data.corpus import paper_split
 from spacy_tmn.data.public import PUBLIC_SETS, RemoteFile, fetch, remote_files
 from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.splits import paper_split
 from spacy_tmn.errors import TMNError
 from spacy_tmn.tasks.convert import convert
 

@@ -4,7 +4,7 @@ import numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spacy_tmn.data.corpus import DEV, TEST, TRAIN, paper_split, stratified_split
+from spacy_tmn.data.splits import DEV, TEST, TRAIN, paper_split, stratified_split
 
 LABEL_SETS = [["a"], ["b"], ["c"], ["a", "d"], []]
 

@@ -6,7 +6,7 @@ from spacy_tmn.display.metrics import describe_confusions, shown_columns
 from spacy_tmn.evaluation.predictions import decide
 from spacy_tmn.evaluation.scores import one_hot
 from spacy_tmn.runtime.decisions import Outputs
-from spacy_tmn.runtime.state import State
+from spacy_tmn.runtime.model import Model
 
 
 def test_many_texts_and_labels_are_counted_in_full_and_quoted_in_part():
@@ -14,9 +14,10 @@ def test_many_texts_and_labels_are_counted_in_full_and_quoted_in_part():
     true = rng.integers(n_labels, size=n_texts)
     chosen = (true + rng.integers(3, size=n_texts)) % n_labels
     logits, everywhere = 5.0 * one_hot(chosen, n_labels), np.ones(n_texts, dtype=bool)
-    state = State(False, [str(n) for n in range(n_labels)], [0.01] * n_labels)
-    outputs = Outputs(logits, logits, everywhere, everywhere, logits[:, 0])
-    predictions = decide(["很长的标题" * 100] * n_texts, outputs, state, 0.5)
+    labels = [str(n) for n in range(n_labels)]
+    model = Model(lexicon=None, network=None, labels=labels, multi_label=False, prior=[0.01] * 100)
+    outputs = Outputs(logits, logits, everywhere, everywhere, logits[:, 0], logits[:, None])
+    predictions = decide(["很长的标题" * 100] * n_texts, outputs, model)
     predictions = replace(predictions, gold=one_hot(true, n_labels).astype(float))
 
     found = describe_confusions(predictions)

@@ -52,7 +52,7 @@ def test_learns_reloads_and_ignores_its_batch(name, sample_rows, tmp_path):
 def test_labels_reach_the_topic_words_only_in_joint_training(model, joint, sample_rows):
     config = {"model": model | {"joint": joint, "topic_head": False}, "topic_weight": 0.0}
     nlp = fit(sample_rows[:200], epochs=0, config=config)
-    network = classifier_of(nlp).network
+    network = classifier_of(nlp).network.module
     before = network.topics.topic_word_weights().detach().clone()
     nlp.update(make_examples(nlp, sample_rows[:50]), sgd=Adam(0.01, L2=0.0))
     assert torch.equal(network.topics.topic_word_weights(), before) != joint
@@ -60,7 +60,7 @@ def test_labels_reach_the_topic_words_only_in_joint_training(model, joint, sampl
 
 def test_separate_training_does_topics_first_and_then_leaves_them(sample_rows):
     nlp = fit(sample_rows[:200], epochs=0, config={"model": {"joint": False}, "topic_steps": 1})
-    network = classifier_of(nlp).network
+    network = classifier_of(nlp).network.module
     moved = []
     for _ in range(2):
         before = [network.topics.centres.clone(), network.output.weight.clone()]
@@ -76,14 +76,17 @@ def test_a_step_stays_on_the_device_and_reads_nothing_back(name, sample_rows):
     """Fake tensors refuse to mix devices, as those on a GPU do, and have no values to wait for."""
     rows = sample_rows[:3] + [{"text": row["text"]} for row in sample_rows[3:6]]
     nlp = fit(sample_rows[:200], epochs=0, config={"model": MODELS[name], "self_training_start": 0})
-    classifier = classifier_of(nlp).to(torch.device("meta"))
+    classifier = classifier_of(nlp)
+    classifier.network.to(torch.device("meta"))
     with FakeTensorMode(allow_non_fake_inputs=True):
         learner = Learner(classifier, nlp.get_pipe("textcat_tmn").settings)
         texts, targets = read_batch(make_examples(nlp, rows), classifier, None)
         learner.learn(texts, targets, np.arange(len(rows)), 0.4)
         with pytest.raises(RuntimeError, match="device"):
-            classifier.network.output(torch.zeros(1, classifier.network.output.in_features))
-    assert classifier.network.output.weight.grad.device.type == "meta"
+            classifier.network.module.output(
+                torch.zeros(1, classifier.network.module.output.in_features)
+            )
+    assert classifier.network.module.output.weight.grad.device.type == "meta"
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
@@ -112,7 +115,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 
 def test_the_optimizer_agrees_with_pytorchs(sample_rows):
-    ours = classifier_of(fit(sample_rows[:100], epochs=0)).network
+    ours = classifier_of(fit(sample_rows[:100], epochs=0)).network.module
     theirs, optimizer = copy.deepcopy(ours), NetworkOptimizer(ours)
     references = [
         torch.optim.SparseAdam([theirs.embed.residual], 0.01 * theirs.embed.residual_rate),

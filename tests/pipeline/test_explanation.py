@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import Calibration
 from tests.helpers import MODELS, fit
 
@@ -19,14 +19,14 @@ WORDS = ["parcel", "refund", "Password", "charged", "broken", "the", "my", "zzxq
 @pytest.fixture(scope="module", params=["model_dir", "multi_label_model_dir"])
 def calibrated(request):
     nlp = spacy.load(request.getfixturevalue(request.param))
-    find_component(nlp).calibration = Calibration(temperature=0.7)
+    load_component(nlp).calibration = Calibration(temperature=0.7)
     return nlp
 
 
 @pytest.fixture(scope="module")
 def explanation(model_dir):
     nlp = spacy.load(model_dir)
-    return find_component(nlp).explain(nlp("I was charged twice for my parcel"))
+    return load_component(nlp).explain(nlp("I was charged twice for my parcel"))
 
 
 def in_terminal(explanation):
@@ -39,7 +39,7 @@ def in_terminal(explanation):
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(words=st.lists(st.sampled_from(WORDS), max_size=25), column=st.integers(0, 7))
 def test_the_shares_add_up_to_the_logit_of_the_cats(calibrated, words, column):
-    tmn, doc = find_component(calibrated), calibrated(" ".join(words))
+    tmn, doc = load_component(calibrated), calibrated(" ".join(words))
     why = tmn.explain(doc, tmn.labels[column])
     probs = np.array([doc.cats[label] for label in tmn.labels])
     logits = np.log(probs) - (np.log1p(-probs) if tmn.multi_label else np.log(probs).mean())
@@ -89,7 +89,7 @@ def test_the_estimates_of_other_networks_find_the_telling_word(name, sample_rows
     ]
     nlp = fit(rows, epochs=6, config={"model": MODELS[name]})
     doc = nlp("my parcel is late pear")
-    why = find_component(nlp).explain(doc)
+    why = load_component(nlp).explain(doc)
     assert (why.label, why.method) == ("pear", "gradient x input")
     assert why.top_tokens(1)[0][0] == "pear"
     assert why.logit == pytest.approx(np.log(doc.cats["pear"] / doc.cats["apple"]) / 2, abs=1e-4)

@@ -14,7 +14,7 @@ MULTI = "textcat_tmn_multilabel"
 
 
 def network_of(nlp):
-    return nlp.pipeline[-1][1].classifier.network
+    return nlp.pipeline[-1][1].classifier.network.module
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_nan_loss_stops_training(nlp, sample_rows):
 def test_init_from_starts_where_the_saved_model_stands(nlp, model_dir, sample_rows):
     resumed = fit(sample_rows[:100], epochs=0, initialize={"init_from": str(model_dir)})
     nlp.get_pipe("textcat_tmn").calibration = resumed.get_pipe("textcat_tmn").calibration
-    assert resumed.pipeline[0][1].classifier.network.sizes.n_topics == len(nlp("")._.topics)
+    assert resumed.pipeline[0][1].classifier.network.module.sizes.n_topics == len(nlp("")._.topics)
     known = [" ".join(topic["words"]) for topic in nlp.get_pipe("textcat_tmn").get_topics()]
     # The terms' weights are corrected at once by the new rows, and the network waits for a step.
     assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.1)

@@ -9,15 +9,19 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.runtime.state import FORMAT_VERSION
+from spacy_tmn.runtime.files import FORMAT_VERSION
+from spacy_tmn.runtime.text import clean
 from tests.conftest import write_jsonl
 from tests.helpers import assert_same
-from tests.saved.make import answers
+from tests.saved.make import TEXTS, answers
 
 SAVED = Path(__file__).parent.parent / "saved"
+NOW_CLEANED = {"v1": ("html", "unicode"), "v2": ("html",)}
+"""The kinds of text that a format's release cleaned less than today's does."""
 FILES = [
     "component.json",
     "lexicon.json",
+    "sizes.json",
     "terms.safetensors",
     "trained_on.safetensors",
     "vector_index.json",
@@ -35,15 +39,19 @@ def folder(model_dir, tmp_path):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SAVED.glob("*.json")))
 def test_a_saved_pipeline_answers_as_its_release_did(name):
     expected = json.loads((SAVED / f"{name}.json").read_text(encoding="utf-8"))
-    for kind, rows in answers(spacy.load(SAVED / name)).items():
+    nlp = spacy.load(SAVED / name)
+    for kind, rows in answers(nlp).items():
+        if kind in NOW_CLEANED.get(name[:2], ()):
+            assert_same(nlp.pipe(TEXTS[kind]), nlp.pipe(map(clean, TEXTS[kind])))
+            continue
         for row, wanted in zip(rows, expected[kind], strict=True):
             for key in ("cats", "topics", "novelty"):
                 assert row.pop(key) == pytest.approx(wanted.pop(key), abs=1e-3), kind
             assert row == wanted, kind
 
 
-def test_every_format_has_saved_pipelines():
-    assert all((SAVED / f"v{n}-mail").is_dir() for n in range(1, FORMAT_VERSION + 1))
+def test_every_earlier_format_has_saved_pipelines():
+    assert all((SAVED / f"v{n}-mail").is_dir() for n in range(1, FORMAT_VERSION))
 
 
 def test_only_json_and_safetensors_and_no_training_text(folder, sample_rows):

@@ -11,7 +11,7 @@ import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.labels import read_label_names
 from spacy_tmn.evaluation.topics import varied
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from tests.display.commands import run_command
 from tests.helpers import assert_same, fit
 
@@ -63,7 +63,7 @@ def test_init_from_makes_a_classifier_with_the_same_topics(
     rows = (multi_label_rows if multi_label else sample_rows)[:1000]
     old = spacy.load(topic_model_dir)
     new = spacy.load(spacy_tmn.train(rows, tmp_path, init_from=topic_model_dir, steps=80))
-    assert find_component(new).multi_label == multi_label
+    assert load_component(new).multi_label == multi_label
     assert new(TEXT)._.predicted_labels == ["billing"]
     leading = [
         spacy_tmn.load(nlp).predict(sample_rows[1100:]).topics.argmax(1) for nlp in (old, new)

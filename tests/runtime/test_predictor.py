@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.data.languages import blank_pipeline
-from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.runtime.tokens import ChunkSplitter
+from spacy_tmn.pipeline.component import load_component, load_model
 from tests.helpers import MODELS, chinese_rows, fit, outputs
 
 PARTS = [
@@ -59,33 +58,6 @@ def test_it_answers_as_the_pipeline_does(pairs, texts):
         assert_agrees(predictor, nlp, texts)
 
 
-@pytest.mark.parametrize("lang", ["en", "de", "xx"])
-def test_the_shortcut_splits_as_the_tokenizer_does(lang):
-    nlp = spacy.blank(lang)
-    splitter = ChunkSplitter(nlp.tokenizer, lang, nlp.Defaults)
-    words = {"".join(filter(str.isalpha, rule)) for rule in nlp.tokenizer.rules} | {
-        "km",
-        "Parcel",
-        "IBM",
-    }
-    forms = [
-        "{}",
-        '"{}",',
-        "({}'s",
-        "{}.",
-        "{}-like",
-        "5{}",
-        "{}%",
-        "{}:)",
-        "{}n't",
-        "x.{}",
-        "{}{}!?",
-    ]
-    for chunk in (form.format(word, "qzq") for word in sorted(words - {""}) for form in forms):
-        assert splitter(chunk) == [token.text for token in nlp.tokenizer(chunk)]
-    assert '"Qzq",' in splitter._templates
-
-
 def test_other_tokenizers_and_networks_are_used_whole(sample_rows):
     merging = spacy.blank("en")
     merging.tokenizer.add_special_case("my parcel", [{"ORTH": "my parcel"}])
@@ -106,11 +78,10 @@ def test_explanations_equal_those_of_the_network(pairs, nlp):
             np.testing.assert_allclose(getattr(ours, key), getattr(theirs, key), atol=1e-4)
 
 
-def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, monkeypatch):
-    monkeypatch.setattr("spacy_tmn.runtime.tokens.MAX_STRINGS", 100)
+def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows):
     small = spacy.load(model_dir, config=SMALL)
     predictor, n_strings = spacy_tmn.load(small), len(small.vocab.strings)
-    classifier = find_component(small).classifier
+    classifier = load_component(small).classifier
     batches = [[f"{row['text']} new-{n}"] for n, row in enumerate(sample_rows[:300])]
     with ThreadPoolExecutor(4) as pool:
         found = np.vstack([one.probabilities for one in pool.map(predictor.predict, batches)])
@@ -118,9 +89,18 @@ def test_threads_share_it_and_memory_is_bounded(model_dir, nlp, sample_rows, mon
         found, spacy_tmn.load(nlp).predict([t for (t,) in batches]).probabilities, atol=1e-5
     )
     predictor.predict([])
-    assert len(classifier.engine.table.rows) <= 40 and len(classifier.engine._chunks) <= 160
-    assert set(classifier.lexicon.words[:30]) <= set(classifier.engine.table.rows)
+    assert len(classifier.network.table.rows) <= 40 and len(classifier.network.table._chunks) <= 160
+    assert set(classifier.lexicon.words[:30]) <= set(classifier.network.table.rows)
     assert len(small.vocab.strings) == n_strings
+
+
+def test_a_model_that_reads_docs_does_not_let_the_vocabulary_grow(sample_rows, monkeypatch):
+    monkeypatch.setattr("spacy_tmn.runtime.reader.MAX_STRINGS", 100)
+    nlp = fit(sample_rows[:200], initialize={"use_doc_tokens": True})
+    predictor, n_strings = spacy_tmn.load(nlp), len(nlp.vocab.strings)
+    for number in range(300):
+        predictor.predict([f"refund new{number}"])
+    assert len(nlp.vocab.strings) < n_strings + 110
 
 
 def test_a_pickled_copy_answers_alike(pairs, sample_rows):
@@ -130,7 +110,7 @@ def test_a_pickled_copy_answers_alike(pairs, sample_rows):
 
 
 def test_a_long_text_is_read_in_segments(nlp, sample_rows, monkeypatch):
-    predictor, texts = spacy_tmn.load(nlp), [row["text"] for row in sample_rows]
+    predictor, texts = load_model(nlp), [row["text"] for row in sample_rows]
     whole = [predictor.run([text]).logits for text in texts[:30]]
     with monkeypatch.context() as patch:
         patch.setattr("spacy_tmn.runtime.network._SEGMENT_WORDS", 2)
@@ -170,6 +150,6 @@ def test_the_sentences_of_a_doc_in_one_call(nlp):
     doc = nlp("I was charged twice on my invoice. The courier lost my parcel.")
     expected = [["billing"], ["delivery"]]
     assert [
-        part._.predicted_labels for part in find_component(nlp).classify_spans(doc.sents)
+        part._.predicted_labels for part in load_component(nlp).classify_spans(doc.sents)
     ] == expected
     assert spacy_tmn.load(nlp).predict(doc.sents).predicted_labels == expected

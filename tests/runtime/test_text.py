@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 import spacy_tmn
 from spacy_tmn.runtime.markup import _mask
-from spacy_tmn.runtime.text import Normalizer
-from spacy_tmn.runtime.tokens import tokenize
-from tests.conftest import ROOT
+from spacy_tmn.runtime.reader import tokenize
+from spacy_tmn.runtime.text import clean, clean_with_origins
 from tests.helpers import accuracy, assert_same, fit
 
 
@@ -108,7 +107,7 @@ def test_an_explanation_points_into_the_page(nlp):
     ],
 )
 def test_a_page_is_read_as_it_is_seen(page, seen):
-    assert Normalizer().clean(page).split() == seen.split()
+    assert clean(page).split() == seen.split()
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_a_page_is_read_as_it_is_seen(page, seen):
     ],
 )
 def test_other_texts_are_left_alone(text):
-    assert Normalizer().clean(text) == text
+    assert clean(text) == text
 
 
 @pytest.mark.parametrize(
@@ -134,21 +133,6 @@ def test_other_texts_are_left_alone(text):
 def test_the_parser_is_never_left_searching_for_an_end(part):
     """Each such search reads all the rest of the text, which takes quadratic time."""
     assert "<" not in _mask(f">{part * 20_000}")
-
-
-def test_only_new_models_parse_html():
-    old, new = (spacy.load(ROOT / "tests" / "saved" / name).pipeline[0][1] for name in ("v2", "v3"))
-    text, blank = "late <style> charged </style> parcel", spacy.blank("en")
-    for tmn, same in [(old, "late charged parcel"), (new, "late parcel")]:
-        found = tmn.predict([blank(text), blank(same)]).logits
-        np.testing.assert_allclose(*found, atol=1e-5)
-    page = PAGE.format("late")
-    assert Normalizer().clean(page, max_chars=30).strip() == "late"
-    assert Normalizer(parse_html=False).clean(page, max_chars=22) == "<!DOCTYPE html>\n "
-
-
-def test_models_of_format_1_only_lower_the_case():
-    assert Normalizer(unicode=False)("ＣAFE\u0301") == "ｃafe\u0301"
 
 
 PARTS = [
@@ -165,11 +149,10 @@ PARTS = [
 
 
 @settings(max_examples=300, derandomize=True)
-@given(st.lists(st.sampled_from(PARTS), max_size=20).map("".join), st.booleans())
-def test_each_cleaned_character_has_an_origin(text, parse_html):
-    normalizer = Normalizer(parse_html=parse_html)
-    cleaned, origins = normalizer.clean_with_origins(text)
-    assert cleaned == normalizer.clean(text)
+@given(st.lists(st.sampled_from(PARTS), max_size=20).map("".join))
+def test_each_cleaned_character_has_an_origin(text):
+    cleaned, origins = clean_with_origins(text)
+    assert cleaned == clean(text)
     assert all(
         text[origin] == "b" for char, origin in zip(cleaned, origins, strict=True) if char == "b"
     )

@@ -11,7 +11,7 @@ from spacy_tmn import TMNError
 from spacy_tmn.data.rows import read_rows
 from spacy_tmn.evaluation.intervals import share_interval
 from spacy_tmn.evaluation.shares import adjust, combine, fit_biases
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import probabilities
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
@@ -135,7 +135,7 @@ def test_a_sample_that_is_plainly_not_random_gets_plain_counts(nlp, rows, sample
 
 @pytest.mark.parametrize(("n_held_out", "reason"), [(0, "older release"), (30, "only 30")])
 def test_a_model_with_little_evidence_gets_plain_counts(nlp, rows, n_held_out, reason):
-    tmn = find_component(nlp)
+    tmn = load_component(nlp)
     tmn.calibration = replace(tmn.calibration, n_held_out=n_held_out)
     assert is_plain(spacy_tmn.count(nlp, rows), reason)
 
@@ -176,7 +176,7 @@ def test_several_labels_a_text(multi_label_nlp, multi_label_rows):
 
 
 def test_parents_are_the_sums_of_their_labels(nlp, rows):
-    state = find_component(nlp).state
+    state = load_component(nlp).classifier
     state.parents = {label: "AB"[n % 2] for n, label in enumerate(state.labels)}
     found = spacy_tmn.count(nlp, rows, checked=rows[:100])
     of_a, parent = [found["labels"][label] for label in state.labels[::2]], found["parents"]["A"]

@@ -192,7 +192,7 @@ def test_from_no_labels_to_a_trained_model_with_a_kill_on_the_way(
     expect(page.locator("#counts")).not_to_contain_text("first")
     tmn = train(page, tmp_path)
     assert set(tmn.labels) == {"second"} | {labels[0] for labels in given.values()}
-    assert tmn.state.text_columns == ["title", "body"]
+    assert tmn.classifier.text_columns == ["title", "body"]
 
 
 @pytest.mark.slow
@@ -313,7 +313,7 @@ def test_the_command_also_trains_on_the_labels_that_the_input_had(
     for label in ("billing", "N/A") * 4:
         answer(page, label)
     expect_labelled(page, 53)
-    assert len(train(page, tmp_path).state.trained_on) == len(saved(tmp_path)) == 53
+    assert len(train(page, tmp_path).classifier.trained_on) == len(saved(tmp_path)) == 53
 
 
 @pytest.mark.slow

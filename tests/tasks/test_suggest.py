@@ -11,7 +11,7 @@ import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.rows import read_rows
 from spacy_tmn.data.writers import choose_format, write_table
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.vectors import unit
 from spacy_tmn.tasks.guessing import choose_diverse
 from tests.conftest import write_jsonl
@@ -45,7 +45,7 @@ def test_a_half_filled_sheet_goes_back_into_train(model_dir, nlp, sample_rows, t
     book = openpyxl.load_workbook(path)
     sheet, choices = book.worksheets
     assert next(sheet.values) == ("row", "text", "label", "model_guess", "picked", "id", "body")
-    assert tuple(row[0] for row in choices.values) == find_component(nlp).labels
+    assert tuple(row[0] for row in choices.values) == load_component(nlp).labels
     assert sheet.data_validations.dataValidation[0].formula1 == f"{choices.title}!$A$1:$A$8"
     for number, text, label, *_ in list(sheet.rows)[1:31]:
         assert (text.value, text.data_type, label.value) == (
@@ -56,7 +56,7 @@ def test_a_half_filled_sheet_goes_back_into_train(model_dir, nlp, sample_rows, t
         label.value = sample_rows[999 + number.value]["label"]
     book.save(path)
     model = spacy_tmn.train(path, tmp_path / "out", unlabelled=file, embeddings="none", steps=2)
-    assert len(find_component(spacy.load(model)).state.trained_on) == 30
+    assert len(load_component(spacy.load(model)).classifier.trained_on) == 30
 
 
 def test_a_model_brings_unsure_rows_that_it_has_not_seen(nlp, sample_rows):
@@ -65,7 +65,7 @@ def test_a_model_brings_unsure_rows_that_it_has_not_seen(nlp, sample_rows):
     sure = [
         np.mean(spacy_tmn.load(nlp).predict(t).probabilities.max(1)) for t in (chosen, texts[1100:])
     ]
-    assert not find_component(nlp).state.has_seen(chosen).any()
+    assert not load_component(nlp).classifier.has_seen(chosen).any()
     assert sure[0] < sure[1] - 0.15
 
 
@@ -226,7 +226,7 @@ def test_train_takes_shares_and_a_score_from_the_random_rows(sample_rows, tmp_pa
     drawn = billing[:50] + [row | {"picked": "random"} for row in sample_rows[300:350]]
     rows = drawn + [row | {"picked": "suggested"} for row in sample_rows[:300]]
     model = spacy_tmn.train(rows, tmp_path, embeddings="none", steps=5)
-    state = find_component(spacy.load(model)).state
+    state = load_component(spacy.load(model)).classifier
     assert 0.45 < state.prior[state.labels.index("billing")] < 0.6
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["random"]["n_texts"] == metrics["n_texts"] == 100

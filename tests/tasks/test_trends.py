@@ -9,7 +9,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.text import fingerprints
 from spacy_tmn.runtime.vectors import unit
 from spacy_tmn.tasks.trends.groups import find_emerging
@@ -107,7 +107,7 @@ def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, sample_rows, texts)
 
 
 def test_a_model_recognises_its_unlabelled_texts(topic_model_dir, sample_rows):
-    state = find_component(spacy.load(topic_model_dir)).state
+    state = load_component(spacy.load(topic_model_dir)).classifier
     is_known = np.isin(fingerprints(row["text"] for row in sample_rows), state.unlabelled)
     assert is_known[:1100].all() and not is_known[1100:].any()
 

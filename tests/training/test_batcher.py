@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from spacy.tokens import Doc
 from spacy.training import Example
 
-from spacy_tmn.pipeline.readers import make_batcher
+from spacy_tmn.pipeline.loop import make_batcher
 
 VOCAB = spacy.blank("en").vocab
 

@@ -147,7 +147,7 @@ def test_a_saved_encoder_keeps_its_prompt_states_its_version_and_runs_no_code(
     overrides = {f"{ENCODER}.name": str(tiny_encoder), f"{ENCODER}.prompt": "refund "}
     options = {"config": "encoder", "embeddings": "none", "teacher": "none", "steps": 2}
     nlp = spacy.load(spacy_tmn.train(sample_rows[:80], tmp_path, overrides=overrides, **options))
-    encoder = nlp.get_pipe("textcat_tmn").classifier.encoder
+    encoder = nlp.get_pipe("textcat_tmn").classifier.head.encoder
     plain = SentenceEncoder(tiny_encoder)
     np.testing.assert_allclose(encoder(["late"]), plain(["refund late"]), atol=1e-5)
     assert nlp.meta["requirements"][0].startswith("sentence-transformers>=")
@@ -163,7 +163,9 @@ def test_a_saved_encoder_keeps_its_prompt_states_its_version_and_runs_no_code(
             "config_sentence_transformers.json": json.dumps(versions).encode(),
         }
         with pytest.raises(TMNError, match=message):
-            SentenceEncoder.from_files({**files, **changed}, "")
+            SentenceEncoder.from_files(
+                {f"encoder/{k}": v for k, v in (files | changed).items()}, ""
+            )
 
 
 @pytest.mark.slow

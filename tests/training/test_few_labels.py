@@ -13,7 +13,7 @@ from spacy.cli.train import train as spacy_train
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.labels import read_label_names
-from spacy_tmn.pipeline.readers import make_corpus_reader
+from spacy_tmn.pipeline.loop import make_corpus_reader
 from spacy_tmn.training.teacher.self_training import ProbeTeacher
 from tests.conftest import ROOT
 from tests.helpers import accuracy, assert_same

@@ -12,12 +12,12 @@ from scipy.stats import binomtest, kstest
 
 import spacy_tmn
 from spacy_tmn import TMNWarning
-from spacy_tmn.data.corpus import assign_folds
+from spacy_tmn.data.splits import assign_folds
 from spacy_tmn.display.progress import silent
 from spacy_tmn.evaluation.calibration import fit_min_confidence
 from spacy_tmn.evaluation.intervals import share_interval
 from spacy_tmn.evaluation.predictions import decide
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import Outputs
 from spacy_tmn.training.calibration import calibrate_on
 from tests.display.commands import run_command
@@ -68,16 +68,16 @@ def test_folds_score_every_row_and_train_on_every_row(sample_rows, tmp_path):
     nlp, metrics = spacy.load(model), read_metrics(model)
     assert metrics["n_texts"] == 300
     assert metrics["accuracy"] < accuracy(nlp, sample_rows[:300]) - 0.15
-    assert find_component(nlp).state.has_seen(row["text"] for row in sample_rows[:300]).all()
+    assert load_component(nlp).classifier.has_seen(row["text"] for row in sample_rows[:300]).all()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [96, 1100])
 def test_our_own_dev_is_learned_from_afterwards(n_rows, sample_rows, tmp_path):
     said = []
-    state = find_component(
+    state = load_component(
         spacy.load(spacy_tmn.train(sample_rows[:n_rows], tmp_path, log=said.append, **QUICK))
-    ).state
+    ).classifier
     plan = json.loads((tmp_path / "plan.json").read_text())
     assert (state.steps, len(state.trained_on)) == (plan["steps"] + plan["final_steps"], n_rows)
     assert f"on {plan['n_scored']} held-out texts" in "".join(said)
@@ -89,7 +89,7 @@ def test_texts_that_were_trained_on_are_counted_and_set_aside(nlp, sample_rows):
     seen = [
         row
         for row, flag in zip(
-            seen, find_component(nlp).state.has_seen(r["text"] for r in seen), strict=True
+            seen, load_component(nlp).classifier.has_seen(r["text"] for r in seen), strict=True
         )
         if flag
     ]
@@ -103,7 +103,7 @@ def test_texts_that_were_trained_on_are_counted_and_set_aside(nlp, sample_rows):
         spacy_tmn.evaluate(nlp, seen)
     with pytest.warns(TMNWarning, match="not calibrated"):
         spacy_tmn.calibrate(nlp, seen, precision=0.9)
-    assert find_component(nlp).calibration.min_confidence == 0.9
+    assert load_component(nlp).calibration.min_confidence == 0.9
 
 
 def test_a_target_that_cannot_be_shown_gives_a_cautious_cut_off(nlp, sample_rows):
@@ -122,7 +122,7 @@ def test_the_target_brings_folds_and_survives_init_from_and_distill(sample_rows,
     assert read_metrics(first)["folds"] == read_metrics(resumed)["folds"] == 5
     assert read_metrics(resumed)["accuracy"] < 0.8  # The first model knows most rows by heart.
     for model in (first, resumed, student):
-        calibration = find_component(spacy.load(model)).calibration
+        calibration = load_component(spacy.load(model)).calibration
         assert calibration.precision == 0.9 and calibration.min_confidence > 0.2
 
 
@@ -137,19 +137,21 @@ def test_novelty_is_even_on_other_texts_and_high_on_other_subjects(model_dir, sa
 
 def test_a_cut_off_fitted_to_noise_is_not_reported_as_precise(nlp):
     """The surest texts of any sample are right more often by chance, and a cut-off finds them."""
-    classifier, n_labels, stated, own = find_component(nlp).classifier, 8, [], []
+    classifier, n_labels, stated, own = load_component(nlp).classifier, 8, [], []
     for seed in range(10):
         rng, n = np.random.default_rng(seed), 60
         logits = rng.normal(size=(n, n_labels)).astype("float32")
         is_right = rng.random(n) < 0.5
         gold = np.eye(n_labels)[np.where(is_right, logits.argmax(1), logits.argmin(1))]
         known, texts = np.ones(n, bool), [f"text {number}" for number in range(n)]
-        outputs = Outputs(logits, logits, known, known, rng.normal(size=n).astype("float32"))
-        found = replace(decide(texts, outputs, classifier.state, 0.5), gold=gold)
+        outputs = Outputs(
+            logits, logits, known, known, rng.normal(size=n).astype("float32"), logits[:, None]
+        )
+        found = replace(decide(texts, outputs, classifier), gold=gold)
         with pytest.warns(TMNWarning):
-            fair = calibrate_on(classifier, found, 0.5, 0.6, silent)
+            fair = calibrate_on(classifier, found, 0.6, silent)
         stated.append(fair.gold[fair.given])
-        own.append(gold[decide(texts, outputs, classifier.state, 0.5).given])
+        own.append(gold[decide(texts, outputs, classifier).given])
     assert np.concatenate(stated).mean() < np.concatenate(own).mean() - 0.02
 
 

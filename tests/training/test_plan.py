@@ -13,9 +13,9 @@ from spacy.util import load_config, load_config_from_str
 import spacy_tmn
 from scripts import make_configs
 from spacy_tmn import TrainOptions
-from spacy_tmn.pipeline.component import find_component
-from spacy_tmn.tasks.train.config import shipped_configs
-from spacy_tmn.tasks.train.job import Job
+from spacy_tmn.pipeline.component import load_component
+from spacy_tmn.pipeline.config import shipped_configs
+from spacy_tmn.tasks.train import Job
 from spacy_tmn.training.plan import _steps_needed
 from tests.conftest import ROOT
 from tests.helpers import accuracy, assert_same
@@ -134,7 +134,7 @@ def test_training_is_quiet_repeatable_and_leaves_the_callers_random_numbers(
         models.append(spacy.load(model))
     assert_same(*(nlp.pipe(TEXTS) for nlp in models), atol=0)
     assert capsys.readouterr().out == ""
-    assert len(find_component(models[0]).state.trained_on) == 200
+    assert len(load_component(models[0]).classifier.trained_on) == 200
     assert ".tmp" not in (model / "config.cfg").read_text()
 
 
@@ -151,7 +151,7 @@ def test_a_labelled_text_outlives_its_unlabelled_copies(sample_rows, tmp_path):
 def test_init_from_takes_another_spelling_for_the_same_label(nlp, model_dir, sample_rows, tmp_path):
     rows = [row | {"label": row["label"].upper()} for row in sample_rows[1100:]]
     resumed = spacy.load(spacy_tmn.train(rows, tmp_path, init_from=model_dir, steps=10))
-    assert find_component(resumed).labels == find_component(nlp).labels
+    assert load_component(resumed).labels == load_component(nlp).labels
     assert accuracy(resumed, sample_rows[1100:]) > accuracy(nlp, sample_rows[1100:])
 
 
@@ -160,9 +160,9 @@ def test_an_empty_sheet_does_not_replace_a_classifier(model_dir, sample_rows, tm
     rows = [{"text": row["text"], "label": ""} for row in sample_rows[:200]]
     with pytest.raises(spacy_tmn.TMNError, match="--ignore-labels"):
         spacy_tmn.train(rows, tmp_path, **QUICK)
-    assert find_component(spacy.load(model)).labels
+    assert load_component(spacy.load(model)).labels
     spacy_tmn.train(rows, tmp_path, ignore_labels=True, **QUICK)
-    assert not find_component(spacy.load(model)).labels
+    assert not load_component(spacy.load(model)).labels
 
 
 @pytest.mark.slow

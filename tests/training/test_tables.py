@@ -10,8 +10,8 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError
-from spacy_tmn.data.corpus import assign_folds
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.data.splits import assign_folds
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.boilerplate import Boilerplate
 from spacy_tmn.runtime.terms import TermModel
 from spacy_tmn.training.teacher.prior import Prior
@@ -75,7 +75,7 @@ def test_every_way_of_predicting_reads_the_columns_that_were_trained_on(trained,
 
 def test_boilerplate_is_shown_and_makes_no_topics(trained):
     assert "'Diese Nachricht ist vertraulich.'" in trained[1] and "quoted replies" in trained[1]
-    words = find_component(spacy.load(trained[0])).classifier.lexicon.topic_words
+    words = load_component(spacy.load(trained[0])).classifier.lexicon.topic_words
     assert "password" in words
     assert not {"vertraulich", "guten", "zebra", "srv", "parcel"} & set(words)
 
@@ -95,12 +95,12 @@ def test_a_text_that_is_unsure_between_siblings_goes_to_their_parent(trained, ti
     )
     assert "Parent accuracy" in run_command("evaluate", trained[0], file, "--by", "shop")
 
-    state = find_component(nlp).state
+    state = load_component(nlp).classifier
     state.calibration = type(state.calibration)(min_confidence=0.8, parent_confidence=0.8)
-    outputs = spacy_tmn.load(nlp).run(["refund"] * 3)
+    outputs = state.run(["refund"] * 3)
     outputs.logits[:] = 0
     outputs.logits[0, 0] = outputs.logits[1, [0, 2]] = outputs.logits[2, [0, 1]] = 9
-    found = state.predict(outputs, 0.5)
+    found = state.decide(outputs)
     assert (found.predicted_labels, found.predicted_parent) == (
         [[state.labels[0]], [], []],
         ["A", "A", None],
@@ -165,7 +165,7 @@ def test_shares_come_from_the_file_of_names(sample_rows, tmp_path):
     (names := tmp_path / "names.csv").write_text("label,share\nbilling,70%\ndelivery,\nreturns,\n")
     texts = [row["text"] for row in sample_rows[:100]]
     model = spacy_tmn.train(texts, tmp_path, label_names=names, embeddings="none", steps=2)
-    assert find_component(spacy.load(model)).state.prior == pytest.approx([0.7, 0.15, 0.15])
+    assert load_component(spacy.load(model)).classifier.prior == pytest.approx([0.7, 0.15, 0.15])
 
 
 @pytest.mark.slow

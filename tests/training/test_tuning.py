@@ -8,7 +8,7 @@ import spacy
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
-from spacy_tmn.pipeline.component import find_component
+from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.training.teacher import tuning
 from spacy_tmn.training.teacher.encoder import CachedEncoder
 
@@ -41,13 +41,13 @@ def test_the_tuned_encoder_is_saved_and_never_cached(
 ):
     monkeypatch.setattr(tuning, "_find_errors", lambda vectors, gold, n, _: np.zeros(n, int))
     rows = request.getfixturevalue(kind)
-    classifier = find_component(spacy.load(train(rows[:400]))).classifier
+    classifier = load_component(spacy.load(train(rows[:400]))).classifier
     assert not json.loads((tmp_path / "plan.json").read_text())["n_made_up"]
     texts = [row["text"] for row in rows[:400]]
     cached = CachedEncoder(str(tiny_encoder))(texts)
     monkeypatch.setenv("SPACY_TMN_CACHE", "none")
     assert np.array_equal(cached, CachedEncoder(str(tiny_encoder))(texts))
-    tuned = classifier.encode(texts)
+    tuned = classifier.head.encoder(texts)
     assert likeness(tuned, rows[:400]) > 1.3 * likeness(cached, rows[:400])
 
 
@@ -72,10 +72,10 @@ def test_no_teacher_sees_the_labels_that_score_it(train, sample_rows, tmp_path, 
 def test_an_encoder_that_tuning_spoils_stays_frozen(train, tiny_encoder, sample_rows, monkeypatch):
     monkeypatch.setattr(tuning, "_LEARN_RATE", 30.0)
     lines, texts = [], [row["text"] for row in sample_rows[:20]]
-    classifier = find_component(spacy.load(train(sample_rows[:500], log=lines.append))).classifier
+    classifier = load_component(spacy.load(train(sample_rows[:500], log=lines.append))).classifier
     assert "so that one is kept" in "".join(lines)
     assert any(line.startswith("Tuning") and "left" in line for line in lines)
-    assert classifier.encode(texts) == pytest.approx(
+    assert classifier.head.encoder(texts) == pytest.approx(
         CachedEncoder(str(tiny_encoder))(texts), abs=0.02
     )
 

@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spacy_tmn.runtime.lexicon import PhraseIndex
-from spacy_tmn.runtime.text import Normalizer
+from spacy_tmn.runtime.reader import Reader
 from spacy_tmn.training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
 from tests.helpers import assert_same, fit
 
 
 def test_topic_words_are_real_words_of_any_script_in_enough_texts():
     texts = ["The Refund 42 x a1 股 हिन्दी"] * 3 + ["rare rare rare"]
-    corpus = TokenizedCorpus.from_texts((text.lower().split() for text in texts), Normalizer())
+    corpus = TokenizedCorpus.from_texts((text.lower().split() for text in texts), Reader())
     rules = VocabularyRules({"the"}, 3, 100, 100, False)
     words, topic_words = choose_vocabulary(corpus, rules, extending=True)
     assert topic_words == ["refund", "股", "हिन्दी"]

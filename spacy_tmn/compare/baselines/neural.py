@@ -10,10 +10,10 @@ from spacy.language import Language
 from spacy.util import registry
 
 from ...data.atomic import scratch_dir
-from ...pipeline.component import find_component
-from ...tasks.train.config import component_name
-from ...tasks.train.job import Job
-from ...tasks.train.options import TrainOptions
+from ...pipeline.component import load_component
+from ...pipeline.config import component_name
+from ...tasks.train import Job
+from ...training.settings import TrainOptions
 from ..classifier import Classifier, Scores, choose
 from ..task import Task
 from .pipelines import Pipeline
@@ -55,7 +55,7 @@ class Network:
         nlp = self.train(task, {_LEARN_RATE: learn_rate} if learn_rate else {})
         model = (Decisions if task.corpus.multi_label else Pipeline)(nlp, task.corpus.labels)
         model.choices = {"learn_rate": learn_rate} if learn_rate else None
-        if nlp.get_pipe_config(find_component(nlp).name)["topic_weight"]:
+        if nlp.get_pipe_config(load_component(nlp).name)["topic_weight"]:
             model.topics = _top_words(nlp)
         return model
 
@@ -67,7 +67,7 @@ class Network:
             return Job(task.corpus, options).run(folder)[0]
 
     def options(self, task: Task) -> TrainOptions:
-        steps = None if self.separate else task.settings.steps
+        steps: Any = None if self.separate else task.settings.steps
         return replace(
             task.settings, config=self.config, overrides=self.overrides(task), steps=steps
         )
@@ -128,4 +128,4 @@ class TopicsThenSVM(Network):
 
 
 def _top_words(nlp: Language) -> list[list[str]]:
-    return find_component(nlp).get_ranked_words(N_TOP_WORDS)
+    return load_component(nlp).get_ranked_words(N_TOP_WORDS)

@@ -11,8 +11,7 @@ from spacy.tokens import Doc
 from ...data.languages import stop_words_of
 from ...errors import import_extra
 from ...pipeline.pretrained import find_embeddings
-from ...runtime.text import Normalizer
-from ...runtime.tokens import read_words
+from ...runtime.reader import Reader
 from ...runtime.vectors import unit
 from ...training.vocabulary import (
     TokenizedCorpus,
@@ -141,10 +140,9 @@ def _count_topic_words(task: Task) -> tuple[Any, Any]:
 
 
 def _corpus_and_rules(task: Task) -> tuple[TokenizedCorpus, VocabularyRules]:
-    corpus = TokenizedCorpus.from_texts(_training_words(task), Normalizer(task.corpus.lang))
-    return corpus, VocabularyRules(
-        stop_words_of(task.nlp.Defaults), usual_min_texts(len(corpus.lengths))
-    )
+    corpus = TokenizedCorpus.from_texts(_training_words(task), _reader(task))
+    min_texts = usual_min_texts(len(corpus.lengths))
+    return corpus, VocabularyRules(stop_words_of(task.nlp.Defaults), min_texts)
 
 
 def _training_words(task: Task) -> list[list[str]]:
@@ -156,7 +154,12 @@ def _tokenize(task: Task, texts: Sequence[str]) -> list[list[str]]:
 
 
 def _words(task: Task, docs: Iterable[Doc]) -> list[list[str]]:
-    return list(read_words(docs, Normalizer(task.corpus.lang), task.nlp.tokenizer))
+    reader = _reader(task)
+    return [reader.words(doc.text, doc) for doc in docs]
+
+
+def _reader(task: Task) -> Reader:
+    return Reader(task.corpus.lang, own_tokens=False, tokenizer=task.nlp.tokenizer)
 
 
 def _top_words(weights: NDArray[Any], vocabulary: list[str]) -> list[list[str]]:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.options import ReadOptions
 from ...data.rows import PICKED, is_random
 from ...data.table import open_table
 from ...errors import TMNError
-from ...pipeline.component import find_component
 from ...runtime.decisions import Array
+from ...runtime.model import Model
 from ...runtime.text import text_hash
 from ..classify import read_for
 from .traffic import Sampled, Traffic
@@ -32,7 +31,7 @@ class Checked:
     is_seen: bool
 
 
-def read_checked(nlp: Language, sheet: str | Path, options: ReadOptions) -> list[Checked]:
+def read_checked(model: Model, sheet: str | Path, options: ReadOptions) -> list[Checked]:
     """The labelled rows. Of a sheet with the column `picked`, only the random ones."""
     try:
         with open_table(sheet, options, labelled=True):
@@ -43,16 +42,16 @@ def read_checked(nlp: Language, sheet: str | Path, options: ReadOptions) -> list
             label_separator=options.label_separator,
             label_column=options.label_column,
         )
-    state = find_component(nlp).state
-    data = read_for(nlp, sheet, options, require_labels=True).respelled(state.labels)
-    if set(data.labels).isdisjoint(state.labels) or data.multi_label > state.multi_label:
+    model = model
+    data = read_for(model, sheet, options, require_labels=True).respelled(model.labels)
+    if set(data.labels).isdisjoint(model.labels) or data.multi_label > model.multi_label:
         raise TMNError(
             f"{data.summary.name}: its labels do not fit the model. Check --label-column."
         )
     is_sheet = any(PICKED in record.fields for record in data.records)
     pairs = zip(data.rows, data.records, strict=True)
     rows = [row for row, record in pairs if row.cats and (is_random(record) or not is_sheet)]
-    seen = state.has_seen(row.text for row in rows)
+    seen = model.has_seen(row.text for row in rows)
     return [Checked(text_hash(r.text), r.labels, s) for r, s in zip(rows, seen, strict=True)]
 
 

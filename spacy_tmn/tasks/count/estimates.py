@@ -8,7 +8,7 @@ import numpy as np
 from ...evaluation.intervals import wilson
 from ...evaluation.shares import adjust
 from ...runtime.decisions import NOVEL_FROM, Array, probabilities
-from ...runtime.state import State
+from ...runtime.model import Model
 from .traffic import NOVEL, Sampled, Traffic
 
 _LEAST_HELD_OUT = (100, 3)
@@ -31,10 +31,10 @@ class Part:
     sample: Sequence[Sampled]
 
 
-def why_uncorrected(state: State) -> str | None:
+def why_uncorrected(model: Model) -> str | None:
     """The reason why a model can give only plain counts, if there is one."""
-    n_texts = state.calibration.n_held_out
-    needed = max(_LEAST_HELD_OUT[0], _LEAST_HELD_OUT[1] * len(state.labels))
+    n_texts = model.calibration.n_held_out
+    needed = max(_LEAST_HELD_OUT[0], _LEAST_HELD_OUT[1] * len(model.labels))
     if not n_texts:
         return (
             "the model has saved nothing of its held-out errors. It is from an older release, or "
@@ -60,16 +60,16 @@ class Estimator:
     """
 
     def __init__(self, traffic: Traffic, whole: Part) -> None:
-        self._state, self._best = traffic.state, traffic.of_kind("best")
+        self._model, self._best = traffic.model, traffic.of_kind("best")
         self._novel = traffic.columns.index(NOVEL)
-        self.is_corrected = why_uncorrected(self._state) is None
+        self.is_corrected = why_uncorrected(self._model) is None
         # These stand in where a part's sample has no text of a predicted label.
         probs, best = self._probs(whole.sample), self._best_of(whole.sample)
-        self._typical = np.eye(self._best.sum(), len(self._state.labels))
+        self._typical = np.eye(self._best.sum(), len(self._model.labels))
         for label in np.unique(best):
             self._typical[label] = probs[best == label].mean(0)
-        self._borrowed = np.zeros(len(self._state.labels))
-        totals = self.expect(whole).sum(1)[:, : None if self._state.multi_label else -1] + 1e-9
+        self._borrowed = np.zeros(len(self._model.labels))
+        totals = self.expect(whole).sum(1)[:, : None if self._model.multi_label else -1] + 1e-9
         self._borrowed = _WHOLE_STRENGTH * totals / totals.sum(1, keepdims=True)
 
     def strata(self, texts: Sequence[Sampled]) -> Array:
@@ -78,7 +78,7 @@ class Estimator:
 
     def expect(self, part: Part) -> Array:
         """The (questions, predicted classes, true classes) counts."""
-        calibration, sizes = self._state.calibration, part.counts[self._best]
+        calibration, sizes = self._model.calibration, part.counts[self._best]
         best = self._best_of(part.sample)
         missing = np.setdiff1d(np.flatnonzero(sizes), best)
         probs = np.vstack([self._probs(part.sample), self._typical[missing]])
@@ -89,7 +89,7 @@ class Estimator:
         fitting = has_words * (1 - is_novel * self._excess_novel(part))
 
         found, strength = [], _SOURCE_STRENGTH[0] + _SOURCE_STRENGTH[1] * part.counts[0]
-        sources = self._questions(np.array([calibration.shares or self._state.prior]))
+        sources = self._questions(np.array([calibration.shares or self._model.prior]))
         for number, (own, (source,)) in enumerate(
             zip(self._questions(probs), sources, strict=True)
         ):
@@ -97,7 +97,7 @@ class Estimator:
                 leaning = strength * source + self._borrowed[number]
                 own = adjust(own, weights * fitting, source, leaning)
             own = own * fitting[:, None]
-            own = np.pad(own, [(0, 0), (0, int(not self._state.multi_label))])
+            own = np.pad(own, [(0, 0), (0, int(not self._model.multi_label))])
             own[:, -1] += 1 - fitting
             found.append(np.eye(own.shape[1])[strata[number]].T @ (weights[:, None] * own))
         return np.array(found)
@@ -105,7 +105,7 @@ class Estimator:
     def by_label(self, counts: Array) -> Array:
         """From (questions, ..., classes) counts to (..., labels)."""
         return (
-            np.moveaxis(counts[..., 0], 0, -1) if self._state.multi_label else counts[0, ..., :-1]
+            np.moveaxis(counts[..., 0], 0, -1) if self._model.multi_label else counts[0, ..., :-1]
         )
 
     def _excess_novel(self, part: Part) -> float:
@@ -114,17 +114,17 @@ class Estimator:
         n_texts, n_novel = part.counts[0] - n_wordless, part.counts[self._novel] - n_wordless
         if not self.is_corrected or n_novel <= 0:
             return 0.0
-        size = 1 / (1 / n_texts + 1 / self._state.calibration.n_held_out)
+        size = 1 / (1 / n_texts + 1 / self._model.calibration.n_held_out)
         if n_novel / n_texts < wilson(usual * size, size, _NOVEL_Z)[1]:
             return 0.0
         return float(1 - usual / NOVEL_FROM * (n_texts - n_novel) / n_novel)
 
     def _probs(self, texts: Sequence[Sampled]) -> Array:
-        probs = np.array([item.probs for item in texts], float).reshape(-1, len(self._state.labels))
+        probs = np.array([item.probs for item in texts], float).reshape(-1, len(self._model.labels))
         probs = probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        multi_label = self._state.multi_label
+        multi_label = self._model.multi_label
         logits = np.log(probs / (1 - probs) if multi_label else probs)
-        biases = self._state.calibration.biases if self.is_corrected else None
+        biases = self._model.calibration.biases if self.is_corrected else None
         return probabilities(logits + np.array(biases or 0), multi_label=multi_label)
 
     def _best_of(self, texts: Sequence[Sampled]) -> Array:
@@ -133,7 +133,7 @@ class Estimator:
 
     def _questions(self, probs: Array) -> Array:
         probs = probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        return np.stack([probs.T, 1 - probs.T], -1) if self._state.multi_label else probs[None]
+        return np.stack([probs.T, 1 - probs.T], -1) if self._model.multi_label else probs[None]
 
     def _strata(self, probs: Array, best: Array) -> Array:
-        return self._questions(probs).argmax(2) if self._state.multi_label else best[None]
+        return self._questions(probs).argmax(2) if self._model.multi_label else best[None]

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.atomic import check_output, write_json, write_text
 from ...data.dates import DateColumn, DateOrder
@@ -16,10 +15,10 @@ from ...data.writers import choose_format, write_table
 from ...display.counts import count_rows, render_counts
 from ...errors import TMNError
 from ...evaluation.shares import ESTIMATE_WEIGHT, combine, rake, rows_to_halve
-from ...pipeline.component import find_component
-from ...pipeline.loading import load_pipeline
+from ...pipeline.component import Source, load_model
 from ...runtime.decisions import Array
 from ...runtime.labels import group_labels
+from ...runtime.model import Model
 from .checked import Checked, read_checked, why_not_random
 from .estimates import Estimator, Part, why_uncorrected
 from .periods import Period, name_periods
@@ -34,7 +33,7 @@ _INTERVAL = (0.025, 0.975)
 
 @takes_objects("file", "checked")
 def count(
-    model: str | Path | Language,
+    model: Source | Model,
     file: Data,
     output: str | Path | None = None,
     *,
@@ -62,18 +61,18 @@ def count(
     if (period or date_order) and not date_column:
         raise TMNError("--period and --date-order need --date-column NAME.")
     check_output(output, file, checked)
-    nlp = load_pipeline(model)
-    find_component(nlp).require_labels("Counting")
-    rows = None if checked is None else read_checked(nlp, checked, options)
+    model = load_model(model)
+    model.require_labels("Counting")
+    rows = None if checked is None else read_checked(model, checked, options)
     dates = DateColumn(str(file), date_column, date_order) if date_column else None
     wanted = {row.key for row in rows or ()}
-    traffic = Traffic(nlp, _SAMPLE_SIZE).read(file, options, by=by, dates=dates, wanted=wanted)
+    traffic = Traffic(model, _SAMPLE_SIZE).read(file, options, by=by, dates=dates, wanted=wanted)
 
     counter = _Counter(traffic, rows)
     result = counter.total | {"groups": {}, "periods": {}, "notes": counter.notes}
     result["n_without_text"] = traffic.n_without_text
     if traffic.n_without_text:
-        result["notes"].append(f"{traffic.n_without_text:,} more row(s) have no text.")
+        counter.notes.append(f"{traffic.n_without_text:,} more row(s) have no text.")
     if dates:
         names = name_periods(traffic, dates, period)[0]
         counts: dict[str | None, Array] = {}
@@ -103,7 +102,7 @@ class _Counter:
     """
 
     def __init__(self, traffic: Traffic, checked: Sequence[Checked] | None) -> None:
-        self._traffic, self._state, self._rng = traffic, traffic.state, np.random.default_rng(0)
+        self._traffic, self._model, self._rng = traffic, traffic.model, np.random.default_rng(0)
         whole = Part(np.sum(list(traffic.by_value.values()), 0), traffic.sample)
         self._estimator = Estimator(traffic, whole)
         not_random = None if checked is None else why_not_random(checked, traffic)
@@ -112,7 +111,7 @@ class _Counter:
         unseen = [row for row in rows if not row.is_seen]
         self._by_stratum = 2 * len(unseen) >= len(rows)
         self._checked = unseen if self._by_stratum else rows
-        reason = not_random or (None if rows else why_uncorrected(self._state))
+        reason = not_random or (None if rows else why_uncorrected(self._model))
         self._is_plain = bool(reason)
         self._totals, draws = self._estimate(whole, self._checked)
         self.total = self._describe(whole.counts, self._totals, draws)
@@ -122,7 +121,7 @@ class _Counter:
         elif not rows:
             self.notes.append(
                 "The estimate corrects for the model's errors on "
-                f"{self._state.calibration.n_held_out:,} held-out texts. It assumes that each "
+                f"{self._model.calibration.n_held_out:,} held-out texts. It assumes that each "
                 "label's texts are like those, and that only their numbers differ. For intervals, "
                 "label a random sample and give it as --checked."
             )
@@ -162,11 +161,11 @@ class _Counter:
 
     def _estimate(self, part: Part, checked: Sequence[Checked]) -> tuple[Array, Array | None]:
         """The (questions, classes) counts, and with checked rows (questions, draws, classes)."""
-        expected, labels = self._estimator.expect(part), self._state.labels
+        expected, labels = self._estimator.expect(part), self._model.labels
         if not checked:
             return expected.sum(1), None
         has = np.array([[label in row.true for label in labels] for row in checked])
-        true = 1 - has.T if self._state.multi_label else [np.where(has.any(1), has.argmax(1), -1)]
+        true = 1 - has.T if self._model.multi_label else [np.where(has.any(1), has.argmax(1), -1)]
         strata = self._estimator.strata([self._traffic.found[row.key] for row in checked])
         weight = ESTIMATE_WEIGHT
         if not self._by_stratum:
@@ -179,7 +178,7 @@ class _Counter:
         return np.array(estimates), np.array(draws)
 
     def _describe(self, counts: Array, estimates: Array, draws: Array | None) -> dict[str, Any]:
-        traffic, state, by_label = self._traffic, self._state, self._estimator.by_label
+        traffic, model, by_label = self._traffic, self._model, self._estimator.by_label
 
         def figures(predicted: Array, select: Callable[[Array], Array]) -> list[dict[str, Any]]:
             values = predicted if self._is_plain else select(estimates)
@@ -202,16 +201,16 @@ class _Counter:
         of_labels = figures(counts[traffic.of_kind("labels")], by_label)
         result = {
             "n_texts": int(counts[0]),
-            "labels": dict(zip(state.labels, of_labels, strict=True)),
+            "labels": dict(zip(model.labels, of_labels, strict=True)),
         }
-        if state.parents:
-            names, members = group_labels(state.labels, state.parents)
+        if model.parents:
+            names, members = group_labels(model.labels, model.parents)
             found = figures(
                 counts[traffic.of_kind("parents")], lambda part: by_label(part) @ members
             )
             result["parents"] = dict(zip(names, found, strict=True))
         n_none = counts[[traffic.columns.index(NO_LABEL)]]
-        if state.multi_label:  # Its questions do not show how often labels come together.
+        if model.multi_label:  # Its questions do not show how often labels come together.
             return result | {
                 "no_label": {
                     "predicted": int(n_none[0]),

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.dates import DateColumn
 from ...data.labels import Spellings
@@ -16,10 +15,9 @@ from ...data.source import cell_text, get_cell
 from ...data.table import open_table
 from ...errors import TMNError, abridge, warn
 from ...evaluation.topics import merge_topics, merged_weights
-from ...pipeline.component import find_component
-from ...pipeline.predictor import make_predictor
 from ...runtime.decisions import NOVEL_FROM, Array, Mask, Outputs, Prediction
 from ...runtime.labels import group_labels
+from ...runtime.model import Model
 from ...runtime.text import text_hash
 from ..classify import options_for
 from ..predict.annotate import batched_records
@@ -62,17 +60,16 @@ class Traffic:
         found: A random one of the rows with each text that `read` was to look for, by its hash.
     """
 
-    def __init__(self, nlp: Language, sample_size: int | None = None) -> None:
-        tmn = find_component(nlp)
-        self.state, self._nlp, self._threshold = tmn.state, nlp, tmn.cfg["threshold"]
-        self.topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
-        self._parents = group_labels(tmn.labels, tmn.state.parents)[0] * bool(tmn.state.parents)
+    def __init__(self, model: Model, sample_size: int | None = None) -> None:
+        self.model = model
+        self.topics = merge_topics(model.get_topics(), model.topic_names)
+        self._parents = group_labels(model.labels, model.parents)[0] * bool(model.parents)
         self.columns = [
             TOTAL,
-            *(("labels", label) for label in tmn.labels),
+            *(("labels", label) for label in model.labels),
             *(("parents", parent) for parent in self._parents),
             *(("topics", topic["name"]) for topic in self.topics),
-            *(("best", label) for label in (*tmn.labels, "")),
+            *(("best", label) for label in (*model.labels, "")),
             NO_LABEL,
             NOVEL,
         ]
@@ -102,8 +99,8 @@ class Traffic:
             by: The column that groups the texts.
             wanted: The hashes of texts to look for.
         """
-        predictor, undated = make_predictor(self._nlp), Counter[str]()
-        with open_table(file, options_for(self._nlp, options), labelled=False) as table:
+        undated = Counter[str]()
+        with open_table(file, options_for(self.model, options), labelled=False) as table:
             by = by and table.find(by, "--by")[0]
             column = table.find(dates.column, "--date-column")[0] if dates else ""
             for batch in batched_records(table):
@@ -122,7 +119,7 @@ class Traffic:
                 ):
                     undated[record.place if len(undated) < 4 else "..."] += 1
                 texts = [record.text for record in records]
-                self._add(texts, predictor.run(texts), values, whens, wanted)
+                self._add(texts, self.model.run(texts), values, whens, wanted)
                 if len(self.by_value) > MAX_VALUES:
                     raise table.error(
                         f"'{by}' has over {MAX_VALUES:,} values. Give --by another column."
@@ -146,7 +143,7 @@ class Traffic:
         whens: Sequence[Hashable],
         wanted: Collection[int],
     ) -> None:
-        found = self.state.predict(outputs, self._threshold)
+        found = self.model.decide(outputs)
         novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
         marks = self._mark(found, outputs.has_words, novelty)
         add_up(self.by_value, values, marks)

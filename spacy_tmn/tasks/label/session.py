@@ -20,8 +20,9 @@ from ...data.sheet import GUESS, Answer, Entry, Picked, Sheet, same_labels
 from ...data.source import cell_text, is_missing_mark
 from ...errors import TMNError
 from ...evaluation.intervals import share_interval
+from ...pipeline.examples import plain_reader
 from ...runtime.labels import label_key, match_labels
-from ...runtime.text import Normalizer, near_duplicate_hash
+from ...runtime.text import clean, near_duplicate_hash
 from ...runtime.vectors import nearest
 from ...training.teacher.graph import cluster
 from ..guessing import (
@@ -344,7 +345,7 @@ class Session:
         guesser = self._guesser
         with self._fitting:
             if like is None:
-                (vector,) = guesser.space([Normalizer().clean(query)])
+                (vector,) = guesser.space([clean(query)])
             else:
                 (place,) = guesser.read([self._check_id(like)])
                 vector = guesser.vectors[place]
@@ -360,7 +361,7 @@ class Session:
         n_groups = min(_MAX_GROUPS, max(1, round(len(pool) ** 0.5 / 2)))
         assigned, _ = nearest(vectors, cluster(vectors, n_groups, seed=self._seed), 1)
         members = [np.flatnonzero(assigned == group) for group in np.unique(assigned)]
-        words = content_words(blank_pipeline(self._settings["lang"]), contents)
+        words = content_words(plain_reader(blank_pipeline(self._settings["lang"])), contents)
         groups = []
         for rows in sorted(members, key=len, reverse=True):
             about = {"words": telling_words(rows, words), "share": len(rows) / len(pool)}

@@ -3,18 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.options import HashtagRecipe, ReadOptions, tags_of
 from ...data.table import Folder, Record, Table, open_table
 from ...data.writers import make_way, to_json
-from ...pipeline.component import TopicMemoryCategorizer, find_component
-from ...pipeline.loading import device_of, load_on_device
-from ...pipeline.predictor import make_predictor
+from ...pipeline.component import Source, TopicMemoryCategorizer, load_components
+from ...pipeline.loading import device_of
 
 BATCH_SIZE = 1000
 _BATCH_CHARS = 500_000
@@ -77,15 +74,13 @@ class Annotator:
         hashtags: If given, hashtags that are the model's labels are taken out, as in training.
     """
 
-    def __init__(
-        self, model: str | Path | Language, gpu_id: int, hashtags: HashtagRecipe | None
-    ) -> None:
-        self.nlp = nlp = load_on_device(model, gpu_id)
-        self._device = (model, nlp, gpu_id)
-        self._hashtags, self._tags = hashtags, tags_of(find_component(nlp).labels)
+    def __init__(self, model: Source, gpu_id: int, hashtags: HashtagRecipe | None) -> None:
+        tmns = load_components(model, gpu_id)
+        self.first = tmns[0]
+        self._device = (model, self.first.nlp, gpu_id)
+        self._hashtags, self._tags = hashtags, tags_of(self.first.labels)
         # If components share a prefix, the last overwrites the others in a Doc, so it does here.
-        tmns = (pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer))
-        self._parts = [_Columns(nlp, tmn) for tmn in {t.extension_prefix: t for t in tmns}.values()]
+        self._parts = [_Columns(tmn) for tmn in {t.extension_prefix: t for t in tmns}.values()]
         self._taken = set(self.flat_columns()).union(*(part.names for part in self._parts))
 
     def flat_columns(self) -> dict[str, tuple[str, str | None]]:
@@ -119,9 +114,9 @@ class Annotator:
 class _Columns:
     """One component's columns as JSON. A template is several times as fast as `json.dumps`."""
 
-    def __init__(self, nlp: Language, tmn: TopicMemoryCategorizer) -> None:
-        self.nlp, self.tmn = nlp, tmn
-        parent = ["parent"] * bool(tmn.state.parents)
+    def __init__(self, tmn: TopicMemoryCategorizer) -> None:
+        self.tmn = tmn
+        parent = ["parent"] * bool(tmn.classifier.parents)
         names = ("labels", *parent, "confidence", "topic", "topic_name", "cats", "novelty")
         self.names = [f"{tmn.extension_prefix}predicted_{name}" for name in names]
 
@@ -133,7 +128,7 @@ class _Columns:
         template = f"{'%s, '.join(firsts)}%s, %s, {cats}{{{scores}}}, {novelty}%s"
         pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
         topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
-        return make_predictor(self.nlp, self.tmn), template, topics
+        return self.tmn.detach(), template, topics
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
         predictor, template, topics = self._prepared

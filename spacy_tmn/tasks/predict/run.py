@@ -64,7 +64,8 @@ def predict(
         files = list_files(source)
         check_output(path or "-", source, *files)
         annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
-        max_length, options = annotator.nlp.max_length, options_for(annotator.nlp, options)
+        max_length = annotator.first.nlp.max_length
+        options = options_for(annotator.first.classifier, options)
         batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
         if ray:
             chunks = annotate_on_ray(

@@ -188,7 +188,7 @@ class _RayActor:
     ) -> None:
         # Ray shows a worker only its own GPU.
         self.annotator = Annotator(model, 0 if gpu else -1, options.hashtags)
-        self.settings = (options, batch_size, self.annotator.nlp.max_length)
+        self.settings = (options, batch_size, self.annotator.first.nlp.max_length)
 
     def __call__(self, files: Mapping[str, Any]) -> Iterator[dict[str, list[bytes]]]:
         try:

@@ -6,13 +6,11 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from spacy.language import Language
 
 from ...evaluation.predictions import Array, Predictions
-from ...pipeline.component import find_component
-from ...pipeline.explanation import Explanation
-from ...pipeline.predictor import explain_text
+from ...runtime.attribution import Attribution
 from ...runtime.decisions import NOVEL_FROM, Mask
+from ...runtime.model import Model
 from ...runtime.vectors import unit
 from ..trends.groups import describe_group, find_clusters
 from ..vectors import content_words
@@ -67,12 +65,12 @@ def find_mistakes(predictions: Predictions) -> list[Mistake]:
     ]
 
 
-def explain_mistakes(nlp: Language, mistakes: list[Mistake]) -> list[tuple[Mistake, Explanation]]:
+def explain_mistakes(model: Model, mistakes: list[Mistake]) -> list[tuple[Mistake, Attribution]]:
     readable = (mistake for mistake in mistakes if len(mistake.text) <= _MAX_CHARS)
-    return [(m, explain_text(nlp, m.text, m.label)) for m in islice(readable, _N_ERRORS)]
+    return [(m, model.explain(m.text, m.label)) for m in islice(readable, _N_ERRORS)]
 
 
-def choose_examples(nlp: Language, predictions: Predictions) -> list[tuple[str, Explanation]]:
+def choose_examples(model: Model, predictions: Predictions) -> list[tuple[str, Attribution]]:
     """A missed text of each of the weakest labels, and a typical one of each of the commonest.
 
     Each comes with the words that introduce it in a menu.
@@ -84,22 +82,22 @@ def choose_examples(nlp: Language, predictions: Predictions) -> list[tuple[str, 
     examples = []
     for column in np.argsort(-hits.sum(0), kind="stable")[:_N_EXAMPLES]:
         for text in _typical(hits[:, column], predictions.probs[:, column], predictions):
-            examples.append((labels[column], explain_text(nlp, text, labels[column])))
+            examples.append((labels[column], model.explain(text, labels[column])))
     for column in np.argsort(-missed_shares, kind="stable")[:_N_WEAK_LABELS]:
         for text in _typical(misses[:, column], predictions.probs[:, column], predictions):
-            examples.append((f"{labels[column]}, missed", explain_text(nlp, text)))
+            examples.append((f"{labels[column]}, missed", model.explain(text)))
     return examples
 
 
-def novel_groups(nlp: Language, predictions: Predictions) -> list[dict[str, Any]]:
+def novel_groups(model: Model, predictions: Predictions) -> list[dict[str, Any]]:
     """The most novel texts in clusters, each with its size, words and typical texts."""
     novel = np.flatnonzero((predictions.novelty > NOVEL_FROM) & predictions.has_words)
     ranked = novel[np.argsort(predictions.familiarity[novel], kind="stable")]
     texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
     if not texts:
         return []
-    lexicon = find_component(nlp).classifier.lexicon
-    words = content_words(nlp, list(map(lexicon.normalizer.content, texts)))
+    lexicon = model.lexicon
+    words = content_words(model.reader, list(map(lexicon.reader.content, texts)))
     vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
     return [
         {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}

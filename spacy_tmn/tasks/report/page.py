@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.atomic import atomic_file, check_output
 from ...data.objects import Data, takes_objects
@@ -26,10 +25,9 @@ from ...evaluation.calibration import fit_min_confidence
 from ...evaluation.predictions import Predictions
 from ...evaluation.scores import abstention_scores, coverage_curve
 from ...evaluation.topics import merge_topics, profile_topics
-from ...pipeline.component import find_component
-from ...pipeline.loading import load_pipeline
-from ...pipeline.predictor import explain_text
+from ...pipeline.component import Source, load_model
 from ...runtime.decisions import NOVEL_FROM
+from ...runtime.model import Model
 from ..classify import classify_file
 from ..evaluate import score_predictions
 from .examples import (
@@ -47,7 +45,7 @@ _PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
 @takes_objects("file", "reference")
 def write_report(
-    model: str | Path | Language,
+    model: Source | Model,
     file: Data,
     output: str | Path = "report.html",
     *,
@@ -67,15 +65,15 @@ def write_report(
         options: How to read `file`.
     """
     check_output(output, file, reference)
-    nlp = load_pipeline(model)
+    model = load_model(model)
     source = "standard input" if str(file) == "-" else Path(str(file)).name
     # Opened first, so that a bad path fails before the work is done.
     with atomic_file(Path(output)) as path:
-        predictions = classify_file(nlp, file, options, require_labels=None)
+        predictions = classify_file(model, file, options, require_labels=None)
         page = render_page(
-            nlp,
+            model,
             predictions,
-            metrics=score_predictions(nlp, predictions, reference, options),
+            metrics=score_predictions(model, predictions, reference, options),
             texts=[texts] if isinstance(texts, str) else texts,
             title=title or f"Report on {source}",
             source=source,
@@ -85,7 +83,7 @@ def write_report(
 
 
 def render_page(
-    nlp: Language,
+    model: Model,
     predictions: Predictions,
     *,
     metrics: dict[str, Any],
@@ -100,32 +98,31 @@ def render_page(
         texts: Texts to explain, besides those that the report picks.
         source: The file's name.
     """
-    tmn = find_component(nlp)
-    topics = merge_topics(tmn.get_topics(), tmn.state.topic_names)
-    examples = [("Your text", explain_text(nlp, text)) for text in texts]
+    topics = merge_topics(model.get_topics(), model.topic_names)
+    examples = [("Your text", model.explain(text)) for text in texts]
     context = {
         "title": title,
         "source": source,
         "n_texts": len(predictions.texts),
         "metrics": metrics,
-        "has_labels": bool(tmn.labels),
+        "has_labels": bool(model.labels),
         "is_scored": "accuracy" in metrics,
         "topic_lines": topic_lines(metrics["topics"]),
         "topics": profile_topics(topics, predictions, _N_TYPICAL_TEXTS),
     }
-    if tmn.labels:
-        context["examples"] = examples + choose_examples(nlp, predictions)
+    if model.labels:
+        context["examples"] = examples + choose_examples(model, predictions)
         context["topic_map"] = topic_map(topics, predictions)
         context |= (
-            _describe_scores(nlp, predictions, metrics)
+            _describe_scores(model, predictions, metrics)
             if context["is_scored"]
-            else _describe_routing(nlp, predictions)
+            else _describe_routing(model, predictions)
         )
     return environment().get_template("report.html").render(context)
 
 
 def _describe_scores(
-    nlp: Language, predictions: Predictions, metrics: dict[str, Any]
+    model: Model, predictions: Predictions, metrics: dict[str, Any]
 ) -> dict[str, Any]:
     scored, mistakes = predictions.select(predictions.scored), find_mistakes(predictions)
     return {
@@ -136,13 +133,13 @@ def _describe_scores(
         "curve": coverage_curve(scored.probs, scored.gold, scored.best),
         "cut_offs": [_cut_off(scored, precision) for precision in _PRECISIONS],
         "n_errors": len(mistakes),
-        "errors": explain_mistakes(nlp, mistakes),
+        "errors": explain_mistakes(model, mistakes),
         "errors_csv": _as_link(mistakes),
         "sure_from": SURE_FROM,
     }
 
 
-def _describe_routing(nlp: Language, predictions: Predictions) -> dict[str, Any]:
+def _describe_routing(model: Model, predictions: Predictions) -> dict[str, Any]:
     counts = zip(predictions.labels, predictions.given.sum(0).tolist(), strict=True)
     has_novelty = not np.isnan(predictions.novelty).all()
     return {
@@ -150,7 +147,7 @@ def _describe_routing(nlp: Language, predictions: Predictions) -> dict[str, Any]
         "n_abstained": int((~predictions.given.any(1)).sum()),
         "n_novel": int((predictions.novelty > NOVEL_FROM).sum()) if has_novelty else None,
         "novel_from": NOVEL_FROM,
-        "novel_groups": novel_groups(nlp, predictions),
+        "novel_groups": novel_groups(model, predictions),
     }
 
 

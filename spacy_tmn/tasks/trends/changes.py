@@ -35,25 +35,25 @@ class Shares:
 
     def __init__(self, timeline: Timeline, is_grouped: Mask) -> None:
         self._timeline, self._traffic, self._is_known = timeline, timeline.traffic, ~is_grouped
-        state, rows = self._traffic.state, np.flatnonzero(is_grouped)
+        model, rows = self._traffic.model, np.flatnonzero(is_grouped)
         grouped = np.zeros(timeline.counts.shape)
         np.add.at(grouped, timeline.periods[rows], timeline.marks[rows])
         self._known = (
             (timeline.counts - grouped / timeline.rates[:, None]).round().clip(0).astype(int)
         )
-        reason = why_uncorrected(state)
+        reason = why_uncorrected(model)
         self._estimator = None if reason else Estimator(self._traffic, self._part(slice(None)))
         self.notes = [
             f"The labels' shares are plain counts, because {reason}."
             if reason
             else "The labels' shares are corrected for the model's errors, on the assumption that "
             "each label's texts are like those that it was tested on."
-        ] * bool(state.labels)
+        ] * bool(model.labels)
         self.notes += ["Texts of a new group count for no label or topic."] * bool(len(rows))
 
     def summarize(self, name: str, periods: slice) -> dict[str, Any]:
         """The number of texts in some `periods`, and their shares by kind and name."""
-        counts, state = self._timeline.counts[periods].sum(0), self._traffic.state
+        counts, model = self._timeline.counts[periods].sum(0), self._traffic.model
         shares = dict(zip(self._traffic.columns, (counts / counts[0]).tolist(), strict=True))
         row: dict[str, Any] = {
             "period": name,
@@ -64,17 +64,17 @@ class Shares:
         for (kind, item), share in sorted(shares.items()):
             if share and kind in row:
                 row[kind][item] = share
-        row |= {"abstention": shares[NO_LABEL]} if state.labels else {}
-        row |= {"novelty": shares[NOVEL]} if state.calibration.familiarity else {}
+        row |= {"abstention": shares[NO_LABEL]} if model.labels else {}
+        row |= {"novelty": shares[NOVEL]} if model.calibration.familiarity else {}
         estimates = self._estimate(periods) / counts[0]
-        return row | {"estimates": dict(zip(state.labels, estimates.tolist(), strict=True))}
+        return row | {"estimates": dict(zip(model.labels, estimates.tolist(), strict=True))}
 
     def find_changes(self, starts: Sequence[int]) -> list[dict[str, Any]]:
         """The changes that began at one of the periods `starts`, the largest first."""
         traffic, counts = self._traffic, self._timeline.counts
         is_named = traffic.of_kind("labels") | traffic.of_kind("topics")
         is_overall = np.array([key in (NO_LABEL, NOVEL) for key in traffic.columns])
-        tested = np.where(is_named, self._known, counts * is_overall * bool(traffic.state.labels))
+        tested = np.where(is_named, self._known, counts * is_overall * bool(traffic.model.labels))
         totals = np.maximum(tested, np.where(is_named, self._known[:, :1], counts[:, :1]))
         found = [self._describe(c, tested, totals) for c in find_changes(tested, totals, starts)]
 

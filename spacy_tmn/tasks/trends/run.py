@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spacy.language import Language
 
 from ...data.atomic import check_output, write_json, write_text
 from ...data.dates import DateColumn, DateOrder
@@ -13,9 +12,10 @@ from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
 from ...display.trends import render_trends
 from ...errors import TMNError
-from ...pipeline.component import find_component
-from ...pipeline.loading import load_pipeline
+from ...pipeline.component import Source, load_model
 from ...runtime.decisions import Mask
+from ...runtime.model import Model
+from ...runtime.text import clean
 from ..count.periods import Period
 from ..count.traffic import Traffic
 from ..vectors import TextSpace, content_words, teacher_of
@@ -29,7 +29,7 @@ _LEAST_SHARE = 0.1
 
 @takes_objects("file", "baseline")
 def trends(
-    model: str | Path | Language,
+    model: Source | Model,
     file: Data,
     output: str | Path | None = None,
     *,
@@ -59,19 +59,19 @@ def trends(
     if output is not None and Path(output).suffix.lower() not in (".json", ".html"):
         raise TMNError(f"Cannot tell what to write to {output}. End its name in .json or .html.")
     check_output(output, file, baseline)
-    nlp = load_pipeline(model)
+    model = load_model(model)
     if baseline is not None:
-        timeline = against(*(Traffic(nlp).read(side, options) for side in (baseline, file)))
+        timeline = against(*(Traffic(model).read(side, options) for side in (baseline, file)))
     else:
         dates = DateColumn(str(file), str(date_column), date_order)
-        timeline = along(Traffic(nlp).read(file, options, dates=dates), dates, period)
+        timeline = along(Traffic(model).read(file, options, dates=dates), dates, period)
 
     sizes = timeline.counts[:, 0]
     later = sizes[::-1].cumsum()[::-1] / sizes.sum()
     # Texts count as new from the latest periods on, and for slow changes from the middle.
     latest, middle = (max(1, int(np.flatnonzero(later >= x)[-1])) for x in (_LEAST_SHARE, 0.5))
-    settings = {"teacher": teacher_of(nlp, teacher), "gpu_id": gpu_id, "log": log}
-    groups, is_grouped = _find_groups(nlp, timeline, sorted({latest, middle})[::-1], settings)
+    settings = {"teacher": teacher_of(model, teacher), "gpu_id": gpu_id, "log": log}
+    groups, is_grouped = _find_groups(model, timeline, sorted({latest, middle})[::-1], settings)
     shares, names = Shares(timeline, is_grouped), list(timeline.days)
     starts = [n for n in range(1, len(names)) if 1 - later[n] >= _LEAST_SHARE or n >= middle]
     result = {
@@ -91,7 +91,7 @@ def trends(
 
 
 def _find_groups(
-    nlp: Language, timeline: Timeline, starts: list[int], settings: dict[str, Any]
+    model: Model, timeline: Timeline, starts: list[int], settings: dict[str, Any]
 ) -> tuple[list[dict[str, Any]], Mask]:
     """The emerging groups, and which texts of the sample belong to one."""
     sample = timeline.sample
@@ -104,12 +104,17 @@ def _find_groups(
     if not len(kept):
         return [], is_grouped
     texts = [sample[row].text for row in kept]
-    normalizer = find_component(nlp).classifier.lexicon.normalizer
-    has_title = bool(normalizer.boilerplate and normalizer.boilerplate.has_title)
+    reader = model.reader
+    has_title = bool(reader.boilerplate and reader.boilerplate.has_title)
     space = TextSpace(
-        texts, has_title=has_title, lang=str(nlp.lang), nlp=nlp, with_words=False, **settings
+        texts,
+        has_title=has_title,
+        lang=str(model.reader.lang),
+        model=model,
+        with_words=False,
+        **settings,
     )
-    words = content_words(nlp, space.contents)
+    words = content_words(model.reader, space.contents)
     best = timeline.marks[:, timeline.traffic.of_kind("best")].argmax(1)
     for start in starts:
         rows = np.flatnonzero(~is_grouped[kept])
@@ -120,7 +125,7 @@ def _find_groups(
             core = kept[rows[group.rows]]
             # Texts of the group that look familiar hide among those of the labels that it gets.
             near = np.flatnonzero(np.isin(best, best[core]) & ~is_grouped)
-            vectors = space([normalizer.clean(sample[row].text) for row in near])
+            vectors = space([clean(sample[row].text) for row in near])
             inside = near[widen(vectors, np.isin(near, core), periods[near] >= start, best[near])]
             others = np.setdiff1d(near[best[near] == np.bincount(best[core]).argmax()], inside)
             if is_part_of_rise(group, periods[others] >= start, new_share):

@@ -17,7 +17,7 @@ import torch
 from ...display.progress import Log, Progress, silent
 from ...nn.device import CPU, one_thread
 from ...nn.hub import MODULES_FILE, find_file, full_name
-from ...nn.sentence_encoder import MAX_PIECES, load_model
+from ...nn.sentence_encoder import MAX_PIECES, SentenceEncoder, load_model
 from ...runtime.vectors import Floats, unit
 from .cache import read_vectors, write_vectors
 
@@ -28,7 +28,7 @@ _KEY_BYTES = 16
 _LIBRARIES = ("torch", "transformers", "sentence-transformers")
 
 
-class CachedEncoder:
+class CachedEncoder(SentenceEncoder):
     """A sentence encoder that is loaded only if the cache lacks one of the texts.
 
     A text's vector does not depend on the texts that it is encoded with, so a run gives the
@@ -49,15 +49,14 @@ class CachedEncoder:
         self, name: str, device: torch.device = CPU, log: Log | None = None, prompt: str = ""
     ) -> None:
         self.name = full_name(name)
-        self.device = device
-        self.prompt = prompt
+        super().__init__(self.name, device, prompt)
         self._log = log or silent
         self._n_threads = torch.get_num_threads() if device == CPU else 1
         self.dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
         self.is_tuned = False
 
     def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
-        """The unit vectors of texts from `Normalizer.excerpt`. The log names their `kind`."""
+        """The unit vectors of texts from `Reader.excerpt`. The log names their `kind`."""
         cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
@@ -73,16 +72,11 @@ class CachedEncoder:
         vectors = np.frombuffer(b"".join(map(found.__getitem__, keys)), "<f2")
         return vectors.reshape(len(keys), -1)[: len(texts)].astype(np.float32)
 
-    @cached_property
-    def model(self) -> Any:
-        """The `SentenceTransformer`, in float32."""
-        return load_model(self.name, self.device)
-
     def with_model(self, model: Any) -> "CachedEncoder":
         """An encoder like this one, for a tuned copy of its `model`."""
         tuned = copy.copy(self)
-        vars(tuned).pop("_model", None)
-        tuned.model, tuned.is_tuned = model, True
+        vars(tuned).pop("_rounded", None)
+        tuned._model, tuned.is_tuned = model, True
         return tuned
 
     @cached_property
@@ -101,7 +95,7 @@ class CachedEncoder:
         ).digest()
 
     @cached_property
-    def _model(self) -> Any:
+    def _rounded(self) -> Any:
         """The copy that encodes. `model` itself takes memory only if it is tuned."""
         if not self.is_tuned:
             return load_model(self.name, self.device).to(self.dtype)
@@ -156,7 +150,7 @@ class CachedEncoder:
             yield from mask.sum(1).clamp(min=1).long().tolist()
 
     def tokenize(self, texts: list[str]) -> dict[str, Any]:
-        model = self._model
+        model = self._rounded
         prompt = self.prompt or model.prompts.get(model.default_prompt_name) or ""
         # sentence-transformers 6 has renamed the method.
         tokenize = getattr(model, "preprocess", None) or model.tokenize
@@ -164,7 +158,7 @@ class CachedEncoder:
 
     @torch.inference_mode()
     def _forward(self, inputs: dict[str, Any]) -> Floats:
-        return unit(self.embed(self._model, inputs).float().cpu().numpy())
+        return unit(self.embed(self._rounded, inputs).float().cpu().numpy())
 
     def embed(self, model: Any, inputs: dict[str, Any]) -> torch.Tensor:
         """A `model`'s vectors for the result of `tokenize`."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...nn.sentence_head import Probe
+from ...runtime.sentence_head import Probe
 from ...runtime.vectors import Floats, unit
 
 _MAX_ITERATIONS = 60

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...evaluation.shares import perplexity
-from ...nn.sentence_head import Probe, lift
 from ...runtime.decisions import Mask, probabilities
+from ...runtime.sentence_head import Probe, lift
 from ...runtime.terms import TermIndex
 from ...runtime.vectors import Floats, Ints, unit
 from ..dataset import Dataset, Kind
@@ -85,7 +85,7 @@ class Evidence:
 
 
 class ProbeTeacher:
-    """The `Teacher` that fits a probe on the dataset's sentence vectors.
+    """A teacher that fits a probe on the dataset's sentence vectors.
 
     Args:
         prior: What is known of the labels' shares.
@@ -102,6 +102,7 @@ class ProbeTeacher:
         self._prior, self._index = prior, index
 
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
+        """Make (texts, labels) targets from the `rows` alone, with NaN where it cannot judge."""
         kinds, usable = data.kinds[data.encoded], rows[data.encoded]
         is_name, is_made_up = usable & (kinds == Kind.NAME), usable & (kinds == Kind.MADE_UP)
         is_text = usable & ~is_name & ~is_made_up

@@ -49,7 +49,7 @@ _LAST_SHARE = 0.3
 
 
 class TunedTeacher(ProbeTeacher):
-    """The `Teacher` that fits its probe on a tuned encoder, unless that is worse than the frozen.
+    """A teacher that fits its probe on a tuned encoder, unless that is worse than the frozen.
 
     Args:
         encoder: The frozen encoder, or that of an earlier teacher on fewer rows to go on from.

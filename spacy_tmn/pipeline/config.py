@@ -12,22 +12,22 @@ from catalogue import RegistryError
 from confection import Config, ConfigValidationError
 from spacy.language import DEFAULT_CONFIG, Language
 from spacy.schemas import ConfigSchemaTraining, validate_init_settings
-from spacy.util import load_config, load_model_from_config, registry
+from spacy.util import dict_to_dot, load_config, load_model_from_config, registry
 from spacy.vocab import Vocab
+from thinc.api import Optimizer
 
-from spacy_tmn_factories import DEFAULTS
+from spacy_tmn_settings import FIELDS, config_key
 
-from ...data.corpus import Corpus
-from ...data.languages import ANY_LANGUAGE, tokenizer_config
-from ...errors import TMNError
-from ...nn.device import find_device
-from ...pipeline.component import find_component
-from ...pipeline.loading import FACTORIES
-from ...pipeline.logger import N_EVALUATIONS
-from ...pipeline.pretrained import choose_encoder
-from ...training.plan import Plan
-from ...training.settings import Settings
-from .options import TrainOptions
+from ..data.corpus import Corpus
+from ..data.languages import ANY_LANGUAGE, tokenizer_config
+from ..errors import TMNError
+from ..nn.device import find_device
+from ..training.plan import Plan
+from ..training.settings import Recipe, TrainOptions
+from .component import TopicMemoryCategorizer, load_component
+from .loading import FACTORIES
+from .loop import N_EVALUATIONS
+from .pretrained import choose_encoder
 
 _BATCHER = "spacy_tmn.batcher.v1"
 _WARMUP_PART = 20
@@ -38,16 +38,13 @@ _LOOP_KEYS = {
     "initialize": "vectors init_tok2vec vocab_data lookups before_init after_init tokenizer",
 }
 """By section, the keys that only spaCy's own loop acts on."""
-_INITIALIZE_OPTIONS = (
-    "embeddings",
-    "init_from",
-    "teacher",
-    "phrases",
-    "keep_case",
-    "boilerplate",
-    "tune_teacher",
-)
-"""The options that are settings of the component's `initialize`, under the same name."""
+_SCALED = ("steps", "batch_size", "topic_steps", "self_training_start")
+"""The settings that a plan can fit to the data."""
+_FILE_READERS = {
+    "label_names": {"label_names": "read_label_names", "label_shares": "read_label_shares"},
+    "stop_words": {"stop_words": "read_words"},
+}
+"""For each option that names a file, the settings that are read from it, and by what."""
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -77,12 +74,14 @@ def component_name(config: Mapping[str, Any]) -> str:
     raise TMNError(f"The config has no component with the factory {' or '.join(FACTORIES)}.")
 
 
-def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None = None) -> Config:
+def make_config(
+    corpus: Corpus, settings: TrainOptions, resumed: TopicMemoryCategorizer | None = None
+) -> Config:
     """The config with the options in it, before it is fitted to the data.
 
     Args:
         settings: In their overrides, the component is called as it is in their config.
-        resumed: The pipeline that `settings.init_from` names.
+        resumed: The component that `settings.init_from` names.
     """
     config, overrides = read_config(settings.config), settings.overrides or {}
     name = component_name(config)
@@ -94,27 +93,11 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
     config.setdefault("training", {})
     if resumed is not None:
         _adopt_architecture(config, resumed)
-    if settings.seed is not None:
-        set_value(config, "system.seed", settings.seed)
-        config["training"]["seed"] = "${system.seed}"
-    for key in _INITIALIZE_OPTIONS:
-        if value := getattr(settings, key):
-            blocks = config.setdefault("initialize", {}).setdefault("components", {})
-            blocks.setdefault(name, {})[key] = str(value) if isinstance(value, Path) else value
-    for key, reader, path in [
-        ("label_names", "read_label_names", settings.label_names),
-        ("label_shares", "read_label_shares", settings.label_names),
-        ("stop_words", "read_words", settings.stop_words),
-    ]:
-        if path:
-            block = {"@readers": f"spacy_tmn.{reader}.v1", "path": os.fspath(path)}
-            set_value(config, f"initialize.components.{name}.{key}", block)
+    for option, value in settings.given.items():
+        for key, entry in _config_entries(option, value, name).items():
+            set_value(config, key, entry)
     if len(corpus.text_columns) > 1:
         set_value(config, f"initialize.components.{name}.has_title", True)
-    if settings.n_topics:
-        set_value(config, f"components.{name}.model.topics.n_topics", settings.n_topics)
-    if settings.class_weights:
-        config["components"][name]["class_weights"] = "balanced"
     if steps := settings.steps or overrides.get("training.max_steps"):
         set_steps(config, steps)
     for key, value in overrides.items():
@@ -122,6 +105,25 @@ def make_config(corpus: Corpus, settings: TrainOptions, resumed: Language | None
     if corpus.multi_label:
         _make_multi_label(config, name)
     return config
+
+
+def _config_entries(option: str, value: Any, component: str) -> dict[str, Any]:
+    """Turn one of a call's options into the config's values, by their dotted keys."""
+    if option in _FILE_READERS:
+        return {
+            config_key(name, component): {
+                "@readers": f"spacy_tmn.{reader}.v1",
+                "path": os.fspath(value),
+            }
+            for name, reader in _FILE_READERS[option].items()
+        }
+    if option == "seed":
+        return {"system.seed": value, "training.seed": "${system.seed}"}
+    if option == "steps" or not FIELDS[option].metadata["key"]:  # See `set_steps`.
+        return {}
+    if option == "class_weights" and value is True:
+        value = "balanced"
+    return {config_key(option, component): str(value) if isinstance(value, Path) else value}
 
 
 @contextmanager
@@ -138,34 +140,41 @@ def build_pipeline(config: Config, vocab: Vocab | bool = True) -> Language:
         return load_model_from_config(config, vocab=vocab, auto_fill=True)
 
 
-def read_settings(nlp: Language, options: TrainOptions, resumed: Language | None) -> Settings:
-    """All that the options and an untrained pipeline's config say about training."""
-    tmn, config = find_component(nlp), nlp.config.interpolate()
+def read_settings(
+    nlp: Language, options: TrainOptions, resumed: TopicMemoryCategorizer | None
+) -> Recipe:
+    """Gather what the options and an untrained pipeline's config say about training."""
+    tmn, config = load_component(nlp), nlp.config.interpolate()
+    training, own = config["training"], config["initialize"]["components"].get(tmn.name, {})
     with explain_config_errors():
-        registry.resolve(config["training"], schema=ConfigSchemaTraining)
-        block = registry.resolve({"it": config["initialize"]["components"].get(tmn.name, {})})["it"]
+        registry.resolve(training, schema=ConfigSchemaTraining)
+        block = registry.resolve({"it": own})["it"]
         block = validate_init_settings(tmn.initialize, block, section="components", name=tmn.name)
-    init_from = block.pop("init_from", None)
-    saved = find_component(resumed, tmn.name) if resumed else tmn.load_start(init_from)
-    training, overrides = config["training"], options.overrides or {}
-    batcher = training["batcher"] if training["batcher"]["@batchers"] == _BATCHER else {}
-    names = {"size": "batch_size", "max_tokens": "max_tokens", "min_labelled": "min_labelled"}
-    scaled = {
+    if block["init_from"] and not resumed:
+        resumed = load_component(block["init_from"], tmn.name)
+
+    has_our_batcher = training["batcher"]["@batchers"] == _BATCHER
+    if not has_our_batcher:
+        training["batcher"] = {}
+    values = dict_to_dot({"training": training}, for_overrides=False)
+    for name in FIELDS:
+        if (value := values.get(config_key(name, tmn.name))) is not None:
+            block[name] = value
+
+    # The overrides know the component by the name that it has in the user's config.
+    named = component_name(read_config(options.config))
+    scaled = [
         name
-        for name, key in _scaled_keys(component_name(read_config(options.config))).items()
-        if config["system"].get("scale_to_data") and key not in overrides
-    }
-    scaled -= {"steps"} if options.steps else set()
-    scaled -= set() if batcher else {"batch_size"}
+        for name in _SCALED
+        if config["system"].get("scale_to_data")
+        and name not in options.given
+        and config_key(name, named) not in (options.overrides or {})
+        and (has_our_batcher or name != "batch_size")
+    ]
     settings = replace(
         tmn.settings,
         **block,
-        **{name: batcher[key] for key, name in names.items() if key in batcher},
-        saved=saved.classifier if saved else None,
-        has_tok2vec=bool(tmn.model.layers),
-        steps=training["max_steps"],
-        dropout=training["dropout"],
-        seed=training["seed"] or 0,
+        saved=resumed and resumed.classifier,
         scaled=scaled,
         stops_early=training["patience"] > 0,
         device=find_device(options.gpu_id),
@@ -183,10 +192,17 @@ def apply_plan(config: Config, plan: Plan, overrides: Mapping[str, Any]) -> None
         set_steps(config, settings.steps)
         for key in (key for key in overrides if key.startswith("training.")):
             set_value(config, key, overrides[key])
-    for name, key in _scaled_keys(component_name(config)).items():
-        if name in settings.scaled:
-            set_value(config, key, getattr(settings, name))
+    for name in settings.scaled:
+        set_value(config, config_key(name, component_name(config)), getattr(settings, name))
     config.get("system", {}).pop("scale_to_data", None)
+
+
+def make_optimizer(config: Config, steps: int | None) -> Optimizer:
+    """Make the config's optimizer, with its schedule fitted to these `steps` if any are given."""
+    config = config.copy()
+    if steps:
+        set_steps(config, steps)
+    return registry.resolve({"it": config.interpolate()["training"]["optimizer"]})["it"]
 
 
 def needs_spacy_loop(nlp: Language) -> bool:
@@ -195,7 +211,7 @@ def needs_spacy_loop(nlp: Language) -> bool:
     training, reader = config["training"], dict(config["corpora"].get("train", {}))
     is_plain = (
         len(nlp.pipe_names) == 1
-        and not find_component(nlp).model.layers
+        and not load_component(nlp).model.layers
         and not any(config[part][key] for part, keys in _LOOP_KEYS.items() for key in keys.split())
         and (training["accumulate_gradient"], training["train_corpus"]) == (1, "corpora.train")
         and training["max_steps"] > 0
@@ -214,7 +230,7 @@ def set_steps(config: Config, steps: int) -> None:
     training, settings = config["training"], config["components"][component_name(config)]
     if settings.get("topic_steps") and training.get("max_steps"):
         settings["topic_steps"] = settings["topic_steps"] * steps // training["max_steps"]
-    start = settings.get("self_training_start", DEFAULTS["self_training_start"])
+    start = settings.get("self_training_start", FIELDS["self_training_start"].default)
     if start is not None:
         settings["self_training_start"] = min(start, (steps - settings.get("topic_steps", 0)) // 2)
     training.update(max_steps=steps, eval_frequency=max(1, steps // N_EVALUATIONS))
@@ -223,25 +239,17 @@ def set_steps(config: Config, steps: int) -> None:
         schedule.update(warmup_steps=steps // _WARMUP_PART, total_steps=steps)
 
 
-def _scaled_keys(component: str) -> dict[str, str]:
-    """The settings that a plan can fit to the data, each with its key in the config."""
-    own = {
-        name: f"components.{component}.{name}" for name in ("topic_steps", "self_training_start")
-    }
-    return {"steps": "training.max_steps", "batch_size": "training.batcher.size"} | own
-
-
-def _adopt_architecture(config: Config, resumed: Language) -> None:
+def _adopt_architecture(config: Config, resumed: TopicMemoryCategorizer) -> None:
     """Take a saved pipeline's model block, and source the component that it listens to."""
-    saved = resumed.config.interpolate()
-    name, saved_name = component_name(config), component_name(saved)
+    saved = resumed.nlp.config.interpolate()
+    name, saved_name = component_name(config), resumed.name
     block = config["components"][name]["model"] = saved["components"][saved_name]["model"]
     if block.get("tok2vec"):
         # The default's learning rate would wreck a transformer.
         config["training"]["optimizer"] = saved["training"]["optimizer"]
         for other, settings in saved["components"].items():
             if settings.get("factory") in ("transformer", "tok2vec"):
-                config["components"][other] = {"source": str(resumed.path)}
+                config["components"][other] = {"source": str(resumed.nlp.path)}
                 if other not in config["nlp"]["pipeline"]:
                     config["nlp"]["pipeline"].insert(0, other)
 

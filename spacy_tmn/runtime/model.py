@@ -1,0 +1,383 @@
+"""The trained model. It reads, predicts, explains, saves and loads without PyTorch or spaCy."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors.numpy
+
+from ..errors import TMNError
+from .attribution import Attribution, Shares
+from .decisions import Array, Calibration, Mask, Outputs, Prediction, probabilities
+from .files import DESCRIPTION_FILE, REMEDY, Files, read_file, seal
+from .labels import group_labels
+from .lexicon import Lexicon
+from .objects import as_texts
+from .reader import Doc, DocMaker, Reader, Tokenizer, tokenize
+from .sentence_head import SentenceHead
+from .terms import TERMS_FILE, TermModel
+from .text import Fingerprints, clean, excerpt_of, fingerprints, without_surrogates
+from .topic_words import N_WORDS, choose_words, default_names
+from .vectors import Floats, Ints
+
+_FINGERPRINTS_FILE = "trained_on.safetensors"
+_DESCRIBED = ("multi_label", "labels", "prior", "steps", "shown_words", "text_columns", "parents")
+"""The fields that component.json holds just as they are."""
+_BATCH_TEXTS = 1000
+_BATCH_CHARS = 500_000
+
+
+class Network(Protocol):
+    """What scores a text's words: a `WordTable`, or the PyTorch network that it was made from."""
+
+    def run(self, contents: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
+        """Score the texts' contents. A model without its own tokens is also given the Docs."""
+
+    def attribute(self, content: str, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
+        """Share out `direction` · logits, for a text with this θ and with a known word."""
+
+    def rank_words(self, n_words: int) -> Ints:
+        """Rank each topic's words. It gives the ids of at least `n_words`, if it has them."""
+
+    def topic_shares(self) -> Floats:
+        """Return each topic's share of the training texts."""
+
+    def to_files(self) -> dict[str, bytes]: ...
+
+
+@dataclass(eq=False, kw_only=True)
+class Model:
+    """A trained classifier and topic model. Every way of predicting goes through it.
+
+    Attributes:
+        labels: In the order of the network's outputs. A model of topics alone has none.
+        multi_label: Whether a text can have any number of labels, and not exactly one.
+        prior: Each label's share of the training texts.
+        terms, head: The linear model on words and word pairs, and the part of `--config encoder`
+            that reads whole sentences. Their scores are added to the network's.
+        parents: Each label's parent, if the labels have two levels.
+        text_columns: The columns of the table that the training texts came from.
+        trained_on, unlabelled: Fingerprints of the labelled training texts, and of the others.
+        steps: How many optimizer steps the network has taken.
+        topic_names: The names that a user gave, by topic id.
+        shown_words: For each topic, the ids of the topic words to show first.
+
+    These are not saved:
+        threshold: The probability from which a label applies in a multi-label model.
+        max_length: A longer text is read by its beginning.
+        make_docs: Turns strings into Docs, for a model that needs more of them than their text.
+        incidence: During training, which topic words each passage of the texts has. The
+            `shown_words` are chosen by it.
+    """
+
+    lexicon: Lexicon
+    network: Network
+    labels: list[str]
+    multi_label: bool
+    prior: list[float]
+    terms: TermModel | None = None
+    head: SentenceHead | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    parents: dict[str, str] = field(default_factory=dict)
+    text_columns: list[str] = field(default_factory=list)
+    trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
+    unlabelled: Fingerprints = field(default_factory=lambda: fingerprints([]))
+    steps: int = 0
+    topic_names: dict[int, str] = field(default_factory=dict)
+    shown_words: list[list[int]] = field(default_factory=list)
+
+    threshold: float = 0.5
+    max_length: int = 1_000_000
+    make_docs: DocMaker | None = None
+    incidence: Any = None
+
+    @property
+    def reader(self) -> Reader:
+        return self.lexicon.reader
+
+    @property
+    def n_topics(self) -> int:
+        return len(self.network.topic_shares())
+
+    def require_labels(self, purpose: str) -> None:
+        """Refuse what a model of topics alone cannot give. `purpose` starts the message."""
+        if not self.labels:
+            raise TMNError(
+                f"{purpose} needs a model with labels, and this one has only topics. Label some "
+                "rows (`spacy-tmn suggest` picks them), and train again with --init-from."
+            )
+
+    def has_seen(self, texts: Iterable[str]) -> Mask:
+        """Tell whether each text was among the labelled training texts."""
+        return np.isin(fingerprints(texts), self.trained_on)
+
+    def predict(self, texts: Sequence[str]) -> Prediction:
+        return self.decide(self.run(texts))
+
+    def run(self, texts: Sequence[str]) -> Outputs:
+        """Score strings, in bounded memory. The outputs are not yet calibrated."""
+        batches = []
+        for batch in _batches(texts, self.max_length):
+            with self.make_docs(batch) if self.make_docs else nullcontext() as docs:
+                batches.append(
+                    self._run_batch(batch, None) if docs is None else self.run_docs(docs)
+                )
+        return batches[0] if len(batches) == 1 else Outputs.join(batches)
+
+    def run_docs(self, docs: Sequence[Doc]) -> Outputs:
+        """Score one batch of Docs, as they reach the component."""
+        return self._run_batch([doc.text for doc in docs], docs)
+
+    def _run_batch(self, texts: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
+        cleaned = list(map(clean, texts))
+        contents = list(map(self.reader.blank, cleaned))
+        outputs = self.network.run(contents, docs)
+        if self.reader.own_tokens:
+            for row in np.flatnonzero(outputs.has_words & ~outputs.has_topic_words).tolist():
+                outputs.has_words[row] = not self.lexicon.is_gibberish(contents[row])
+        if self.terms:
+            outputs = outputs.with_part(self.terms(cleaned))
+        if self.head:
+            outputs = self.head.add_to(outputs, list(map(excerpt_of, contents)))
+        return outputs
+
+    def weigh_parts(self, factors: Floats) -> None:
+        """Multiply each of `Outputs.parts` but the first, the network's, by its factor."""
+        if self.terms:
+            self.terms = replace(self.terms, scale=self.terms.scale * float(factors[1]))
+        if self.head:
+            weights = self.head.weights * np.array([1, *factors[-2:]], np.float32)
+            self.head = replace(self.head, weights=weights)
+
+    def decide(self, outputs: Outputs) -> Prediction:
+        """Calibrate the outputs, and give labels.
+
+        A text gets none if the model is unsure, finds it too novel or knows none of its words.
+        """
+        probs = self.probabilities(outputs)
+        given = self.calibration.decide(probs, self.multi_label, self.threshold)
+        is_known = outputs.has_words
+        novelty = self.calibration.novelty(outputs.familiarity)
+        if novelty is not None:
+            novelty[~outputs.has_words] = 1.0
+            is_known = is_known & ~self.calibration.is_too_novel(novelty)
+        given[~is_known] = False
+        return Prediction(
+            list(self.labels),
+            probs,
+            given,
+            outputs.topics,
+            novelty,
+            outputs.familiarity,
+            outputs.has_topic_words,
+            parents=self._choose_parents(probs, given, is_known) if self.parents else None,
+        )
+
+    def probabilities(self, outputs: Outputs) -> Array:
+        """Calibrate the logits. A text with no known word gets the prior."""
+        logits = outputs.logits / self.calibration.temperature
+        probs = probabilities(logits, multi_label=self.multi_label)
+        probs[~outputs.has_words] = self.prior
+        return probs
+
+    def best_labels(self, probs: Array) -> Mask:
+        """Choose the labels that the model prefers, however unsure it is."""
+        sure = replace(self.calibration, min_confidence=0.0)
+        return sure.decide(probs, self.multi_label, self.threshold)
+
+    def _choose_parents(self, probs: Array, given: Mask, is_known: Mask) -> Array:
+        """Choose each label's parent or, for a text without a label, a probable enough one."""
+        names, members = group_labels(self.labels, self.parents)
+        totals = probs @ members
+        is_sure = is_known & (totals.max(1) >= (self.calibration.parent_confidence or np.inf))
+        backed_off = np.where(is_sure, totals.argmax(1), -1)
+        of_label = members.argmax(1)[given.argmax(1)]
+        chosen = np.where(given.any(1), of_label, backed_off)
+        return np.array([*names, None], dtype=object)[chosen]
+
+    def explain(self, text: str, label: str | None = None) -> Attribution:
+        """Share out the score of a label, by default the best, among a text's words and topics."""
+        if len(text) > self.max_length:
+            raise TMNError(f"The text has over {self.max_length:,} characters. Give a part of it.")
+        if without_surrogates(text) is not text:
+            raise TMNError("The text is not valid Unicode. Convert it to UTF-8.")
+        if self.make_docs:
+            with self.make_docs([text]) as docs:
+                return self.explain_doc(docs[0], label)
+        assert self.reader.tokenizer is not None
+        return self.explain_doc(tokenize(self.reader.tokenizer, text), label)
+
+    def explain_doc(self, doc: Doc, label: str | None = None) -> Attribution:
+        self.require_labels("An explanation")
+        if label is not None and label not in self.labels:
+            raise TMNError(f"There is no label {label!r}. The labels are {self.labels}.")
+        outputs = self.run_docs([doc])
+        found = self.decide(outputs)
+        probs, mixture = found.probabilities[0], found.topics[0]
+        column = int(probs.argmax()) if label is None else self.labels.index(label)
+        direction = np.eye(1, len(self.labels), column, dtype=np.float32)[0]
+        if not self.multi_label:  # Only the differences between labels count.
+            direction -= 1 / len(self.labels)
+        if outputs.has_words[0]:
+            direction /= self.calibration.temperature
+            logit = float(outputs.logits[0] @ direction)
+            shares = self._attribute(doc, mixture, direction)
+        else:
+            logit = float(np.log(probs / (1 - probs) if self.multi_label else probs) @ direction)
+            no_hops = np.zeros((0, len(doc), len(mixture)))
+            shares = Shares(np.zeros(len(doc)), np.zeros_like(mixture), no_hops, logit, "prior")
+        return Attribution(
+            text=doc.text,
+            tokens=[token.text for token in doc],
+            spaces=[bool(token.whitespace_) for token in doc],
+            label=self.labels[column],
+            probability=float(probs[column]),
+            logit=logit,
+            bias=shares.bias,
+            token_shares=shares.tokens.tolist(),
+            topic_shares=shares.topics.tolist(),
+            topic_names=[topic["name"] for topic in self.get_topics()],
+            theta=mixture.tolist(),
+            hops=shares.hops.tolist(),
+            method=shares.method,
+            vote=shares.vote,
+            novelty=None if found.novelty is None else float(found.novelty[0]),
+            abstention=self._reason_to_abstain(found) if outputs.has_words[0] else "no known word",
+        )
+
+    def _attribute(self, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
+        own = direction * (self.head.weights[0] if self.head else 1)
+        shares = self.network.attribute(self.reader.content(doc.text), doc, mixture, own)
+        if self.terms:
+            shares = replace(shares, tokens=shares.tokens + self.terms.attribute(doc, own))
+        if self.head:
+            shares = self.head.add_shares(shares, doc, self.reader.excerpt, direction)
+        return shares
+
+    def _reason_to_abstain(self, found: Prediction) -> str | None:
+        calibration, reasons = self.calibration, []
+        if not calibration.decide(found.probabilities, self.multi_label, self.threshold).any():
+            reasons.append("unsure")
+        if found.novelty is not None and calibration.is_too_novel(found.novelty)[0]:
+            reasons.append("novel")
+        return " and ".join(reasons) or None
+
+    def get_topics(self, n_words: int = N_WORDS) -> list[dict[str, Any]]:
+        """List each topic's id, name and words, with those first that were chosen to be shown."""
+        if n_words < 1:
+            raise TMNError(f"n_words must be 1 or more, not {n_words}.")
+        self._choose_words()
+        ranked, topics = self.network.rank_words(n_words).tolist(), []
+        for shown, ids in zip(self.shown_words or ranked, ranked, strict=True):
+            # More training may have moved a topic away from a word that was chosen for it.
+            first = [word for word in shown if word in ids]
+            topics.append([self.lexicon.topic_words[word] for word in dict.fromkeys(first + ids)])
+        names = dict(enumerate(default_names(topics, self.lexicon))) | self.topic_names
+        return [
+            {"topic": topic, "name": names[topic], "words": words[:n_words]}
+            for topic, words in enumerate(topics)
+        ]
+
+    def get_ranked_words(self, n_words: int = N_WORDS) -> list[list[str]]:
+        """List each topic's words by relevance alone, which is what coherence is measured on.
+
+        `get_topics` prefers words that occur together, and so would flatter that score.
+        """
+        ranked = self.network.rank_words(n_words)[:, :n_words].tolist()
+        return [[self.lexicon.topic_words[word] for word in topic] for topic in ranked]
+
+    def count_step(self) -> None:
+        """Note that the weights have changed."""
+        self.steps += 1
+        self.calibration = Calibration()
+        if self.incidence is not None:
+            self.shown_words = []
+
+    def _choose_words(self) -> None:
+        if self.incidence is not None and not self.shown_words:
+            self.shown_words = choose_words(self.network.rank_words(N_WORDS), self.incidence)
+
+    def to_files(self, others: Files) -> dict[str, bytes]:
+        """Save as JSON and safetensors, so that loading runs no code. `others` are sealed too."""
+        self._choose_words()
+        description = {name: getattr(self, name) for name in _DESCRIBED}
+        description["topic_names"] = self.topic_names
+        description["calibration"] = asdict(self.calibration)
+        files = self.lexicon.to_files() | self.network.to_files()
+        hashes = {"trained_on": self.trained_on, "unlabelled": self.unlabelled}
+        files[_FINGERPRINTS_FILE] = safetensors.numpy.save(hashes)
+        # An empty file replaces that of any model that was saved in the same folder.
+        files |= self.terms.to_files() if self.terms else {TERMS_FILE: b""}
+        files |= self.head.to_files() if self.head else {}
+        return seal(description | {"is_initialized": True}, {**files, **others})
+
+    @classmethod
+    def from_files(
+        cls,
+        description: dict[str, Any],
+        files: Files,
+        load_network: Callable[[Lexicon], Network],
+        tokenizer: Tokenizer | None = None,
+    ) -> "Model":
+        """Load a model from what `unseal` returns. The caller adds any `head`."""
+        lexicon = Lexicon.from_files(files, tokenizer)
+        network, terms = load_network(lexicon), TermModel.from_files(files)
+        hashes = read_file(files, _FINGERPRINTS_FILE, safetensors.numpy.load)
+        try:
+            names = description["topic_names"]
+            return cls(
+                **{name: description[name] for name in _DESCRIBED},
+                topic_names={int(topic): name for topic, name in names.items()},
+                calibration=Calibration.from_json(description["calibration"]),
+                lexicon=lexicon,
+                network=network,
+                terms=terms,
+                **hashes,
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise TMNError(
+                f"The saved file {DESCRIPTION_FILE} is damaged ({error!r}). {REMEDY}"
+            ) from error
+
+
+class Predictor:
+    """Classifies strings as a pipeline does, in bounded memory. It can be shared and pickled."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._model.labels)
+
+    def predict(self, texts: Any) -> Prediction:
+        """Classify strings: a list, a column, or a table.
+
+        Of a table, it reads the text columns that the model was trained on, or else "text".
+        A missing value, such as None or NaN, is read as an empty text.
+        """
+        found = self._model.predict(as_texts(texts, self._model.text_columns))
+        found.remember_index(texts)
+        return found
+
+
+def _batches(texts: Sequence[str], max_length: int) -> Iterator[Sequence[str]]:
+    """Cut texts into batches of bounded size and valid Unicode. No texts make one empty batch."""
+    for start in range(0, max(1, len(texts)), _BATCH_TEXTS):
+        batch = texts[start : start + _BATCH_TEXTS]
+        if sum(map(len, batch)) <= min(_BATCH_CHARS, max_length):
+            joined = "".join(batch)
+            if without_surrogates(joined) is joined:
+                yield batch
+                continue
+        part: list[str] = []
+        n_chars = 0
+        for text in batch:
+            if part and n_chars + len(text) > _BATCH_CHARS:
+                yield part
+                part, n_chars = [], 0
+            part.append(without_surrogates(text[:max_length]))
+            n_chars += len(part[-1])
+        yield part

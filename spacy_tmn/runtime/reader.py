@@ -1,0 +1,218 @@
+"""From a text to the words that a model reads, by our own cutter or by a Doc's tokens.
+
+A chunk is a part of a text between white space, such as "(don't)", before it is cut into tokens.
+"""
+
+import re
+import sys
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import regex
+
+from .boilerplate import Boilerplate
+from .text import clean, clean_with_origins, excerpt_of, needs_cleaning, normal_form
+
+Doc = Any
+"""spaCy's, which this package does not import."""
+Tokenizer = Callable[[str], Doc]
+
+MAX_STRINGS = 50_000
+"""spaCy keeps every token that it meets. After this many new ones, we stop it from growing."""
+
+_TOKEN = regex.compile(
+    r"""
+    (?i:https?://|www\.).+ | (?<![\w.+-])[\w.+-]++@\w+(?:[.-]\w+)+ | @\w+  # Addresses.
+    | \d++(?:[.,:]\d++)++
+    | [\p{L}\p{M}\p{N}]+?(?=(?i:n['’]t)\b) | (?i:n['’]t|['’](?:s|d|m|ll|re|ve))\b
+    | [\p{L}\p{M}\p{N}]+
+    | (.)\1*+  # A sign, or a run of one sign.
+    """,
+    regex.VERBOSE | regex.DOTALL,
+)
+_CLAUSE_ENDS = ".,:;?!"
+_DOTLESS_LANGUAGES = ("tr", "az")
+_DOTLESS_CAPITALS = str.maketrans("Iİ", "ıi")
+
+_LONG_RUN = 200
+_RUN_OF_SIGNS = re.compile(rf"(?:[^\w\s]|_){{{_LONG_RUN},}}")
+_PIECE_CHARS = 50
+_LEAST_LIMIT = 500
+"""No segmenter refuses a text of fewer characters than this for its length."""
+_GAP = re.compile(r"[\s。！？]")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a model reads a text. It is saved with the model, whose answers depend on it.
+
+    A text's content is what is left once it is cleaned and its boilerplate is blanked out.
+
+    Attributes:
+        lang: The language, which decides what the capital I stands for.
+        keep_case: Whether "US" and "us" are two words.
+        own_tokens: Whether texts are cut by `cut_words`, and not by the `tokenizer`.
+        boilerplate: What is left out of a text, or None to keep all of it.
+        max_chars: How much of the rest the network reads.
+        tokenizer: The pipeline's. It is not saved.
+    """
+
+    lang: str = "xx"
+    keep_case: bool = False
+    own_tokens: bool = True
+    boilerplate: Boilerplate | None = None
+    max_chars: int = sys.maxsize
+    tokenizer: Tokenizer | None = field(default=None, compare=False, repr=False)
+
+    def normalize(self, token: str) -> str:
+        """Turn a token into the word that it stands for, in a form that users can be shown."""
+        token = normal_form(token)
+        if self.keep_case:
+            return token
+        if self.lang in _DOTLESS_LANGUAGES:
+            token = token.translate(_DOTLESS_CAPITALS)
+        return token.lower()
+
+    def blank(self, cleaned: str) -> str:
+        """Find the content of a cleaned text. Each character that is kept stays in its place."""
+        if self.boilerplate:
+            return self.boilerplate.blank(cleaned, self.max_chars)
+        return cleaned[: self.max_chars]
+
+    def content(self, text: str) -> str:
+        return self.blank(clean(text))
+
+    def excerpt(self, text: str) -> str:
+        """Cut a text to what a sentence encoder is given of it."""
+        return excerpt_of(self.content(text))
+
+    def words(self, text: str, doc: Doc | None = None) -> list[str]:
+        """Read a text's normalised words, without white space. `doc` may give its tokens."""
+        if doc is None and self.tokenizer and not self.own_tokens:
+            doc = tokenize(self.tokenizer, text)
+        words = map(self.normalize, self.tokens(self.content(text), doc))
+        return [word for word in words if word.strip()]
+
+    def tokens(self, content: str, doc: Doc | None = None) -> list[str]:
+        """Cut a text's content into tokens, which are those of its `doc` where they will do."""
+        if self.own_tokens:
+            return cut_words(content)
+        return [token.text for token in self._doc_of(content, doc)]
+
+    def locate(self, content: str, doc: Doc) -> tuple[list[str], list[int]]:
+        """Return the `tokens`, and for each the number of the Doc's token that it is from."""
+        if self.own_tokens:
+            tokens = cut_words(content)
+            starts = find_starts(tokens, content)
+        else:
+            read = self._doc_of(content, doc)
+            tokens, starts = [token.text for token in read], [token.idx for token in read]
+            if read is doc:
+                return tokens, list(range(len(doc)))
+        _, origins = clean_with_origins(doc.text)
+        return tokens, find_tokens(doc, [origins[start] for start in starts])
+
+    def _doc_of(self, content: str, doc: Doc | None) -> Doc:
+        """Return the `doc` if cleaning would not change its tokens, or else tokenize anew."""
+        if doc is not None:
+            text = doc.text
+            if content == text:
+                return doc
+            if content == clean(text) and not any(needs_cleaning(token.text) for token in doc):
+                return doc
+        assert self.tokenizer is not None
+        return tokenize(self.tokenizer, content)
+
+
+def cut_chunk(chunk: str) -> list[str]:
+    """Cut a chunk into tokens. This rule is several times as fast as spaCy's tokenizer."""
+    if chunk.isalpha():
+        return [chunk]
+    if chunk[-1] in _CLAUSE_ENDS and chunk[:-1].isalpha():  # The next commonest case.
+        return [chunk[:-1], chunk[-1]]
+    return [match[0] for match in _TOKEN.finditer(chunk)]
+
+
+def cut_words(text: str) -> list[str]:
+    return [token for chunk in text.split() for token in cut_chunk(chunk)]
+
+
+def find_starts(tokens: Iterable[str], text: str) -> list[int]:
+    """Find where each token starts in the text that they were cut from."""
+    starts, end = [], 0
+    for token in tokens:
+        starts.append(max(0, text.find(token, end)))
+        end = starts[-1] + len(token)
+    return starts
+
+
+def find_tokens(doc: Doc, places: Iterable[int]) -> list[int]:
+    """Find the number of the Doc's token at each of these places in its text."""
+    starts = [token.idx for token in doc]
+    return [bisect_right(starts, place) - 1 for place in places]
+
+
+def tokenize(tokenizer: Tokenizer, text: str) -> Doc:
+    """Make a text's Doc, piece by piece where the whole would be slow or fail.
+
+    spaCy strips a long run of symbols one by one, in a time that grows with its square.
+    """
+    if len(text) < _LONG_RUN:
+        return tokenizer(text)
+    cuts = [0]
+    for run in _RUN_OF_SIGNS.finditer(text):
+        cuts += range(run.start() + _PIECE_CHARS, run.end(), _PIECE_CHARS)
+    parts = (text[start:end] for start, end in pairwise([*cuts, len(text)]))
+    pieces = [doc for part in parts for doc in _within_limit(tokenizer, part)]
+    if len(pieces) == 1:
+        return pieces[0]
+    words = [token.text for piece in pieces for token in piece]
+    spaces = [bool(token.whitespace_) for piece in pieces for token in piece]
+    return type(pieces[0])(pieces[0].vocab, words=words, spaces=spaces)
+
+
+def _within_limit(tokenizer: Tokenizer, text: str) -> list[Doc]:
+    """Make one Doc, or several if the text is too long for a segmenter such as Sudachi."""
+    try:
+        return [tokenizer(text)]
+    except Exception:  # Each segmenter has its own limit and error. A short text's is raised.
+        if len(text) < _LEAST_LIMIT:
+            raise
+    middle = len(text) // 2
+    gap = _GAP.search(text, middle, middle + middle // 2)
+    cut = gap.end() if gap else middle
+    return _within_limit(tokenizer, text[:cut]) + _within_limit(tokenizer, text[cut:])
+
+
+class DocMaker:
+    """Makes Docs as they reach a pipeline's component, and keeps its vocabulary from growing.
+
+    Args:
+        nlp: The pipeline.
+        upstream: Its components that run before, such as a transformer.
+    """
+
+    def __init__(self, nlp: Any, upstream: Sequence[str]) -> None:
+        self.nlp = nlp
+        self.upstream = upstream
+        self._max_strings = len(nlp.vocab.strings) + MAX_STRINGS
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.nlp, self.upstream)
+
+    @contextmanager
+    def __call__(self, texts: Iterable[str]) -> Iterator[list[Doc]]:
+        """Yield the texts' Docs, which must not be used after the block."""
+        nlp = self.nlp
+        others = [name for name in nlp.pipe_names if name not in self.upstream]
+        with self._lock:
+            is_full = len(nlp.vocab.strings) > self._max_strings
+            with nlp.memory_zone() if is_full else nullcontext():
+                docs = (tokenize(nlp.make_doc, text) for text in texts)
+                yield list(nlp.pipe(docs, disable=others))

@@ -1,0 +1,149 @@
+"""The part of `--config encoder` that reads whole sentences. Its logits join the network's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors.numpy
+
+from .attribution import Shares
+from .decisions import Outputs
+from .files import Files, read_file
+from .reader import Doc
+from .vectors import Floats, nearest, unit
+
+ENCODER_FOLDER = "encoder/"
+_HEAD_FILE = "sentence_head.safetensors"
+_NETWORK_FAMILIARITY = 0.5
+"""How much the network's familiarity counts beside the probe's top logit."""
+_VOTE_SHARPNESS = 15.0
+"""A neighbour's weight is the exponential of this times its cosine."""
+_VOTE_SMOOTHING = 0.02
+"""The share of a vote that every label has, so that its logarithm is finite."""
+_MAX_SPANS = 16
+"""An explanation runs the encoder without each of this many parts of a text."""
+
+
+class Encoder(Protocol):
+    """Turns texts into unit vectors."""
+
+    def __call__(self, texts: Sequence[str]) -> Floats: ...
+
+    def to_files(self) -> Files: ...
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A linear classifier of vectors: logits = unit(vector - centre) W + b.
+
+    Attributes:
+        floor: A text's logits are raised together until the top one reaches this.
+    """
+
+    centre: Floats
+    weights: Floats
+    bias: Floats
+    floor: float = -np.inf
+
+    def __call__(self, vectors: Floats) -> Floats:
+        return lift(unit(vectors - self.centre) @ self.weights + self.bias, self.floor)
+
+
+def lift(logits: Floats, floor: float) -> Floats:
+    """Raise each row whose top is under the `floor` to it."""
+    return logits + np.maximum(0, floor - logits.max(1, keepdims=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentenceHead:
+    """Scores an encoder's vectors with a linear probe, and with a vote of their neighbours.
+
+    Attributes:
+        vectors, votes: (voters, width) and (voters, labels), in the 16 bits that they are saved in.
+        n_neighbours: How many of the nearest voters vote.
+        weights: How much the network, the probe and the vote count.
+    """
+
+    encoder: Encoder
+    probe: Probe
+    vectors: Any
+    votes: Any
+    n_neighbours: int
+    weights: Floats
+    multi_label: bool
+
+    def add_to(self, outputs: Outputs, excerpts: Sequence[str]) -> Outputs:
+        """Add the head's two parts to the network's `outputs`."""
+        vectors = self.encoder(excerpts)
+        of_probe, of_vote = self._score(vectors)
+        plain = replace(self.probe, floor=-np.inf)(vectors)
+        lead = plain.max(1) - (0 if self.multi_label else plain.mean(1))
+        weighed = replace(
+            outputs,
+            logits=self.weights[0] * outputs.logits,
+            parts=self.weights[0] * outputs.parts,
+            familiarity=_NETWORK_FAMILIARITY * outputs.familiarity + lead,
+        )
+        return weighed.with_part(of_probe).with_part(of_vote)
+
+    def add_shares(
+        self, shares: Shares, doc: Doc, excerpt: Callable[[str], str], direction: Floats
+    ) -> Shares:
+        """Give each token what the probe loses without it, and an even part of what is left."""
+        spans = np.array_split(np.arange(len(doc)), min(len(doc), _MAX_SPANS))
+        occluded = [doc[: span[0]].text_with_ws + doc[span[-1] + 1 :].text for span in spans]
+        vectors = self.encoder([excerpt(text) for text in (doc.text, *occluded)])
+        of_probe, of_vote = (logits @ direction for logits in self._score(vectors))
+        bias = self.weights[1] * self.probe.bias @ direction
+        sizes = [len(span) for span in spans]
+        losses = np.repeat((of_probe[0] - of_probe[1:]) / sizes, sizes)
+        losses += (of_probe[0] - bias - losses.sum()) / len(doc)
+        return replace(
+            shares,
+            tokens=shares.tokens + losses,
+            bias=shares.bias + float(bias),
+            vote=float(of_vote[0]),
+            method="occlusion" if shares.method == "exact" else shares.method,
+        )
+
+    def _score(self, vectors: Floats) -> tuple[Floats, Floats]:
+        return self.weights[1] * self.probe(vectors), self.weights[2] * self._vote(vectors)
+
+    @cached_property
+    def _voters(self) -> Floats:
+        return unit(self.vectors - self.probe.centre)
+
+    def _vote(self, vectors: Floats) -> Floats:
+        if not len(self.votes):
+            return np.zeros((len(vectors), self.votes.shape[1]), np.float32)
+        queries = unit(vectors - self.probe.centre)
+        rows, cosines = nearest(queries, self._voters, self.n_neighbours)
+        weights = np.exp(_VOTE_SHARPNESS * cosines)
+        weights /= weights.sum(1, keepdims=True)
+        shares = np.einsum("tn,tnl->tl", weights, self.votes[rows])
+        against = np.log(1 - shares + _VOTE_SMOOTHING) if self.multi_label else 0
+        return np.log(shares + _VOTE_SMOOTHING) - against
+
+    def to_files(self) -> dict[str, bytes]:
+        arrays = {f"probe.{name}": np.ascontiguousarray(v) for name, v in vars(self.probe).items()}
+        arrays |= {"weights": self.weights, "vectors": self.vectors, "votes": self.votes}
+        files = {ENCODER_FOLDER + name: data for name, data in self.encoder.to_files().items()}
+        return files | {_HEAD_FILE: safetensors.numpy.save(arrays)}
+
+    @classmethod
+    def from_files(
+        cls, files: Files, encoder: Encoder, n_neighbours: int, multi_label: bool
+    ) -> "SentenceHead":
+        arrays = read_file(files, _HEAD_FILE, safetensors.numpy.load)
+        centre, weights, bias, floor = (arrays[f"probe.{part.name}"] for part in fields(Probe))
+        return cls(
+            encoder=encoder,
+            probe=Probe(centre, weights, bias, floor.item()),
+            vectors=arrays["vectors"],
+            votes=arrays["votes"],
+            n_neighbours=n_neighbours,
+            weights=arrays["weights"],
+            multi_label=multi_label,
+        )

@@ -1,1 +1,0 @@
-"""A trained model as a wheel that needs neither PyTorch nor spacy_tmn."""
