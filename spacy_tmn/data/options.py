@@ -86,7 +86,7 @@ class ReadOptions:
     """How to read a file. Whatever is left out is detected, and reported.
 
     Attributes:
-        text_columns: Names, or numbers from 1. Several are joined by `text_separator`.
+        text_columns: Names, or numbers from 1. Several are joined with line breaks.
         label_column: A name, or a number from 1. Columns of 0 and 1 are joined by commas.
         label_separator: What separates several labels in one cell. Without it, no cell is split.
         format: The file's format.
@@ -102,7 +102,6 @@ class ReadOptions:
         parent_column: The column with each label's parent.
         usual_columns: The text columns to read if the file has them and `text_columns` names
             none. Commands that are given a model put the model's here.
-        text_separator: A line break, or a space for the models of formats 1 and 2.
     """
 
     text_columns: tuple[str, ...] = ()
@@ -120,7 +119,6 @@ class ReadOptions:
     ignore_labels: bool = False
     parent_column: str | None = None
     usual_columns: tuple[str, ...] = ()
-    text_separator: str = "\n"
 
     def __post_init__(self) -> None:
         if self.header_rows is not None:

@@ -86,7 +86,7 @@ class Table:
         like: "Table | None" = None,
     ) -> None:
         self.name = name
-        self._may_lack_labels, self._separator = may_lack_labels, options.text_separator
+        self._may_lack_labels = may_lack_labels
         self.notes = notes
         first, self._rows = peek(raw.rows)
         self._sample = [fields for _, fields in first]
@@ -166,7 +166,7 @@ class Table:
         for column, cell in zip(self.text_columns, cells, strict=True):
             if not isinstance(cell, str) and (objects := _objects_in(cell)):
                 raise self._ask_for_key(column, objects, line)
-        return join_cells(map(cell_text, cells), self._separator)
+        return join_cells(map(cell_text, cells))
 
     def _refuse_printed_objects(self) -> None:
         """Refuse a column of CSV in which every cell is a list of objects, such as messages."""

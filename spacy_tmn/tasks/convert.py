@@ -270,7 +270,7 @@ def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions
             with open_table(source, options, labelled=False):
                 pass
         except TMNError:
-            kept = ("encoding", "hashtags", "usual_columns", "text_separator")
+            kept = ("encoding", "hashtags", "usual_columns")
             options = ReadOptions(**{name: getattr(options, name) for name in kept})
     return reader.read(source, options, labelled=False)
 
