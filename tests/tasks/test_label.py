@@ -17,6 +17,7 @@ from playwright.sync_api import expect
 
 import spacy_tmn
 from spacy_tmn.data.rows import read_rows
+from spacy_tmn.data.sheet import read_sheet
 from spacy_tmn.data.writers import write_table
 from tests.conftest import run_module
 
@@ -94,7 +95,7 @@ def start_named(start, tmp_path):
 
 
 def saved(tmp_path):
-    data = read_rows(tmp_path / "sheet.csv", require_labels=False)
+    data = read_sheet(tmp_path / "sheet.csv", spacy_tmn.ReadOptions())
     return {
         int(record.fields["row"]): row.labels
         for row, record in zip(data.rows, data.records, strict=True)
