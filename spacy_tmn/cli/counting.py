@@ -8,9 +8,11 @@ import typer
 from ..data.dates import DateOrder
 from ..data.options import ReadOptions
 from ..display.terminal import console
-from ..tasks.count.periods import Period
+from ..tasks.count.parts import Period
 from .app import app, say
 from .options import GpuId, Teacher, option, reads_table
+
+_FINDING_STATUS = 3
 
 Order = Annotated[DateOrder | None, option("--date-order", None, "How to read 01/02/2024.")]
 Length = Annotated[Period | None, option("--period", None, "By default, to suit the dates.")]
@@ -21,14 +23,14 @@ Length = Annotated[Period | None, option("--period", None, "By default, to suit 
 def count_command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved pipeline.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="The texts, or - for stdin.")],
-    by: Annotated[str | None, option("--by", "COLUMN", "Count for each of its values too.")] = None,
+    by: Annotated[str | None, option("--by", "COLUMN", "Count and compare its values too.")] = None,
     date_column: Annotated[
         str | None, option("--date-column", "NAME", "And for each period.")
     ] = None,
     date_order: Order = None,
     period: Length = None,
     checked: Annotated[
-        Path | None, option("--checked", "SHEET", "A labelled random sample, for intervals.")
+        Path | None, option("--checked", "SHEET", "A labelled random sample, for narrower ranges.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -37,7 +39,7 @@ def count_command(
     *,
     options: ReadOptions,
 ) -> None:
-    """Count the texts of each label, corrected for the model's errors."""
+    """Estimate how many texts have each label, and how far off that may be."""
     from ..display.counts import counts_summary
     from ..tasks.count.run import count
 
@@ -71,6 +73,9 @@ def trends_command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .json or .html.")
     ] = None,
+    fail_on_change: Annotated[
+        bool, typer.Option("--fail-on-change", help="Exit with status 3 if anything is found.")
+    ] = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -94,3 +99,5 @@ def trends_command(
     console().print(trends_summary(result))
     if output is not None:
         say(f"Wrote {output}")
+    if fail_on_change and any(result[key] for key in ("changes", "emerging", "passages")):
+        raise typer.Exit(_FINDING_STATUS)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal
+from urllib.parse import quote
 
 from ..display.terminal import printable
 from ..errors import TMNError
@@ -124,6 +125,13 @@ def write_csv(rows: Iterable[Sequence[Any]], file: IO[bytes], *, delimiter: str 
         line = io.StringIO()
         csv.writer(line, delimiter=delimiter).writerow(cells)
         file.write(line.getvalue().encode("utf-8", "backslashreplace"))
+
+
+def csv_link(rows: Sequence[Row]) -> str:
+    """Write rows with the same keys as a CSV file in a link, so that a page stays one file."""
+    header = list(rows[0]) if rows else []
+    write_csv([header, *(list(row.values()) for row in rows)], file := io.BytesIO())
+    return "data:text/csv;charset=utf-8," + quote(file.getvalue(), safe=" ,")
 
 
 def _write_excel(

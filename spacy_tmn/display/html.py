@@ -1,5 +1,6 @@
 """The templates of the HTML pages, and an explanation as HTML that needs no script."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,13 @@ class Explanation(Attribution):
         return explanation_tables(self)
 
 
+def percent_range(interval: Sequence[float]) -> str:
+    """Write a range of shares, with a decimal only if they are small."""
+    low, high = interval
+    digits = 1 if high < 0.1 else 0
+    return f"{round(100 * low, digits):g}–{round(100 * high, digits):g}%"
+
+
 @cache
 def environment() -> "Environment":
     """Jinja, with our templates and the functions that they call."""
@@ -45,6 +53,7 @@ def environment() -> "Environment":
     )
     jinja.filters.update(
         percent=lambda share, digits=0: f"{share:.{digits}%}",
+        percent_range=percent_range,
         number="{:,}".format,
         shorten=lambda text, limit=200: shorten(text, limit),
     )

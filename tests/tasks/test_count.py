@@ -10,9 +10,9 @@ import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.data.rows import read_rows
 from spacy_tmn.evaluation.intervals import share_interval
-from spacy_tmn.evaluation.shares import adjust, combine, fit_biases
+from spacy_tmn.evaluation.shares import Tally, combine, compare_parts, correct, fit_biases, margins
 from spacy_tmn.pipeline.component import load_component
-from spacy_tmn.runtime.decisions import probabilities
+from spacy_tmn.runtime.decisions import Calibration, probabilities
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -23,30 +23,81 @@ def simulate(shares, n, rng):
     return true, 1.5 * (1.5 * np.eye(len(shares))[true] + rng.normal(size=(n, len(shares))))
 
 
-def test_the_correction_finds_shares_that_counting_misses():
-    rng, even, shares = np.random.default_rng(0), np.full(4, 0.25), [0.75, 0.2, 0.04, 0.01]
-    true, logits = simulate(even, 2000, rng)
-    flaw = np.array([0, 0, 0, 1.0])
-    biases, source = fit_biases(logits + flaw, np.eye(4)[true], multi_label=False)
-    true, logits = simulate(shares, 5000, rng)
-    probs = probabilities(logits + flaw + biases, multi_label=False)
-    found = adjust(probs, np.ones(5000), source, 5 * source).mean(0)
-    assert found == pytest.approx(shares, abs=0.025)
-    assert np.mean((logits + flaw).argmax(1) == 3) > 0.15
+def tally_of(probs, top=None):
+    """One row for each text."""
+    top = np.eye(probs.shape[1])[probs.argmax(1)] if top is None else top
+    one, none = np.ones((len(probs), 1)), np.zeros((len(probs), 1))
+    return Tally(one, *[none] * 4, top, top, probs, probs * (1 - probs), probs * top, none)
+
+
+def errors(shares, bias, rng):
+    """The plain count's and the estimate's errors, if the logits are off by `bias`."""
+    true, logits = simulate(shares, 2000, rng)
+    tally = tally_of(probabilities(logits + bias, multi_label=False)).total()
+    estimate = correct(tally, np.full(4, 0.25), 400, multi_label=False)
+    counts = np.bincount(true, minlength=4)
+    return [np.abs(found - counts).sum() / 2 / len(true) for found in (tally.top, estimate)]
+
+
+def test_biases_undo_a_flaw_that_held_out_texts_show():
+    true, logits = simulate(np.full(4, 0.25), 2000, np.random.default_rng(0))
+    biases, source = fit_biases(logits + np.eye(4)[3], np.eye(4)[true], multi_label=False)
+    assert biases[3] - biases[:3].mean() == pytest.approx(-1, abs=0.2)
+    assert source == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_strong_shift_is_partly_corrected():
+    plain, estimate = errors([0.75, 0.2, 0.04, 0.01], 0, np.random.default_rng(0))
+    assert estimate < 0.85 * plain
+
+
+def test_a_bias_is_not_taken_for_a_shift_and_multiplied():
+    rng = np.random.default_rng(0)
+    found = np.array([errors(np.full(4, 0.25), rng.normal(0, 0.3, 4), rng) for _ in range(30)])
+    assert found[:, 1].mean() < found[:, 0].mean() + 0.01
+
+
+def test_ranges_hold_under_shifts_and_biases():
+    rng, held, even = np.random.default_rng(0), [], np.full(4, 0.25)
+    for _ in range(50):
+        true, logits = simulate(rng.dirichlet([8] * 4), 500, rng)
+        probs = probabilities(logits + rng.normal(0, 0.3, 4), multi_label=False)
+        tally = tally_of(probs).total()
+        error = correct(tally, even, 400, multi_label=False) - np.bincount(true, minlength=4)
+        held.append(np.abs(error) <= margins(tally, even, 400))
+        assert margins(tally, even, 400).mean() < 0.12 * 500
+    assert np.mean(held) >= 0.85
 
 
 def test_intervals_hold_for_a_rare_class_that_the_model_misjudges():
-    rng, held, even = np.random.default_rng(0), [], np.full(4, 0.25)
+    rng, held = np.random.default_rng(0), []
     for _ in range(100):
         true, logits = simulate([0.6, 0.3, 0.09, 0.01], 1000, rng)
-        strata, checked = logits.argmax(1), np.zeros((4, 4))
-        np.add.at(checked, (strata[:100], true[:100]), 1)
-        probs = probabilities(2 * logits, multi_label=False)  # Too sure of itself.
-        expected = np.eye(4)[strata].T @ adjust(probs, np.ones(1000), even, even)
-        low, high = np.quantile(combine(expected, checked, rng)[1], [0.025, 0.975], 0)
+        each = tally_of(probabilities(2 * logits, multi_label=False))  # Too sure of itself.
+        checked = tally_of(np.eye(4)[true], each.top)[:100].total()
+        estimate = correct(each.total(), np.full(4, 0.25), 400, multi_label=False)
+        low, high = combine(estimate, each.total(), checked, 4)[1]
         counts = np.bincount(true, minlength=4)
         held.append((low <= counts) & (counts <= high))
-    assert np.mean(held) >= 0.85
+    assert np.mean(held) >= 0.9
+
+
+def test_groups_differ_only_by_more_than_chance_and_bias():
+    rng = np.random.default_rng(0)
+
+    def verdicts(*groups):
+        tallies = []
+        for shares in groups:
+            logits = simulate(shares, 2000, rng)[1] + rng.normal(0, 0.25, 4)
+            tallies.append(tally_of(probabilities(logits, multi_label=False)).total())
+        tally = Tally.join(tallies)
+        counts = correct(tally, np.full(4, 0.25), 400, multi_label=False)
+        return compare_parts(counts, counts, counts, tally)
+
+    even = [0.25] * 4
+    assert np.mean([verdicts(even, even, even).any(0) for _ in range(30)]) <= 0.05
+    assert verdicts(even, even, [0.7, 0.1, 0.1, 0.1])[2, 0] == 1
+    assert not verdicts(even).any()
 
 
 @pytest.fixture(scope="module")
@@ -115,29 +166,54 @@ def test_of_a_sheet_only_the_random_rows_count(nlp, rows):
     )
 
 
-def is_plain(found, reason):
-    rows = found["labels"].values()
-    return reason in " ".join(found["notes"]) and all(
-        row["estimate"] == row["predicted"] and row["interval"] is None for row in rows
-    )
-
-
-def test_a_sample_that_is_plainly_not_random_gets_plain_counts(nlp, rows, sample_rows):
+def test_a_sample_that_is_plainly_not_random_is_not_used(nlp, rows, sample_rows):
     unsure = np.argsort(spacy_tmn.load(nlp).predict(rows).probabilities.max(1))[:60]
+    unchecked = spacy_tmn.count(nlp, rows)
     for checked, reason in [
         ([row for row in rows if row["label"] != "billing"][:80], "other labels"),
         ([rows[n] for n in unsure], "random sample would"),
         (sample_rows[:100], "are in the file"),
         ([row | {"picked": "searched"} for row in rows], "picked at random"),
     ]:
-        assert is_plain(spacy_tmn.count(nlp, rows, checked=checked), reason)
+        found = spacy_tmn.count(nlp, rows, checked=checked)
+        assert reason in found["notes"][0] and found["labels"] == unchecked["labels"]
 
 
-@pytest.mark.parametrize(("n_held_out", "reason"), [(0, "older release"), (30, "only 30")])
-def test_a_model_with_little_evidence_gets_plain_counts(nlp, rows, n_held_out, reason):
+def test_every_figure_has_a_range_without_checked_rows(nlp, rows):
+    found = spacy_tmn.count(nlp, rows, by="shop", date_column="day", period="month")
+    for part in (found, *found["groups"].values(), *found["periods"].values()):
+        for figure in (*part["labels"].values(), part["no_label"]):
+            low, high = figure["interval"]
+            assert 0 <= low <= figure["estimate"] <= high <= part["n_texts"]
+    true = Counter(row["label"] for row in rows)
+    held = [r["interval"][0] <= true[k] <= r["interval"][1] for k, r in found["labels"].items()]
+    assert sum(held) >= 7 and found["unfamiliar"] is None
+
+
+def test_a_model_that_knows_nothing_of_its_errors_gets_plain_counts(nlp, rows):
+    load_component(nlp).calibration = Calibration()
+    found = spacy_tmn.count(nlp, rows, by="shop")
+    assert "older release" in found["notes"][0]
+    for part in (found, *found["groups"].values()):
+        assert all(row["estimate"] == row["predicted"] for row in part["labels"].values())
+    assert np.ptp(found["labels"]["billing"]["interval"]) > 0
+
+
+def test_a_model_that_abstains_still_counts_every_text(nlp, rows):
+    before = spacy_tmn.count(nlp, rows)
     tmn = load_component(nlp)
-    tmn.calibration = replace(tmn.calibration, n_held_out=n_held_out)
-    assert is_plain(spacy_tmn.count(nlp, rows), reason)
+    tmn.calibration = replace(tmn.calibration, min_confidence=0.99)
+    found = spacy_tmn.count(nlp, rows)
+    assert found["no_label"]["predicted"] > 30 and estimates(found) == estimates(before)
+
+
+def test_only_a_group_with_another_share_is_said_to_differ(nlp, sample_rows):
+    rows = [row | {"shop": "ab"[n % 2]} for n, row in enumerate(sample_rows[1100:])]
+    groups = spacy_tmn.count(nlp, rows, by="shop")["groups"]
+    assert not any(row["differs"] for part in groups.values() for row in part["labels"].values())
+    rows += [row | {"shop": "b"} for row in rows if row["label"] == "billing"] * 4
+    groups = spacy_tmn.count(nlp, rows, by="shop")["groups"]
+    assert [groups[shop]["labels"]["billing"]["differs"] for shop in "ab"] == ["lower", "higher"]
 
 
 def test_rows_that_were_trained_on_do_not_narrow_the_intervals(nlp, sample_rows):
@@ -157,11 +233,28 @@ def test_texts_that_fit_no_label_are_counted_apart(nlp, rows):
     assert found["no_label"]["estimate"] == pytest.approx(160, abs=30)
 
 
-def test_a_sample_stands_for_a_large_file(nlp, rows, monkeypatch):
+def test_a_foreign_subject_is_named_and_widens_the_ranges(nlp, rows):
+    rng, words = random.Random(0), ["soup", "garlic", "cumin", "thyme", "lentil", "oven"]
+    recipes = [f"{' '.join(rng.sample(words, 3))} order" for _ in range(100)]
+    found = spacy_tmn.count(nlp, [row["text"] for row in rows] + recipes)
+    assert "fit no label" in found["notes"][0]
+    assert len(set(found["unfamiliar"]["words"]) & set(words)) >= 5
+    assert set(found["unfamiliar"]["texts"]) & set(recipes)
+    low, high = found["no_label"]["interval"]
+    assert low <= 100 <= high
+
+
+def test_topic_words_are_ranked_by_count_as_finding_foreign_words_assumes(nlp, sample_rows):
+    counts = Counter(word for row in sample_rows[:1100] for word in row["text"].lower().split())
+    ranked = [counts[word] for word in load_component(nlp).classifier.lexicon.topic_words]
+    assert min(ranked[:5]) > max(ranked[-100:])
+
+
+def test_a_large_file_is_counted_exactly_from_the_disk(nlp, rows, monkeypatch):
     whole = spacy_tmn.count(nlp, rows * 5, by="shop")
     monkeypatch.setattr("spacy_tmn.tasks.count.run._SAMPLE_SIZE", 300)
-    sampled = spacy_tmn.count(nlp, rows * 5, by="shop")
-    assert estimates(sampled) == pytest.approx(estimates(whole), abs=0.02 * 5 * len(rows))
+    monkeypatch.setattr("spacy_tmn.tasks.count.traffic._BYTES_IN_MEMORY", 1000)
+    assert spacy_tmn.count(nlp, rows * 5, by="shop") == whole
 
 
 def test_several_labels_a_text(multi_label_nlp, multi_label_rows):

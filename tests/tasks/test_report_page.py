@@ -1,6 +1,7 @@
 """The report as a reader meets it, in headless Chromium."""
 
 import csv
+import datetime
 import re
 from collections import Counter
 
@@ -64,6 +65,21 @@ def test_a_reader_can_explore(open_report, nlp, sample_rows):
     assert f"{weakest}, missed" in page.inner_text("#example")
 
 
+def test_each_label_opens_to_its_errors(open_report, nlp, sample_rows):
+    rows = sample_rows[1100:]
+    page, given = open_report(nlp, rows), spacy_tmn.load(nlp).predict(rows).predicted_labels
+    assert page.locator("#labels summary:visible").count() == 8
+    assert page.locator("#labels .scroll").count() == 0
+    weakest = page.inner_text("#labels summary bdi >> nth=0")
+    page.click("#labels summary >> nth=0")
+    pairs = zip(rows, given, strict=True)
+    wrong = {
+        row["text"] for row, labels in pairs if (row["label"] == weakest) != (weakest in labels)
+    }
+    shown = page.locator("#labels li > bdi:visible").all_inner_texts()
+    assert set(shown) <= wrong and len(shown) >= min(len(wrong), 10)
+
+
 def test_search_finds_words_and_their_plurals_but_no_insides(open_report, nlp, sample_rows):
     spacy_tmn.name_topics(nlp, {0: "zcard", 1: "tozpinning"})
     page = open_report(nlp, sample_rows[1100:])
@@ -75,7 +91,7 @@ def test_search_finds_words_and_their_plurals_but_no_insides(open_report, nlp, s
 @pytest.mark.slow
 def test_the_keyboard_and_back(open_report, nlp, sample_rows):
     page = open_report(nlp, sample_rows[1100:])
-    for _ in range(12):
+    for _ in range(24):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.closest('.confusion') !== null"):
             break
@@ -107,7 +123,7 @@ def test_several_labels_a_text_on_a_phone(open_report, multi_label_nlp, multi_la
     page.set_viewport_size({"width": 390, "height": 800})
     assert "missed" in page.inner_text("#confusions")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert page.locator("#scores tbody th >> nth=0").bounding_box()["width"] > 130
+    assert page.locator("#labels summary > span >> nth=0").bounding_box()["width"] > 130
 
 
 def test_a_file_without_labels(open_report, nlp, sample_rows):
@@ -135,6 +151,59 @@ def test_trends_on_a_phone(browser, nlp, sample_rows, tmp_path):
     page.fill("#search", "billing")
     assert page.locator("#labels .chart:visible").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.close()
+
+
+def test_charts_show_values_gaps_and_partial_weeks(browser, nlp, sample_rows, tmp_path):
+    days = [datetime.date(2026, 1, 5) + datetime.timedelta(n) for n in range(44) if n // 7 != 2]
+    billing = [row for row in sample_rows if row["label"] == "billing"]
+    rows = [row | {"day": str(days[n % len(days)])} for n, row in enumerate(sample_rows)]
+    rows += [row | {"day": str(days[-1 - n % 9])} for n, row in enumerate(billing)]
+    found = spacy_tmn.trends(nlp, rows, tmp_path / "trends.html", date_column="day")
+    page = browser.new_page()
+    page.goto((tmp_path / "trends.html").as_uri())
+
+    card = page.locator("#changes article >> nth=0")
+    values = card.locator(".value").all_text_contents()
+    shares = [f"{period['estimates']['billing']:.0%}" for period in found["periods"]]
+    assert values == [*shares[:2], "×", *shares[2:]] and found["empty_periods"] == ["2026-01-19"]
+    assert card.locator(".partial").count() == 1 and "(a part)" in card.text_content()
+    # The headline's shares are those of the counts below it.
+    counts = re.findall(r"about ([\d,]+) of ([\d,]+)", card.inner_text().replace(",", ""))
+    headline = map(float, re.findall(r"[\d.]+", card.locator(".lead").inner_text()))
+    assert [100 * int(n) / int(total) for n, total in counts] == pytest.approx([*headline], abs=0.2)
+    assert not re.search(r"--\w|\bnow\b", " ".join(page.locator("h3, .note").all_inner_texts()))
+    page.close()
+
+
+def test_a_label_is_compared_across_groups(browser, nlp, sample_rows, tmp_path):
+    rows = [row | {"shop": ["a", "b", MARKUP][n % 3]} for n, row in enumerate(sample_rows[1100:])]
+    rows += [row | {"shop": "b"} for row in rows if row["label"] == "billing"] * 3
+    found = spacy_tmn.count(nlp, rows, tmp_path / "counts.html", by="shop")
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto((tmp_path / "counts.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("img").count() == 0 and "--" not in page.inner_text("main")
+
+    cards = page.locator(".comparison")
+    assert cards.first.locator("h3").inner_text() == "billing"
+    assert cards.first.locator(".higher bdi").all_inner_texts() == ["b"]
+    assert "no clear difference" in cards.last.inner_text()
+    ratios = []
+    for card in cards.all():
+        assert card.locator("th bdi").all_inner_texts() == list(found["groups"])
+        label = card.locator("h3 bdi").inner_text()
+        for bar, part in zip(card.locator(".range").all(), found["groups"].values(), strict=True):
+            length = float(bar.evaluate("bar => bar.style.getPropertyValue('--v')"))
+            ratios.append(length * part["n_texts"] / part["labels"][label]["estimate"])
+    assert ratios == pytest.approx([ratios[0]] * len(ratios), rel=0.03)
+
+    with page.expect_download() as download:
+        page.click("#download")
+    table = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    row = next(row for row in table if (row["value"], row["name"]) == ("b", "billing"))
+    figure = found["groups"]["b"]["labels"]["billing"]
+    assert ([int(row["low"]), int(row["high"])], row["differs"]) == (figure["interval"], "higher")
     page.close()
 
 

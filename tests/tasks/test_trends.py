@@ -2,13 +2,16 @@ import datetime
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import spacy
+from typer.testing import CliRunner
 
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn.cli import app
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.text import fingerprints
 from spacy_tmn.runtime.vectors import unit
@@ -59,7 +62,10 @@ def test_the_order_of_day_and_month_is_shown_or_asked_for(nlp):
 def test_chance_alone_gives_no_group():
     rng = np.random.default_rng(0)
     vectors = unit(np.eye(30)[rng.integers(20, size=600)] + 0.1 * rng.normal(size=(600, 30)))
-    assert sum(bool(find_emerging(vectors, rng.random(600) < 0.5, 0.5, 1)) for _ in range(20)) <= 1
+    found = [
+        [*find_emerging(vectors, rng.integers(4, size=600), np.arange(1, 4))] for _ in range(20)
+    ]
+    assert sum(map(bool, found)) <= 1
 
 
 @pytest.mark.parametrize("n_new, n_groups", [(15, 0), (25, 1)])
@@ -70,7 +76,7 @@ def test_every_neighbourhood_that_is_tried_counts_against_a_group(n_new, n_group
     vectors = np.eye(30)[cluster] + 0.01 * rng.normal(size=(600, 30))
     vectors[n_new:25, -1] += 0.5
     is_new = np.where(cluster == 0, np.arange(600) < n_new, np.arange(600) % 2 == 0)
-    assert len(find_emerging(unit(vectors), is_new, 0.5, 1)) == n_groups
+    assert len([*find_emerging(unit(vectors), is_new.astype(int), np.array([1]))]) == n_groups
 
 
 def test_a_new_kind_of_text_emerges_against_a_baseline(model_dir, texts, tmp_path):
@@ -97,13 +103,27 @@ def test_a_label_that_rises_is_a_change_and_no_new_group(nlp, sample_rows, texts
 
 
 def test_a_sample_stands_for_a_large_file(nlp, texts, monkeypatch):
-    monkeypatch.setattr("spacy_tmn.tasks.count.traffic.SAMPLE_SIZE", 300)
+    monkeypatch.setattr("spacy_tmn.tasks.trends.run._SAMPLE_SIZE", 300)
     found = spacy_tmn.trends(nlp, texts * 3 + recalls(200), baseline=texts * 3)
     assert found["emerging"][0]["n_texts"] == pytest.approx(200, rel=0.3)
 
 
-def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, sample_rows, texts):
-    assert spacy_tmn.trends(nlp, texts, baseline=sample_rows[:1100])["emerging"] == []
+def findings(found):
+    return found["changes"] + found["emerging"] + found["passages"]
+
+
+def test_a_baseline_that_was_trained_on_raises_no_alarm(nlp, topic_model_dir, sample_rows, texts):
+    tmn = load_component(nlp)
+    tmn.calibration = replace(tmn.calibration, min_confidence=0.9)
+    for model in (nlp, topic_model_dir):
+        found = spacy_tmn.trends(model, texts, baseline=sample_rows[:1100])
+        assert findings(found) == [] and "trained on 1,100" in " ".join(found["notes"])
+
+
+def test_a_rise_is_found_against_a_baseline_that_was_trained_on(nlp, sample_rows, texts):
+    billing = [row["text"] for row in sample_rows[1100:] if row["label"] == "billing"]
+    found = spacy_tmn.trends(nlp, texts + billing * 3, baseline=sample_rows[:1100])
+    assert found["changes"][0]["name"] == "billing"
 
 
 def test_a_model_recognises_its_unlabelled_texts(topic_model_dir, sample_rows):
@@ -167,3 +187,68 @@ def test_a_label_that_rises_tenfold_is_no_new_group(nlp, sample_rows):
     assert found["emerging"] == []
     rise = next(change for change in found["changes"] if change["kind"] == "labels")
     assert rise["after_estimate"] - rise["before_estimate"] == pytest.approx(0.39, abs=0.05)
+
+
+WEEKS = [str(datetime.date(2026, 1, 5) + datetime.timedelta(weeks=n)) for n in range(12)]
+
+
+@pytest.fixture(scope="module")
+def weekly(sample_rows):
+    return dated([row["text"] for row in random.Random(0).sample(sample_rows, 1200)], WEEKS)
+
+
+@pytest.mark.parametrize("n_weeks", [1, 2, 3, 5])
+def test_a_new_kind_of_text_has_its_own_start_and_size(nlp, weekly, n_weeks):
+    rows = weekly + dated(recalls(70), WEEKS[-n_weeks:])
+    (group,) = spacy_tmn.trends(nlp, rows, date_column="date")["emerging"]
+    assert group["since"] == WEEKS[-n_weeks]
+    assert group["n_texts"] == pytest.approx(70, abs=10)
+
+
+def test_a_label_that_triples_is_found_and_nothing_else(nlp, sample_rows):
+    own, others = (
+        [r["text"] for r in sample_rows if (r["label"] == "billing") == x] for x in (1, 0)
+    )
+    rows = dated(others, WEEKS) + dated(own[:60], WEEKS) + dated(own[60:100], WEEKS[-4:])
+    rows += dated(own[100:120], WEEKS[-4:])
+    (change,) = findings(spacy_tmn.trends(nlp, rows, date_column="date"))
+    assert (change["name"], change["since"]) == ("billing", WEEKS[-4])
+
+
+@pytest.mark.parametrize(
+    ("form", "is_new"),
+    [
+        ("{text}\n\nRegards\nRefunds take {n} days. Pay your invoice by card, or log in.", True),
+        ("{text} Refunds take {n} days. Pay your invoice by card, or log in.", True),
+        ("<p>{text}</p><p>Refunds take {n} days. Pay your invoice by card, or log in.</p>", True),
+        ("Refunds take {n} days. Pay your invoice by card, or log in.\n{text}", False),
+    ],
+)
+def test_a_passage_is_named_once_in_place_of_its_effects(nlp, weekly, form, is_new):
+    rows = [
+        row | {"text": form.format(text=row["text"], n=n)}
+        if (row["date"] >= WEEKS[9]) == is_new
+        else row
+        for n, row in enumerate(weekly)
+    ]
+    (passage,) = findings(spacy_tmn.trends(nlp, rows, date_column="date"))
+    assert "days. Pay your invoice by card, or log in." in passage["text"]
+    assert passage["since"] == WEEKS[9]
+    assert (passage["share"], passage["share_before"]) == (is_new, not is_new)
+
+
+def test_a_text_that_is_sent_many_times_is_a_group_and_no_passage(nlp, weekly):
+    alerts = [f"Disk {n} of the cluster is full. Kernel panic." for n in range(60)]
+    found = spacy_tmn.trends(nlp, weekly + dated(alerts, WEEKS[-2:]), date_column="date")
+    assert found["passages"] == []
+    assert found["emerging"][0]["n_texts"] == pytest.approx(60, abs=6)
+
+
+def test_the_command_can_fail_on_a_change(model_dir, texts, tmp_path):
+    old, same, new = (
+        write_jsonl(tmp_path / f"{n}.jsonl", [{"text": text} for text in part])
+        for n, part in enumerate([texts[::2], texts[1::2], texts[1::2] + recalls(40)])
+    )
+    for file, status in [(same, 0), (new, 3)]:
+        args = ["trends", str(model_dir), str(file), "--baseline", str(old), "--fail-on-change"]
+        assert CliRunner().invoke(app, args).exit_code == status

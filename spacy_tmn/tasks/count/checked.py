@@ -1,5 +1,7 @@
 """The random sample that a person has labelled, and whether it can be believed to be one."""
 
+import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +16,8 @@ from ...runtime.decisions import Array
 from ...runtime.model import Model
 from ...runtime.text import text_hash
 from ..classify import read_for
-from .traffic import Sampled, Traffic
+from .tally import Sample
+from .traffic import Traffic
 
 _CHANCE = 0.001
 """A sample is refused if a random one would be as unlike the file less often than this."""
@@ -32,7 +35,7 @@ class Checked:
 
 
 def read_checked(model: Model, sheet: str | Path, options: ReadOptions) -> list[Checked]:
-    """The labelled rows. Of a sheet with the column `picked`, only the random ones."""
+    """Read the labelled rows. Of a sheet with the column `picked`, only the random ones."""
     try:
         with open_table(sheet, options, labelled=True):
             pass
@@ -42,7 +45,6 @@ def read_checked(model: Model, sheet: str | Path, options: ReadOptions) -> list[
             label_separator=options.label_separator,
             label_column=options.label_column,
         )
-    model = model
     data = read_for(model, sheet, options, require_labels=True).respelled(model.labels)
     if set(data.labels).isdisjoint(model.labels) or data.multi_label > model.multi_label:
         raise TMNError(
@@ -55,37 +57,45 @@ def read_checked(model: Model, sheet: str | Path, options: ReadOptions) -> list[
     return [Checked(text_hash(r.text), r.labels, s) for r, s in zip(rows, seen, strict=True)]
 
 
-def why_not_random(checked: Sequence[Checked], traffic: Traffic) -> str | None:
-    """The reason why these rows cannot be a random sample of the file, if there is one."""
-    remedy = "`spacy-tmn suggest --random` draws a sample to label"
-    found = [(row, traffic.found[row.key]) for row in checked if row.key in traffic.found]
-    if not checked:
-        return f"none of the checked rows was picked at random. {remedy}"
-    if 2 * len(found) < len(checked):
-        return (
-            f"only {len(found):,} of the {len(checked):,} checked texts are in the file. {remedy}"
-        )
-    rng, columns = np.random.default_rng(0), traffic.of_kind("best")
-    sizes = sum(traffic.by_value.values(), np.zeros(len(columns)))[columns]
-    own = np.sum([item.marks[columns] for _, item in found], 0)
-    drawn = rng.multinomial(len(found), sizes / sizes.sum(), _N_DRAWS)
-    if (_divergence(drawn, sizes) >= _divergence(own, sizes) - 1e-9).mean() < _CHANCE:
-        return f"the checked rows have other labels than a random sample would. {remedy}"
-    # The model is surer of the texts that it was trained on, however they were drawn.
-    texts = [item for _, item in found[:_MAX_COMPARED]]
-    if not any(row.is_seen for row in checked) and _is_unlike(texts, traffic.sample):
-        return f"the checked rows are harder or easier than a random sample would be. {remedy}"
-    return None
+def locate(checked: Sequence[Checked], traffic: Traffic) -> Array:
+    """Find each row's number in the file, or -1. Of a text's copies, it is a random one."""
+    numbers = dict.fromkeys((row.key for row in checked), -1)
+    n_copies, rng = Counter[int](), random.Random(0)
+    for batch, texts in traffic.batches() if checked else ():
+        for number, key in zip(batch, map(text_hash, texts), strict=True):
+            if key in numbers:
+                n_copies[key] += 1
+                if not rng.randrange(n_copies[key]):
+                    numbers[key] = number
+    return np.array([numbers[row.key] for row in checked], int)
 
 
-def _divergence(counts: Array, sizes: Array) -> Array:
+def why_not_random(
+    checked: Sequence[Checked], found: Sample, others: Sample, top_counts: Array
+) -> str | None:
+    """Give the reason why these rows cannot be a random sample of the file, if there is one.
+
+    Args:
+        found: Those of them that are in the file.
+        others: A sample that is random.
+        top_counts: The file's `Tally.top`.
+    """
     from scipy.special import rel_entr
-
-    return rel_entr(counts, sizes).sum(-1)
-
-
-def _is_unlike(texts: Sequence[Sampled], others: Sequence[Sampled]) -> bool:
     from scipy.stats import mannwhitneyu
 
-    confidences = ([item.probs.max() for item in part] for part in (texts, others))
-    return bool(mannwhitneyu(*confidences).pvalue < _CHANCE)
+    if not checked:
+        return "none of them was picked at random"
+    if 2 * len(found.texts) < len(checked):
+        return f"only {len(found.texts):,} of the {len(checked):,} texts are in the file"
+
+    own = found.tally.top.sum(0)
+    drawn = np.random.default_rng(0).multinomial(own.sum(), top_counts / top_counts.sum(), _N_DRAWS)
+    divergences = rel_entr(drawn, top_counts).sum(1)
+    if (divergences >= rel_entr(own, top_counts).sum() - 1e-9).mean() < _CHANCE:
+        return "they have other labels than a random sample would"
+
+    # The model is surer of the texts that it was trained on, however they were drawn.
+    chance = mannwhitneyu(found.confidence[:_MAX_COMPARED], others.confidence).pvalue
+    if chance < _CHANCE and not any(row.is_seen for row in checked):
+        return "they are harder or easier than a random sample would be"
+    return None

@@ -1,139 +1,124 @@
-"""Corrected counts for a file and for parts of it."""
+"""Each class's estimated count and its range, with the texts that fit no label set apart."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...evaluation.intervals import wilson
-from ...evaluation.shares import adjust
-from ...runtime.decisions import NOVEL_FROM, Array, probabilities
+from ...evaluation.shares import Tally, correct, margins
+from ...runtime.decisions import NOVEL_FROM, Array, Mask
 from ...runtime.model import Model
-from .traffic import NOVEL, Sampled, Traffic
+from ..vectors import content_words
+from .tally import UNUSUAL_FROM, Sample, Tallier
 
-_LEAST_HELD_OUT = (100, 3)
-"""A correction needs this many held-out texts, and this many for each label."""
-_SOURCE_STRENGTH = (5.0, 0.04)
-"""Texts lean toward the held-out texts' shares as if those were this many texts, plus
-this share of their own. More texts do not make up for the error in the model's calibration."""
-_WHOLE_STRENGTH = 30.0
-"""A part of it leans toward the whole file's shares as if they were this many."""
+_NOVEL_GROWTH = 2.0
 _NOVEL_Z = 2.5
-"""Novel texts count apart only if they exceed the usual share by this many standard errors."""
-_LEAST_PROBABILITY = 1e-9
+"""Novel texts are set apart if they are this many times as common as is usual, and commoner by
+this many standard errors. Real groups of texts that do fit the labels come close to that."""
+_WORD_GROWTH = 3.0
+_FOREIGN_NOVELTY = 0.6
+"""A word is foreign if it is in this many times as many texts as its rank in training suggests,
+and their mean novelty is over this. The texts of a known label that has grown are familiar."""
+_FOREIGN_WORDS = 1 / 3
+"""A text is foreign if this share of its content words is."""
+_LEAST_FOREIGN = (0.06, 20)
+"""Foreign texts are reported from this share and this number."""
 
 
 @dataclass(frozen=True)
-class Part:
-    """Some of a file's texts: their exact `counts` of the `Traffic.columns`, and a `sample`."""
+class Estimates:
+    """The (parts, classes) `counts`, and the `low` and `high` ends of their ranges."""
 
     counts: Array
-    sample: Sequence[Sampled]
+    low: Array
+    high: Array
 
 
-def why_uncorrected(model: Model) -> str | None:
-    """The reason why a model can give only plain counts, if there is one."""
-    n_texts = model.calibration.n_held_out
-    needed = max(_LEAST_HELD_OUT[0], _LEAST_HELD_OUT[1] * len(model.labels))
-    if not n_texts:
-        return (
-            "the model has saved nothing of its held-out errors. It is from an older release, or "
-            "had no held-out texts. Run `spacy-tmn calibrate` on new labelled texts"
-        )
-    if n_texts < needed:
-        return (
-            f"the model's errors are known from only {n_texts:,} held-out texts, and a correction "
-            f"needs {needed:,}. Train with --folds 5, or with more labels"
-        )
-    return None
+def estimate(tallier: Tallier, tally: Tally) -> Estimates:
+    """Estimate the counts in each part, if all its texts with a known word fit the labels."""
+    model, calibration = tallier.model, tallier.model.calibration
+    source = np.array([calibration.shares or model.prior])
+    of_labels = correct(
+        tally.of_classes(tallier.labels),
+        source,
+        calibration.n_held_out,
+        multi_label=model.multi_label,
+    )
+    counts = np.hstack([of_labels, of_labels @ tallier.members, tally.top[:, -1:]])
+    margin = margins(tally, tallier.to_classes(source), calibration.n_held_out)
+    return Estimates(counts, (counts - margin).clip(0), np.minimum(counts + margin, tally.n_texts))
 
 
-class Estimator:
-    """The counts that a model expects in parts of a file, each within each predicted class.
+def estimate_with_misfits(tallier: Tallier, tally: Tally, sure: Tally, maybe: Tally) -> Estimates:
+    """Estimate the counts, given the texts that are `sure` to fit no label and that `maybe` do not.
 
-    A question has classes of which each text has one. With one label a text there is one
-    question, whose classes are the labels and then "fits no label". With several, each label is
-    a question, whose classes are "has it" and "has it not".
+    The former count as "no label", though half of them may have one. The latter widen the ranges.
+    """
+    fitting = estimate(tallier, tally - sure)
+    counts = fitting.counts.copy()
+    low = fitting.low - maybe.expected
+    high = fitting.high + sure.expected / 2
+
+    n_sure, n_maybe = sure.n_texts[:, 0], maybe.n_texts[:, 0]
+    counts[:, -1] += n_sure
+    low[:, -1] = fitting.low[:, -1] + n_sure / 2
+    high[:, -1] = fitting.high[:, -1] + n_sure + n_maybe
+    return Estimates(counts, low.clip(0), np.minimum(high, tally.n_texts))
+
+
+def excess_novelty(whole: Tally, n_held_out: int) -> tuple[float, bool]:
+    """Measure the share of a file's novel texts that is beyond the usual, and tell if it is clear.
+
+    Texts that fit no label pile up at the highest novelty. Texts that are only a little unlike the
+    training texts raise the level below it too, so that level counts as usual.
+    """
+    n_texts, n_novel = (whole.n_texts - whole.n_wordless).item(), whole.n_novel.item()
+    if not n_novel or not n_held_out:
+        return 0.0, False
+    width = 1 - NOVEL_FROM
+    usual = max(width * n_texts, whole.n_unusual.item() * width / (NOVEL_FROM - UNUSUAL_FROM))
+    size = 1 / (1 / n_texts + 1 / n_held_out)
+    by_chance = n_texts * wilson(width * size, size, _NOVEL_Z)[1]
+    excess = (n_novel - usual) / NOVEL_FROM / n_novel
+    return max(excess, 0.0), n_novel > max(_NOVEL_GROWTH * usual, by_chance)
+
+
+def find_foreign(model: Model, sample: Sample) -> tuple[Mask, list[str]]:
+    """Find texts on a subject that training hardly had, if they are many, and their telling words.
+
+    A weak model is as sure of such texts as of many of its own, so novelty alone misses them.
+    """
+    words = content_words(model.reader, list(map(model.reader.content, sample.texts)))
+    foreign = _foreign_words(words, sample.novelty, model.lexicon.topic_words)
+    shares = np.array([len(text & foreign) / max(len(text), 1) for text in words])
+    is_foreign = shares >= _FOREIGN_WORDS
+    if is_foreign.sum() < max(_LEAST_FOREIGN[0] * len(words), _LEAST_FOREIGN[1]):
+        return np.zeros(len(words), bool), []
+    counts = Counter(word for row in np.flatnonzero(is_foreign) for word in sorted(words[row]))
+    return is_foreign, [word for word, _ in counts.most_common() if word in foreign]
+
+
+def _foreign_words(texts: Sequence[set[str]], novelty: Array, ranked: Sequence[str]) -> set[str]:
+    """Find the words of novel texts that are far commoner than in training.
+
+    The tenth commonest word there should be about as common here as the tenth commonest here.
 
     Args:
-        whole: All of the file, from which small parts borrow strength.
+        ranked: The training texts' words, from the commonest.
     """
+    rows: dict[str, list[int]] = {}
+    distinct = {frozenset(text): row for row, text in enumerate(texts)}
+    for text, row in distinct.items():
+        for word in text:
+            rows.setdefault(word, []).append(row)
+    by_rank = sorted(map(len, rows.values()), reverse=True) + [0] * (len(ranked) + 1)
+    ranks = {word.lower(): rank for rank, word in reversed(list(enumerate(ranked)))}
 
-    def __init__(self, traffic: Traffic, whole: Part) -> None:
-        self._model, self._best = traffic.model, traffic.of_kind("best")
-        self._novel = traffic.columns.index(NOVEL)
-        self.is_corrected = why_uncorrected(self._model) is None
-        # These stand in where a part's sample has no text of a predicted label.
-        probs, best = self._probs(whole.sample), self._best_of(whole.sample)
-        self._typical = np.eye(self._best.sum(), len(self._model.labels))
-        for label in np.unique(best):
-            self._typical[label] = probs[best == label].mean(0)
-        self._borrowed = np.zeros(len(self._model.labels))
-        totals = self.expect(whole).sum(1)[:, : None if self._model.multi_label else -1] + 1e-9
-        self._borrowed = _WHOLE_STRENGTH * totals / totals.sum(1, keepdims=True)
+    def is_foreign(word: str) -> bool:
+        expected = by_rank[ranks.get(word, len(ranked))] + 1
+        has_grown = len(rows[word]) >= _WORD_GROWTH * expected
+        return has_grown and novelty[rows[word]].mean() > _FOREIGN_NOVELTY
 
-    def strata(self, texts: Sequence[Sampled]) -> Array:
-        """The (questions, texts) predicted classes."""
-        return self._strata(self._probs(texts), self._best_of(texts))
-
-    def expect(self, part: Part) -> Array:
-        """The (questions, predicted classes, true classes) counts."""
-        calibration, sizes = self._model.calibration, part.counts[self._best]
-        best = self._best_of(part.sample)
-        missing = np.setdiff1d(np.flatnonzero(sizes), best)
-        probs = np.vstack([self._probs(part.sample), self._typical[missing]])
-        is_novel = np.append([item.marks[self._novel] for item in part.sample], 0 * missing)
-        best = np.append(best, missing)
-        weights = sizes[best] / np.bincount(best)[best]
-        has_words, strata = best < len(sizes) - 1, self._strata(probs, best)
-        fitting = has_words * (1 - is_novel * self._excess_novel(part))
-
-        found, strength = [], _SOURCE_STRENGTH[0] + _SOURCE_STRENGTH[1] * part.counts[0]
-        sources = self._questions(np.array([calibration.shares or self._model.prior]))
-        for number, (own, (source,)) in enumerate(
-            zip(self._questions(probs), sources, strict=True)
-        ):
-            if self.is_corrected:
-                leaning = strength * source + self._borrowed[number]
-                own = adjust(own, weights * fitting, source, leaning)
-            own = own * fitting[:, None]
-            own = np.pad(own, [(0, 0), (0, int(not self._model.multi_label))])
-            own[:, -1] += 1 - fitting
-            found.append(np.eye(own.shape[1])[strata[number]].T @ (weights[:, None] * own))
-        return np.array(found)
-
-    def by_label(self, counts: Array) -> Array:
-        """From (questions, ..., classes) counts to (..., labels)."""
-        return (
-            np.moveaxis(counts[..., 0], 0, -1) if self._model.multi_label else counts[0, ..., :-1]
-        )
-
-    def _excess_novel(self, part: Part) -> float:
-        """The share of the novel texts that is beyond those which any file has."""
-        n_wordless, usual = part.counts[self._best][-1], 1 - NOVEL_FROM
-        n_texts, n_novel = part.counts[0] - n_wordless, part.counts[self._novel] - n_wordless
-        if not self.is_corrected or n_novel <= 0:
-            return 0.0
-        size = 1 / (1 / n_texts + 1 / self._model.calibration.n_held_out)
-        if n_novel / n_texts < wilson(usual * size, size, _NOVEL_Z)[1]:
-            return 0.0
-        return float(1 - usual / NOVEL_FROM * (n_texts - n_novel) / n_novel)
-
-    def _probs(self, texts: Sequence[Sampled]) -> Array:
-        probs = np.array([item.probs for item in texts], float).reshape(-1, len(self._model.labels))
-        probs = probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        multi_label = self._model.multi_label
-        logits = np.log(probs / (1 - probs) if multi_label else probs)
-        biases = self._model.calibration.biases if self.is_corrected else None
-        return probabilities(logits + np.array(biases or 0), multi_label=multi_label)
-
-    def _best_of(self, texts: Sequence[Sampled]) -> Array:
-        marks = np.array([item.marks for item in texts]).reshape(-1, len(self._best))
-        return marks[:, self._best].argmax(1)
-
-    def _questions(self, probs: Array) -> Array:
-        probs = probs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        return np.stack([probs.T, 1 - probs.T], -1) if self._model.multi_label else probs[None]
-
-    def _strata(self, probs: Array, best: Array) -> Array:
-        return self._questions(probs).argmax(2) if self._model.multi_label else best[None]
+    return set(filter(is_foreign, rows))

@@ -1,7 +1,7 @@
-"""`count`: each label's predicted and corrected number of texts, in total and in groups."""
+"""`count`: how many texts have each label, in total, in groups and in periods."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +11,28 @@ from ...data.atomic import check_output, write_json, write_text
 from ...data.dates import DateColumn, DateOrder
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
-from ...data.writers import choose_format, write_table
+from ...data.writers import choose_format, csv_link, write_table
 from ...display.counts import count_rows, render_counts
 from ...errors import TMNError
-from ...evaluation.shares import ESTIMATE_WEIGHT, combine, rake, rows_to_halve
+from ...evaluation.shares import Tally, combine, compare_parts, perplexity, rake, rows_to_halve
+from ...evaluation.topics import varied
 from ...pipeline.component import Source, load_model
 from ...runtime.decisions import Array
-from ...runtime.labels import group_labels
 from ...runtime.model import Model
-from .checked import Checked, read_checked, why_not_random
-from .estimates import Estimator, Part, why_uncorrected
-from .periods import Period, name_periods
-from .traffic import NO_LABEL, Sampled, Traffic, add_up
+from ..classify import options_for
+from .checked import Checked, locate, read_checked, why_not_random
+from .estimates import Estimates, estimate_with_misfits, excess_novelty, find_foreign
+from .parts import Parts, Period
+from .tally import Sample, Split, Tallier
+from .traffic import Traffic, draw_sample, open_traffic
 
-_SAMPLE_SIZE = 50_000
+_SAMPLE_SIZE = 5000
 _SUFFIXES = (".json", ".html", ".csv", ".xlsx", ".jsonl", ".parquet")
-_CORRECTED_WEIGHT = 200.0
-"""The model's corrected counts are about as good as this many random rows alone."""
-_INTERVAL = (0.025, 0.975)
+_FOREIGN_FOUND = 0.5
+"""About this share of the texts on a foreign subject is recognised by its words."""
+_N_WORDS = 6
+_N_TEXTS = 3
+_VERDICTS = {1: "higher", 0: None, -1: "lower"}
 
 
 @takes_objects("file", "checked")
@@ -44,19 +48,18 @@ def count(
     checked: Data = None,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> dict[str, Any]:
-    """How many of a file's texts have each label. docs/counting.md explains the result.
+    """Count how many of a file's texts have each label. docs/counting.md explains the result.
 
     Args:
         output: A .json or .html file, or a table: .csv, .xlsx, .jsonl or .parquet.
-        by: A column. Each of its values is counted too.
+        by: A column. Each of its values is counted too, and compared with the others.
         date_column: A column of dates. Each period is counted too.
         date_order: What comes first in a date such as 01/02/24, if the other dates do not show it.
         period: By default, the shortest that gives up to 24 periods.
-        checked: A random sample of the file's rows with their true labels, for intervals.
+        checked: A random sample of the file's rows with their true labels, for better figures.
         options: How to read the files.
     """
-    suffix = Path(output or "").suffix.lower()
-    if output is not None and suffix not in _SUFFIXES:
+    if output is not None and Path(output).suffix.lower() not in _SUFFIXES:
         raise TMNError(f"Cannot tell what to write to {output}. End it in {', '.join(_SUFFIXES)}.")
     if (period or date_order) and not date_column:
         raise TMNError("--period and --date-order need --date-column NAME.")
@@ -65,157 +68,209 @@ def count(
     model.require_labels("Counting")
     rows = None if checked is None else read_checked(model, checked, options)
     dates = DateColumn(str(file), date_column, date_order) if date_column else None
-    wanted = {row.key for row in rows or ()}
-    traffic = Traffic(model, _SAMPLE_SIZE).read(file, options, by=by, dates=dates, wanted=wanted)
 
-    counter = _Counter(traffic, rows)
-    result = counter.total | {"groups": {}, "periods": {}, "notes": counter.notes}
-    result["n_without_text"] = traffic.n_without_text
-    if traffic.n_without_text:
-        counter.notes.append(f"{traffic.n_without_text:,} more row(s) have no text.")
-    if dates:
-        names = name_periods(traffic, dates, period)[0]
-        counts: dict[str | None, Array] = {}
-        add_up(counts, map(names.get, traffic.by_date), traffic.by_date.values())
-        found = counter.split(counts, lambda item: names.get(item.when))
-        result["groups"] = result["periods"] = {k: found[k] for k in sorted(set(names.values()))}
-    if by:
-        found = counter.split(traffic.by_value, lambda item: item.value)
-        spelled = traffic.spellings.names()
-        largest_first = sorted(found, key=lambda key: -found[key]["n_texts"])
-        result["groups"] = {spelled[key]: found[key] for key in largest_first}
-
-    if output is not None and suffix == ".json":
-        write_json(result, Path(output))
-    elif output is not None and suffix == ".html":
-        write_text(render_counts(result, Path(str(file)).name), Path(output))
-    elif output is not None:
-        write_table(count_rows(result), Path(output), choose_format(Path(output)))
+    with open_traffic() as traffic:
+        traffic.read(file, options_for(model, options), by=by, dates=dates)
+        divisions = {"groups": traffic.groups()} if by else {}
+        if dates:
+            divisions["periods"] = traffic.periods(dates, period)
+        result = _Counter(Tallier(model), traffic, divisions, rows).describe()
+    if not by:
+        result["groups"] = result["periods"]
+    if output is not None:
+        _write(result, Path(output), Path(str(file)).name, by)
     return result
 
 
+def _write(result: dict[str, Any], output: Path, source: str, by: str | None) -> None:
+    suffix, rows = output.suffix.lower(), count_rows(result)
+    if suffix == ".json":
+        write_json(result, output)
+    elif suffix == ".html":
+        write_text(render_counts(result, source, by, csv_link(rows)), output)
+    else:
+        write_table(rows, output, choose_format(output))
+
+
 class _Counter:
-    """Joins the model's estimates to the checked rows, and says what the result assumes.
+    """Classifies the `traffic`, and joins the model's estimates to the checked rows.
 
     Args:
+        divisions: The ways to divide the texts, by their keys in the result.
         checked: None if the user has given no such file.
     """
 
-    def __init__(self, traffic: Traffic, checked: Sequence[Checked] | None) -> None:
-        self._traffic, self._model, self._rng = traffic, traffic.model, np.random.default_rng(0)
-        whole = Part(np.sum(list(traffic.by_value.values()), 0), traffic.sample)
-        self._estimator = Estimator(traffic, whole)
-        not_random = None if checked is None else why_not_random(checked, traffic)
-        rows = [row for row in checked or () if row.key in traffic.found and not not_random]
+    def __init__(
+        self,
+        tallier: Tallier,
+        traffic: Traffic,
+        divisions: dict[str, Parts],
+        checked: Sequence[Checked] | None,
+    ) -> None:
+        self._tallier, self._model, self._traffic = tallier, tallier.model, traffic
+        numbers = locate(checked or (), traffic)
+        is_drawn = draw_sample(traffic.n_texts, _SAMPLE_SIZE)
+        is_kept = is_drawn.copy()
+        is_kept[numbers[numbers >= 0]] = True
+
+        whole = Parts([""], np.zeros(traffic.n_texts, np.int8))
+        splits, kept = tallier.add_up(traffic.batches(), [whole, *divisions.values()], is_kept)
+        self._whole, self._splits = splits[0], dict(zip(divisions, splits[1:], strict=True))
+        self._sample = kept.select(is_drawn[kept.numbers])
+
+        n_held_out = self._model.calibration.n_held_out
+        self._excess, self._is_excess_clear = excess_novelty(self._whole.all, n_held_out)
+        is_foreign, self._foreign_words = find_foreign(self._model, self._sample)
+        self._foreign = self._sample.select(is_foreign)
+
+        found = kept.select(np.searchsorted(kept.numbers, numbers[numbers >= 0]))
+        self._not_random = None
+        if checked is not None:
+            self._not_random = why_not_random(checked, found, self._sample, self._whole.all.top[0])
+        rows = [row for row, number in zip(checked or (), numbers, strict=True) if number >= 0]
+        self._use_checked([] if self._not_random else rows, found)
+
+    def _use_checked(self, rows: list[Checked], found: Sample) -> None:
         # The model's answers for rows that it was trained on say nothing about its errors.
-        unseen = [row for row in rows if not row.is_seen]
-        self._by_stratum = 2 * len(unseen) >= len(rows)
-        self._checked = unseen if self._by_stratum else rows
-        reason = not_random or (None if rows else why_uncorrected(self._model))
-        self._is_plain = bool(reason)
-        self._totals, draws = self._estimate(whole, self._checked)
-        self.total = self._describe(whole.counts, self._totals, draws)
-        self.notes = ["Predicted is the number of texts to which the model gives the label."]
-        if reason:
-            self.notes.append(f"The estimates are these plain counts, because {reason}.")
-        elif not rows:
-            self.notes.append(
-                "The estimate corrects for the model's errors on "
-                f"{self._model.calibration.n_held_out:,} held-out texts. It assumes that each "
-                "label's texts are like those, and that only their numbers differ. For intervals, "
-                "label a random sample and give it as --checked."
-            )
-        else:
-            sizes = whole.counts[traffic.of_kind("best") if self._by_stratum else [0]]
-            n_checked, n_more = len(self._checked), rows_to_halve(len(self._checked), sizes)
-            alone = (
-                ""
-                if self._by_stratum
-                else " The model was trained on them, so its answers help little."
-            )
-            self.notes.append(
-                f"The estimate and its 95% interval assume that the {n_checked:,} checked rows are "
-                f"a random sample of the file, and that their labels are right.{alone} About "
-                f"{n_more:,} more checked rows would halve the intervals."
-            )
-            self.total["n_checked"], self.total["rows_to_halve"] = n_checked, n_more
+        unseen = [place for place, row in enumerate(rows) if not row.is_seen]
+        self._is_stratified = 2 * len(unseen) >= len(rows)
+        used = unseen if self._is_stratified else list(range(len(rows)))
+        self._checked = found.select(np.array(used, int))
 
-    def split(
-        self, counts: Mapping[Any, Array], key: Callable[[Sampled], Hashable]
-    ) -> dict[Any, dict[str, Any]]:
-        """The results for the parts that `key` puts the texts in. They add up to the total."""
-        samples, checked = defaultdict(list), defaultdict(list)
-        for item in self._traffic.sample:
-            samples[key(item)].append(item)
-        for row in self._checked:
-            checked[key(self._traffic.found[row.key])].append(row)
-        found = [
-            self._estimate(Part(counts[name], samples[name]), checked[name]) for name in counts
-        ]
-        estimates = np.stack([estimate for estimate, _ in found], 1)
-        raked = np.stack(list(map(rake, estimates, self._totals)), 1)
-        return {
-            name: self._describe(counts[name], estimate, draws)
-            for name, estimate, (_, draws) in zip(counts, raked, found, strict=True)
-        }
+        labels, tally = self._model.labels, self._checked.tally
+        has_label = np.array([[label in rows[n].true for label in labels] for n in used])
+        true = self._tallier.to_classes(has_label.reshape(len(used), len(labels)))
+        self._truth = replace(tally, expected=true, expected_in_top=true * tally.top)
+        by_label = self._model.multi_label or not self._is_stratified
+        classes = np.append(
+            self._whole.all.top[0, self._tallier.labels], self._whole.all.n_wordless
+        )
+        self._n_strata = 2.0 if by_label else perplexity(classes)
 
-    def _estimate(self, part: Part, checked: Sequence[Checked]) -> tuple[Array, Array | None]:
-        """The (questions, classes) counts, and with checked rows (questions, draws, classes)."""
-        expected, labels = self._estimator.expect(part), self._model.labels
-        if not checked:
-            return expected.sum(1), None
-        has = np.array([[label in row.true for label in labels] for row in checked])
-        true = 1 - has.T if self._model.multi_label else [np.where(has.any(1), has.argmax(1), -1)]
-        strata = self._estimator.strata([self._traffic.found[row.key] for row in checked])
-        weight = ESTIMATE_WEIGHT
-        if not self._by_stratum:
-            expected, strata = expected.sum(1, keepdims=True), 0 * strata
-            weight = _CORRECTED_WEIGHT if self._estimator.is_corrected else weight
-        known = np.zeros_like(expected)
-        np.add.at(known, (np.arange(len(known))[:, None], strata, true), 1)
-        found = (combine(*pair, self._rng, weight) for pair in zip(expected, known, strict=True))
-        estimates, draws = zip(*found, strict=True)
-        return np.array(estimates), np.array(draws)
+    def describe(self) -> dict[str, Any]:
+        """Build what `count` returns."""
+        total = self._estimate(self._whole)
+        (result,) = self._describe_parts(self._whole.all, total)
+        result |= {"n_without_text": self._traffic.n_without_text, "groups": {}, "periods": {}}
+        for key, split in self._splits.items():
+            estimates = self._add_up_to(total, self._estimate(split), split.all)
+            verdicts = compare_parts(estimates.counts, estimates.low, estimates.high, split.all)
+            parts = self._describe_parts(split.all, estimates, verdicts)
+            result[key] = dict(zip(split.parts.names, parts, strict=True))
+        if n_checked := len(self._checked.texts):
+            n_more = rows_to_halve(n_checked, self._traffic.n_texts, self._n_strata)
+            result |= {"n_checked": n_checked, "rows_to_halve": n_more}
+        result["unfamiliar"] = self._describe_foreign()
+        return result | {"notes": self._notes(result)}
 
-    def _describe(self, counts: Array, estimates: Array, draws: Array | None) -> dict[str, Any]:
-        traffic, model, by_label = self._traffic, self._model, self._estimator.by_label
+    def _estimate(self, split: Split) -> Estimates:
+        parts, rate = split.parts, len(self._sample.texts) / self._traffic.n_texts
+        foreign = self._foreign.tally.merge(parts.of_texts[self._foreign.numbers], len(parts.names))
+        novel = split.novel * self._excess
+        sure = novel * self._is_excess_clear
+        maybe = novel + foreign * (1 / rate / _FOREIGN_FOUND)
+        found = estimate_with_misfits(self._tallier, split.all, sure, maybe)
 
-        def figures(predicted: Array, select: Callable[[Array], Array]) -> list[dict[str, Any]]:
-            values = predicted if self._is_plain else select(estimates)
-            rows = [
-                {"predicted": int(n), "estimate": round(float(value), 1), "interval": None}
-                for n, value in zip(predicted, values, strict=True)
-            ]
-            if draws is not None:
-                low, high = np.quantile(select(draws), _INTERVAL, 0)
-                bounds = (
-                    np.floor(np.minimum(low, values + 0.01)),
-                    np.ceil(np.maximum(high, values - 0.01)),
-                )
-                for row, interval in zip(
-                    rows, np.stack(bounds, 1).astype(int).tolist(), strict=True
-                ):
-                    row["interval"] = interval
-            return rows
+        truth = self._truth.merge(parts.of_texts[self._checked.numbers], len(parts.names))
+        for part in np.flatnonzero(truth.n_texts):
+            tally, known = self._in_strata(split.all[[part]]), self._in_strata(truth[[part]])
+            counts, bounds = combine(found.counts[[part]], tally, known, self._n_strata)
+            found.counts[part], (found.low[part], found.high[part]) = counts, bounds
+        return replace(found, counts=self._reconcile(found.counts, split.all))
 
-        of_labels = figures(counts[traffic.of_kind("labels")], by_label)
-        result = {
-            "n_texts": int(counts[0]),
-            "labels": dict(zip(model.labels, of_labels, strict=True)),
-        }
-        if model.parents:
-            names, members = group_labels(model.labels, model.parents)
-            found = figures(
-                counts[traffic.of_kind("parents")], lambda part: by_label(part) @ members
-            )
-            result["parents"] = dict(zip(names, found, strict=True))
-        n_none = counts[[traffic.columns.index(NO_LABEL)]]
-        if model.multi_label:  # Its questions do not show how often labels come together.
-            return result | {
-                "no_label": {
-                    "predicted": int(n_none[0]),
-                    "estimate": float(n_none[0]),
-                    "interval": None,
-                }
+    def _in_strata(self, tally: Tally) -> Tally:
+        """Put all texts into one stratum if the model was trained on the checked rows."""
+        none = np.zeros_like(tally.top)
+        return tally if self._is_stratified else replace(tally, top=none, expected_in_top=none)
+
+    def _reconcile(self, counts: Array, tally: Tally) -> Array:
+        """Make the labels add up to their parents, and with "no label" to the number of texts."""
+        of_labels, of_none = counts[:, self._tallier.labels], counts[:, -1:]
+        if not self._model.multi_label:
+            scale = tally.n_texts / (of_labels.sum(1, keepdims=True) + of_none)
+            of_labels, of_none = of_labels * scale, of_none * scale
+        return np.hstack([of_labels, of_labels @ self._tallier.members, of_none])
+
+    def _add_up_to(self, total: Estimates, parts: Estimates, tally: Tally) -> Estimates:
+        """Scale the parts' counts to the whole file's, unless they leave some of its texts out."""
+        if tally.n_texts.sum() < self._traffic.n_texts:
+            return parts
+        counts, columns = parts.counts.copy(), [*range(len(self._model.labels)), -1]
+        counts[:, columns] = rake(
+            counts[:, columns],
+            total.counts[0, columns],
+            tally.n_texts,
+            multi_label=self._model.multi_label,
+        )
+        return replace(parts, counts=self._reconcile(counts, tally))
+
+    def _describe_parts(
+        self, tally: Tally, estimates: Estimates, verdicts: Array | None = None
+    ) -> list[dict[str, Any]]:
+        counts = estimates.counts.round(1)
+        low = np.floor(np.minimum(estimates.low, counts).round(1)).astype(int)
+        high = np.ceil(np.maximum(estimates.high, counts).round(1)).astype(int)
+
+        def figure(part: int, column: int) -> dict[str, Any]:
+            row = {
+                "predicted": int(tally.given[part, column]),
+                "estimate": float(counts[part, column]),
+                "interval": [int(low[part, column]), int(high[part, column])],
             }
-        return result | {"no_label": figures(n_none, lambda part: part[0, ..., -1:])[0]}
+            return row if verdicts is None else row | {"differs": _VERDICTS[verdicts[part, column]]}
+
+        labels, parents, described = self._model.labels, self._tallier.parents, []
+        for part, n_texts in enumerate(tally.n_texts[:, 0]):
+            row: dict[str, Any] = {"n_texts": int(n_texts)}
+            row["labels"] = {label: figure(part, n) for n, label in enumerate(labels)}
+            if parents:
+                columns = enumerate(parents, len(labels))
+                row["parents"] = {parent: figure(part, n) for n, parent in columns}
+            described.append(row | {"no_label": figure(part, -1)})
+        return described
+
+    def _describe_foreign(self) -> dict[str, Any] | None:
+        texts = self._foreign.texts
+        if not texts:
+            return None
+        shuffled = np.random.default_rng(0).permutation(len(texts))
+        return {
+            "n_texts": round(len(texts) / len(self._sample.texts) * self._traffic.n_texts),
+            "words": self._foreign_words[:_N_WORDS],
+            "texts": [texts[row] for row in varied(shuffled, texts, _N_TEXTS)],
+        }
+
+    def _notes(self, result: dict[str, Any]) -> list[str]:
+        """Say what the figures rest on, for a reader who has not run the command."""
+        notes = []
+        if foreign := result["unfamiliar"]:
+            notes.append(
+                f"This file seems to hold texts that fit no label: at least {foreign['n_texts']:,} "
+                f"are on a subject that the model hardly knows ({', '.join(foreign['words'])})."
+            )
+        if self._not_random:
+            notes.append(f"The checked rows are not used, because {self._not_random}.")
+        notes.append(self._describe_evidence(result))
+        if result["n_without_text"]:
+            notes.append(f"{result['n_without_text']:,} more row(s) have no text.")
+        return notes
+
+    def _describe_evidence(self, result: dict[str, Any]) -> str:
+        if "n_checked" in result:
+            seen = " The model was trained on them, so its answers help little."
+            return (
+                f"The estimates and their 95% ranges assume that the {result['n_checked']:,} rows "
+                "that a person has checked are a random sample of the file, and that their labels "
+                f"are right.{'' if self._is_stratified else seen} About "
+                f"{result['rows_to_halve']:,} more checked rows would halve the ranges."
+            )
+        if n_held_out := self._model.calibration.n_held_out:
+            return (
+                "A model has labelled these texts, and no person has checked them. The true number "
+                "is within the range about 9 times in 10. That rests on the model's errors on "
+                f"{n_held_out:,} test texts, and assumes that these texts are much like those."
+            )
+        return (
+            "The estimates are plain counts of the likeliest labels, and their ranges are rough, "
+            "because the model's errors are unknown. It is untested, or from an older release."
+        )

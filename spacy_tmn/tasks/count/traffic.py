@@ -1,88 +1,58 @@
-"""One pass over a file of any size: exact counts of the predictions, and a sample of the texts."""
+"""Reading files of any size once, so that their texts can be gone through several times."""
 
-import random
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+import pickle
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import IO, Generic, TypeVar
 
 import numpy as np
 
-from ...data.dates import DateColumn
+from ...data.dates import DateColumn, Readings
 from ...data.labels import Spellings
 from ...data.options import ReadOptions
 from ...data.source import cell_text, get_cell
-from ...data.table import open_table
+from ...data.table import Record, open_table
 from ...errors import TMNError, abridge, warn
-from ...evaluation.topics import merge_topics, merged_weights
-from ...runtime.decisions import NOVEL_FROM, Array, Mask, Outputs, Prediction
-from ...runtime.labels import group_labels
-from ...runtime.model import Model
-from ...runtime.text import text_hash
-from ..classify import options_for
+from ...runtime.decisions import Array
 from ..predict.annotate import batched_records
+from .parts import Parts, Period, Periods, into_groups, into_periods
 
-SAMPLE_SIZE = 12_000
 MAX_VALUES = 1000
-_SAMPLED_CHARS = 600
-TOTAL, NO_LABEL, NOVEL = ("texts", "all"), ("abstention", "no label"), ("novelty", "novel")
+_BYTES_IN_MEMORY = 50_000_000
+
+Cell = TypeVar("Cell", bound=Hashable)
 
 
-class Sampled(NamedTuple):
-    """A text, and what the model made of it.
+class _Column(Generic[Cell]):
+    """A column's distinct `cells`, and each text's place among them."""
 
-    Attributes:
-        value, when: The key of its cell in the `by` column, and its date's `Readings`.
-        marks: Whether it counts for each of the `Traffic.columns`.
-        novelty: NaN for a model without novelty.
-    """
+    def __init__(self) -> None:
+        self.cells: dict[Cell, int] = {}
+        self._places = array("i")
 
-    value: str | None
-    when: Hashable
-    text: str
-    marks: Mask
-    probs: Array
-    novelty: float
-    familiarity: float
+    def append(self, cell: Cell) -> None:
+        self._places.append(self.cells.setdefault(cell, len(self.cells)))
+
+    @property
+    def of_texts(self) -> Array:
+        return np.array(self._places)
 
 
 class Traffic:
-    """What a model makes of a file.
+    """The texts of one file or more, numbered from 0. Rows without text are only counted.
 
     Args:
-        sample_size: By default `SAMPLE_SIZE`.
-
-    Attributes:
-        columns: What is counted, each as a kind and a name, such as ("labels", "billing"). Every
-            text has one column of the kind "best": its likeliest label, or last of all none.
-        by_value, by_date: The counts, by `Sampled.value` and by `Sampled.when`.
-        sample: A random sample of the texts.
-        found: A random one of the rows with each text that `read` was to look for, by its hash.
+        spool: Where the texts are kept.
     """
 
-    def __init__(self, model: Model, sample_size: int | None = None) -> None:
-        self.model = model
-        self.topics = merge_topics(model.get_topics(), model.topic_names)
-        self._parents = group_labels(model.labels, model.parents)[0] * bool(model.parents)
-        self.columns = [
-            TOTAL,
-            *(("labels", label) for label in model.labels),
-            *(("parents", parent) for parent in self._parents),
-            *(("topics", topic["name"]) for topic in self.topics),
-            *(("best", label) for label in (*model.labels, "")),
-            NO_LABEL,
-            NOVEL,
-        ]
-        self.by_value: dict[str | None, Array] = {}
-        self.by_date: dict[Hashable, Array] = {}
-        self.spellings, self.n_without_text = Spellings(), 0
-        self.sample: list[Sampled] = []
-        self.found: dict[int, Sampled] = {}
-        self.n_texts, self._sample_size = 0, sample_size or SAMPLE_SIZE
-        self._random, self._n_copies = random.Random(0), Counter[int]()
-
-    def of_kind(self, kind: str) -> Mask:
-        return np.array([own == kind for own, _ in self.columns])
+    def __init__(self, spool: IO[bytes]) -> None:
+        self.n_texts = self.n_without_text = 0
+        self._spool, self._n_batches = spool, 0
+        self._spellings, self._undated = Spellings(), list[str]()
+        self._values, self._dates = _Column[str](), _Column[Readings | None]()
 
     def read(
         self,
@@ -91,106 +61,80 @@ class Traffic:
         *,
         by: str | None = None,
         dates: DateColumn | None = None,
-        wanted: Collection[int] = (),
-    ) -> "Traffic":
-        """Count the rows that have text. Those with no date have None for it.
+    ) -> int:
+        """Add a file's texts, and return their number.
 
         Args:
-            by: The column that groups the texts.
-            wanted: The hashes of texts to look for.
+            by: The column for `groups`.
+            dates: Reads the column for `periods`.
         """
-        undated = Counter[str]()
-        with open_table(file, options_for(self.model, options), labelled=False) as table:
+        n_before = self.n_texts
+        with open_table(file, options, labelled=False) as table:
             by = by and table.find(by, "--by")[0]
-            column = table.find(dates.column, "--date-column")[0] if dates else ""
+            date_column = table.find(dates.column, "--date-column")[0] if dates else ""
             for batch in batched_records(table):
-                records = [r for r in batch if r.text and not table.is_header(r)]
-                self.n_without_text += sum(not record.text for record in batch)
-                values = [
-                    self.spellings.add(cell_text(get_cell(r.fields, by))) if by else None
-                    for r in records
-                ]
-                whens = [
-                    dates and dates.read(cell_text(get_cell(r.fields, column)), r.place)
-                    for r in records
-                ]
-                for record in (
-                    r for r, when in zip(records, whens, strict=True) if dates and not when
-                ):
-                    undated[record.place if len(undated) < 4 else "..."] += 1
-                texts = [record.text for record in records]
-                self._add(texts, self.model.run(texts), values, whens, wanted)
-                if len(self.by_value) > MAX_VALUES:
-                    raise table.error(
-                        f"'{by}' has over {MAX_VALUES:,} values. Give --by another column."
-                    )
-            if not self.n_texts:
+                records = [row for row in batch if row.text and not table.is_header(row)]
+                self.n_without_text += sum(not row.text for row in batch)
+                if by:
+                    self._add_values(records, by)
+                if len(self._values.cells) > MAX_VALUES:
+                    problem = f"'{by}' has over {MAX_VALUES:,} values. Give --by another column."
+                    raise table.error(problem)
+                if dates:
+                    self._add_dates(records, dates, date_column)
+                self._add_texts([record.text for record in records])
+            if self.n_texts == n_before:
                 raise TMNError(f"{table.name}: there is no row with text. Check --text-column.")
-            if undated.total() == self.n_texts:
-                raise TMNError(
-                    f"{table.name}: the column '{column}' is empty. Check --date-column."
-                )
-            if undated:
-                lines = abridge(undated)
-                warn(f"{table.name}: {undated.total():,} row(s) have no date (line {lines}).")
-        return self
+        return self.n_texts - n_before
 
-    def _add(
-        self,
-        texts: Sequence[str],
-        outputs: Outputs,
-        values: Sequence[str | None],
-        whens: Sequence[Hashable],
-        wanted: Collection[int],
-    ) -> None:
-        found = self.model.decide(outputs)
-        novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
-        marks = self._mark(found, outputs.has_words, novelty)
-        add_up(self.by_value, values, marks)
-        add_up(self.by_date, whens, marks)
+    def groups(self) -> Parts:
+        """Divide the texts by their values in the column `by`."""
+        return into_groups(self._spellings, list(self._values.cells), self._values.of_texts)
 
-        def sampled(n: int) -> Sampled:
-            arrays = marks[n].copy(), found.probabilities[n].astype(np.float32)
-            return Sampled(
-                values[n],
-                whens[n],
-                texts[n][:_SAMPLED_CHARS],
-                *arrays,
-                novelty[n],
-                found.familiarity[n],
-            )
+    def periods(self, dates: DateColumn, unit: Period | None) -> Periods:
+        """Divide the texts by the `dates` with which they were read."""
+        periods = into_periods(dates, list(self._dates.cells), self._dates.of_texts, unit)
+        if self._undated:
+            lines = abridge(self._undated)
+            warn(f"{dates.name}: {len(self._undated):,} row(s) have no date (line {lines}).")
+        return periods
 
-        for row, text in enumerate(texts):
-            self.n_texts += 1
-            if len(self.sample) < self._sample_size:
-                self.sample.append(sampled(row))
-            elif (place := self._random.randrange(self.n_texts)) < self._sample_size:
-                self.sample[place] = sampled(row)
-            if wanted and (key := text_hash(text)) in wanted:
-                self._n_copies[key] += 1
-                if not self._random.randrange(self._n_copies[key]):
-                    self.found[key] = sampled(row)
+    def batches(self) -> Iterator[tuple[Array, list[str]]]:
+        """Go through all texts, each batch with its texts' numbers."""
+        self._spool.seek(0)
+        start = 0
+        for _ in range(self._n_batches):
+            texts = pickle.load(self._spool)
+            yield np.arange(start, start + len(texts)), texts
+            start += len(texts)
 
-    def _mark(self, found: Prediction, has_words: Mask, novelty: Array) -> Mask:
-        n_labels, leading = len(found.labels), merged_weights(self.topics, found.topics).argmax(1)
-        best = np.where(has_words, found.probabilities.argmax(1) if n_labels else 0, n_labels)
-        return np.column_stack(
-            [
-                np.ones(len(found), bool),
-                found.decisions,
-                *(found.parents == parent for parent in self._parents),
-                (leading[:, None] == np.arange(len(self.topics))) & found.has_topic_words[:, None],
-                best[:, None] == np.arange(n_labels + 1),
-                ~found.decisions.any(1),
-                novelty > NOVEL_FROM,
-            ]
-        )
+    def _add_texts(self, texts: list[str]) -> None:
+        if texts:
+            pickle.dump(texts, self._spool)
+            self._n_batches += 1
+            self.n_texts += len(texts)
+
+    def _add_values(self, records: Sequence[Record], column: str) -> None:
+        for record in records:
+            self._values.append(self._spellings.add(cell_text(get_cell(record.fields, column))))
+
+    def _add_dates(self, records: Sequence[Record], dates: DateColumn, column: str) -> None:
+        for record in records:
+            readings = dates.read(cell_text(get_cell(record.fields, column)), record.place)
+            self._dates.append(readings)
+            if readings is None:
+                self._undated.append(record.place)
 
 
-def add_up(totals: dict[Any, Array], keys: Iterable[Hashable], rows: Iterable[Array]) -> None:
-    """Add each of the `rows` to the total of its key."""
-    for key, row in zip(keys, rows, strict=True):
-        if key in totals:
-            totals[key] += row
-        else:
-            totals[key] = row.astype(np.int64)
+@contextmanager
+def open_traffic() -> Iterator[Traffic]:
+    """Make an empty `Traffic`. If it grows large, it moves to a temporary file without a name."""
+    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as spool:
+        yield Traffic(spool)
+
+
+def draw_sample(n_texts: int, size: int) -> Array:
+    """Mark a random `size` of some texts, or all if they are fewer."""
+    is_drawn = np.zeros(n_texts, bool)
+    is_drawn[np.random.default_rng(0).choice(n_texts, min(size, n_texts), replace=False)] = True
+    return is_drawn

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..vectors import content_words
 SURE_FROM = 0.8
 """If the model is this sure of an error, the file's label may well be the wrong one."""
 _N_ERRORS = 50
+_N_ERRORS_A_LABEL = 10
 _N_WEAK_LABELS = 8
 _N_EXAMPLES = 24
 _MAX_CHARS = 20_000
@@ -44,8 +45,15 @@ class Mistake:
     seen: bool
 
 
+class Errors(NamedTuple):
+    """How many errors of one kind a label has, and the `first` of them."""
+
+    n_texts: int
+    first: list[Mistake]
+
+
 def find_mistakes(predictions: Predictions) -> list[Mistake]:
-    """All errors: first the wrong labels from the surest, then the texts that only miss one."""
+    """List all errors: the wrong labels from the surest, then the texts that only miss one."""
     labels, gold = np.array(predictions.labels, dtype=object), predictions.gold
     best, probs, n_known = predictions.best, predictions.probs, predictions.logits.shape[1]
     wrong = ~np.isnan(gold) & (best != (gold == 1))
@@ -65,13 +73,28 @@ def find_mistakes(predictions: Predictions) -> list[Mistake]:
     ]
 
 
+def mistakes_by_label(mistakes: list[Mistake], labels: list[str]) -> dict[str, list[Errors]]:
+    """For each label, find the texts that the model missed, and those that it wrongly gave it."""
+
+    def summarize(found: list[Mistake]) -> Errors:
+        return Errors(len(found), found[:_N_ERRORS_A_LABEL])
+
+    return {
+        label: [
+            summarize([m for m in mistakes if label in m.true and label not in m.predicted]),
+            summarize([m for m in mistakes if label in m.predicted and label not in m.true]),
+        ]
+        for label in labels
+    }
+
+
 def explain_mistakes(model: Model, mistakes: list[Mistake]) -> list[tuple[Mistake, Attribution]]:
     readable = (mistake for mistake in mistakes if len(mistake.text) <= _MAX_CHARS)
     return [(m, model.explain(m.text, m.label)) for m in islice(readable, _N_ERRORS)]
 
 
 def choose_examples(model: Model, predictions: Predictions) -> list[tuple[str, Attribution]]:
-    """A missed text of each of the weakest labels, and a typical one of each of the commonest.
+    """Explain a missed text of each weak label, and a typical one of each common label.
 
     Each comes with the words that introduce it in a menu.
     """
@@ -90,7 +113,7 @@ def choose_examples(model: Model, predictions: Predictions) -> list[tuple[str, A
 
 
 def novel_groups(model: Model, predictions: Predictions) -> list[dict[str, Any]]:
-    """The most novel texts in clusters, each with its size, words and typical texts."""
+    """Cluster the most novel texts. Each cluster has its size, words and typical texts."""
     novel = np.flatnonzero((predictions.novelty > NOVEL_FROM) & predictions.has_words)
     ranked = novel[np.argsort(predictions.familiarity[novel], kind="stable")]
     texts = [predictions.texts[row][:_MAX_CHARS] for row in ranked[:_MAX_NOVEL]]
@@ -106,7 +129,7 @@ def novel_groups(model: Model, predictions: Predictions) -> list[dict[str, Any]]
 
 
 def _typical(chosen: Mask, probs: Array, predictions: Predictions) -> Iterable[str]:
-    """One of the `chosen` texts with a middling probability, if there is any."""
+    """Pick one of the `chosen` texts with a middling probability, if there is any."""
     rows = np.flatnonzero(chosen & predictions.has_words)
     upper_half, texts = rows[np.argsort(probs[rows])][len(rows) // 2 :], predictions.texts
     return islice((texts[row] for row in upper_half if len(texts[row]) <= _MAX_CHARS), 1)

@@ -1,17 +1,15 @@
 """From a pipeline and a file to one page about them."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 
 from ...data.atomic import atomic_file, check_output
 from ...data.objects import Data, takes_objects
 from ...data.options import DEFAULT_OPTIONS, ReadOptions
-from ...data.writers import write_csv
+from ...data.writers import csv_link
 from ...display.html import environment
 from ...display.metrics import (
     describe_confusions,
@@ -36,6 +34,7 @@ from .examples import (
     choose_examples,
     explain_mistakes,
     find_mistakes,
+    mistakes_by_label,
     novel_groups,
 )
 
@@ -91,7 +90,7 @@ def render_page(
     title: str,
     source: str,
 ) -> str:
-    """The whole page.
+    """Make the whole page.
 
     Args:
         metrics: What `evaluate` returns. Without labels, it has only the key "topics".
@@ -129,12 +128,13 @@ def _describe_scores(
         "interval": interval,
         "seen": describe_seen(metrics) if metrics["n_seen"] else None,
         "label_lines": label_lines(metrics),
+        "label_errors": mistakes_by_label(find_mistakes(scored), scored.labels),
         "confusions": describe_confusions(scored),
         "curve": coverage_curve(scored.probs, scored.gold, scored.best),
         "cut_offs": [_cut_off(scored, precision) for precision in _PRECISIONS],
         "n_errors": len(mistakes),
         "errors": explain_mistakes(model, mistakes),
-        "errors_csv": _as_link(mistakes),
+        "errors_csv": csv_link(list(map(_as_row, mistakes))),
         "sure_from": SURE_FROM,
     }
 
@@ -152,26 +152,19 @@ def _describe_routing(model: Model, predictions: Predictions) -> dict[str, Any]:
 
 
 def _cut_off(scored: Predictions, precision: float) -> dict[str, Any]:
-    """The cut-off that `calibrate` would choose for a precision, if it ignored novelty."""
+    """Find the cut-off that `calibrate` would choose for a precision, if it ignored novelty."""
     cut, shown = fit_min_confidence(scored.probs, scored.gold, scored.best, precision)
     reached = abstention_scores(scored.gold, scored.best & (scored.probs >= cut))
     return reached | {"target": precision, "cut": cut, "is_shown": shown >= precision}
 
 
-def _as_link(mistakes: list[Mistake]) -> str:
-    """A CSV file in a link, so that the page stays one file."""
-    header = ["row", "text", "label", "predicted_label", "probability", "trained_on", "check_label"]
-    rows = (
-        [
-            m.row,
-            m.text,
-            "|".join(m.true),
-            "|".join(m.predicted),
-            round(m.probability, 4),
-            m.seen,
-            m.probability >= SURE_FROM,
-        ]
-        for m in mistakes
-    )
-    write_csv([header, *rows], file := io.BytesIO())
-    return "data:text/csv;charset=utf-8," + quote(file.getvalue(), safe=" ,")
+def _as_row(mistake: Mistake) -> dict[str, Any]:
+    return {
+        "row": mistake.row,
+        "text": mistake.text,
+        "label": "|".join(mistake.true),
+        "predicted_label": "|".join(mistake.predicted),
+        "probability": round(mistake.probability, 4),
+        "trained_on": mistake.seen,
+        "check_label": mistake.probability >= SURE_FROM,
+    }

@@ -1,156 +1,230 @@
 """Each period's shares, which of them have changed by more than chance, and since when."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...evaluation.intervals import share_interval
+from ...evaluation.shares import Tally, bias_variance
 from ...evaluation.topics import varied
-from ...runtime.decisions import Array, Mask
-from ..count.estimates import Estimator, Part, why_uncorrected
-from ..count.traffic import NO_LABEL, NOVEL
-from .timeline import Timeline
+from ...runtime.decisions import Array
+from ..count.estimates import estimate
+from ..count.tally import Sample, Tallier
+from .steps import least_score, split_at, step_scores
 
-_SIGNIFICANT = 0.05
-_LEAST_KEPT = 0.5
-"""If less than this share of a label's change is left once it is corrected, it is another's."""
+_FALSE_ALARMS = {"labels": 0.04, "topics": 0.005, "abstention": 0.0025, "novelty": 0.0025}
+"""The chance of reporting any change of each kind where there is none. Labels matter most."""
+_SEEN_BIAS = {"labels": 0.15, "topics": 0.3}
+"""The standard deviation of the log-odds between texts that a model was trained on and others."""
+_LEAST_OWN = 0.5
+"""A change of which less than this share is left beside the stronger ones is their effect."""
 _N_EXAMPLES = 3
 
 
-class Change(NamedTuple):
-    """A `column` of the counts whose share differs from the period `start` on."""
+@dataclass(frozen=True)
+class Timeline:
+    """A file's periods, in order.
 
+    Attributes:
+        days: Each period's days that have texts. Against a baseline there are none.
+        all: A tally of each period's texts.
+        known: The same without the texts of emerging groups, which fit no label or topic.
+        unseen: The same again without the texts that the model was trained on.
+        sample: Of the `known` texts.
+        periods: The period of each text of the `sample`.
+    """
+
+    names: list[str]
+    days: list[list[str]]
+    all: Tally
+    known: Tally
+    unseen: Tally
+    sample: Sample
+    periods: Array
+
+
+class Change(NamedTuple):
+    """A share that differs from the period `start` on. `score` is a z score with a sign."""
+
+    kind: str
     column: int
     start: int
-    p: float
+    score: float
 
 
-class Shares:
-    """The plain and the corrected shares of a `timeline`.
+def summarize(tallier: Tallier, timeline: Timeline, name: str, periods: slice) -> dict[str, Any]:
+    """Describe some periods by their number of texts and their shares."""
+    tally, model = timeline.all[periods].total(), tallier.model
+    n_texts = tally.n_texts.item()
+    row: dict[str, Any] = {
+        "period": name,
+        "dates": _first_and_last(timeline.days[periods]),
+        "n_texts": int(n_texts),
+        "n_seen": int(tally.n_seen.item()),
+    }
+    for kind in ("labels", "topics"):
+        shares = zip(_names(tallier, kind), _counts(tallier, tally, kind)[0] / n_texts, strict=True)
+        row[kind] = {name: float(share) for name, share in sorted(shares) if share}
+    for kind in ("abstention", "novelty"):
+        if _names(tallier, kind):
+            row[kind] = _counts(tallier, tally, kind).item() / n_texts
 
-    Args:
-        is_grouped: Which texts of its sample are of a new group, and so of no known label.
+    row["estimates"], row["intervals"] = {}, {}
+    if model.labels:
+        found = estimate(tallier, timeline.known[periods].total())
+        for column, label in enumerate(model.labels):
+            row["estimates"][label] = float(found.counts[0, column] / n_texts)
+            bounds = found.low[0, column], found.high[0, column]
+            row["intervals"][label] = [float(bound / n_texts) for bound in bounds]
+    return row
+
+
+def find_changes(tallier: Tallier, timeline: Timeline, starts: Array) -> list[dict[str, Any]]:
+    """Find the changes that began at one of the periods `starts`, the largest first."""
+    kept: list[Change] = []
+    for kind in _FALSE_ALARMS:
+        for change in _test(tallier, timeline, kind, starts):
+            causes = [cause for cause in kept if cause.kind == "labels"]
+            if not _is_effect(tallier, timeline, change, causes):
+                kept.append(change)
+
+    def size(row: dict[str, Any]) -> float:
+        return row.get("after_estimate", row["after"]) - row.get("before_estimate", row["before"])
+
+    rows = [_describe(tallier, timeline, change) for change in kept]
+    rows = [row for row, change in zip(rows, kept, strict=True) if size(row) * change.score > 0]
+    return sorted(rows, key=lambda row: -abs(size(row)))
+
+
+def _names(tallier: Tallier, kind: str) -> list[str]:
+    """Name the shares of one kind that a model has."""
+    model = tallier.model
+    return {
+        "labels": model.labels,
+        "topics": [topic["name"] for topic in tallier.topics],
+        "abstention": ["no label"] if model.labels else [],
+        "novelty": ["novel"] if model.calibration.familiarity else [],
+    }[kind]
+
+
+def _counts(tallier: Tallier, tally: Tally, kind: str) -> Array:
+    """Get the (rows, names) counts of the model's answers."""
+    return {
+        "labels": tally.given[:, tallier.labels],
+        "topics": tally.topics,
+        "abstention": tally.given[:, -1:],
+        "novelty": tally.n_novel + tally.n_wordless,
+    }[kind]
+
+
+def _evidence(tallier: Tallier, tally: Tally, kind: str) -> Array:
+    """Get the sums that are tested. A label's probabilities show a change sooner than its count."""
+    return tally.expected[:, tallier.labels] if kind == "labels" else _counts(tallier, tally, kind)
+
+
+def _tested(timeline: Timeline, kind: str) -> Tally:
+    """A model is sure of the texts that it was trained on, so those cannot show its doubts."""
+    return timeline.known if kind in _SEEN_BIAS else timeline.unseen
+
+
+def _test(tallier: Tallier, timeline: Timeline, kind: str, starts: Array) -> list[Change]:
+    """Find the shares of one kind that have changed by more than chance, the strongest first."""
+    if not _names(tallier, kind):
+        return []
+    tally = _tested(timeline, kind)
+    sums, whole = _evidence(tallier, tally, kind), tally.total()
+    mean = whole.per_text(sums.sum(0))
+    of_counts = (mean * (1 - mean)).clip(1e-12)  # The variance of a text that counts 0 or 1.
+    of_text, bias = of_counts, (_SEEN_BIAS.get(kind, 0) * of_counts) ** 2
+    if kind == "labels":
+        of_text = (of_counts - whole.per_text(whole.variance)[:, tallier.labels]).clip(1e-12)
+        unseen = timeline.unseen.total().of_classes(tallier.labels)
+        n_held_out = tallier.model.calibration.n_held_out
+        log_odds = bias_variance(unseen, n_held_out, _SEEN_BIAS[kind])
+        bias = unseen.per_text(unseen.variance) ** 2 * log_odds
+
+    # The model's bias counts as far as one side has more texts that it was trained on.
+    n_before, n_after = np.clip(split_at(tally.n_texts, starts), 1, None)
+    seen_before, seen_after = split_at(tally.n_seen, starts)
+    seen_gap = seen_before / n_before - seen_after / n_after
+    sampling = 1 / n_before + 1 / n_after
+    variance = of_text * sampling + seen_gap**2 * bias
+    scores = step_scores(sums, tally.n_texts, starts) * np.sqrt(of_counts * sampling / variance)
+
+    limit = least_score(_FALSE_ALARMS[kind], len(starts) * int(np.count_nonzero(mean)))
+    changes = [
+        Change(kind, column, int(starts[row]), float(scores[row, column]))
+        for column, row in enumerate(np.abs(scores).argmax(0))
+        if abs(scores[row, column]) > limit
+    ]
+    # Of two labels, one falls just as the other rises. The rise comes first.
+    return sorted(changes, key=lambda change: (-round(abs(change.score), 2), change.score < 0))
+
+
+def _is_effect(tallier: Tallier, timeline: Timeline, change: Change, causes: list[Change]) -> bool:
+    """Tell whether a change is mostly what the `causes`, which are labels' changes, bring along.
+
+    If only a label's share changes, any other mean moves along its regression on that label's
+    probability. A label that the model confuses with a rising one seems to rise too, and the
+    other labels' shares fall to make room.
     """
+    earlier = timeline.sample.tally[timeline.periods < change.start]
+    if not causes or len(earlier.n_texts) < 2:
+        return False
+    columns = [cause.column for cause in causes]
+    of_causes = earlier.expected[:, columns]
+    own = _evidence(tallier, earlier, change.kind)[:, change.column]
+    slopes = np.linalg.lstsq(of_causes - of_causes.mean(0), own - own.mean(), rcond=None)[0]
 
-    def __init__(self, timeline: Timeline, is_grouped: Mask) -> None:
-        self._timeline, self._traffic, self._is_known = timeline, timeline.traffic, ~is_grouped
-        model, rows = self._traffic.model, np.flatnonzero(is_grouped)
-        grouped = np.zeros(timeline.counts.shape)
-        np.add.at(grouped, timeline.periods[rows], timeline.marks[rows])
-        self._known = (
-            (timeline.counts - grouped / timeline.rates[:, None]).round().clip(0).astype(int)
+    tally = _tested(timeline, change.kind)
+    before, after = tally[: change.start].total(), tally[change.start :].total()
+
+    def difference(kind: str) -> Array:
+        means = [side.per_text(_evidence(tallier, side, kind))[0] for side in (before, after)]
+        return means[1] - means[0]
+
+    explained = difference("labels")[columns] @ slopes
+    return bool(1 - explained / difference(change.kind)[change.column] < _LEAST_OWN)
+
+
+def _describe(tallier: Tallier, timeline: Timeline, change: Change) -> dict[str, Any]:
+    from scipy.stats import norm
+
+    kind, column = change.kind, change.column
+    name, since = _names(tallier, kind)[column], timeline.names[change.start]
+    row: dict[str, Any] = {"kind": kind, "name": name, "since": since}
+    for side, periods in [("before", slice(change.start)), ("after", slice(change.start, None))]:
+        tally = _tested(timeline, kind)[periods].total()
+        count, n_texts = (
+            round(_counts(tallier, tally, kind)[0, column]),
+            round(tally.n_texts.item()),
         )
-        reason = why_uncorrected(model)
-        self._estimator = None if reason else Estimator(self._traffic, self._part(slice(None)))
-        self.notes = [
-            f"The labels' shares are plain counts, because {reason}."
-            if reason
-            else "The labels' shares are corrected for the model's errors, on the assumption that "
-            "each label's texts are like those that it was tested on."
-        ] * bool(model.labels)
-        self.notes += ["Texts of a new group count for no label or topic."] * bool(len(rows))
-
-    def summarize(self, name: str, periods: slice) -> dict[str, Any]:
-        """The number of texts in some `periods`, and their shares by kind and name."""
-        counts, model = self._timeline.counts[periods].sum(0), self._traffic.model
-        shares = dict(zip(self._traffic.columns, (counts / counts[0]).tolist(), strict=True))
-        row: dict[str, Any] = {
-            "period": name,
-            "n_texts": int(counts[0]),
-            "labels": {},
-            "topics": {},
-        }
-        for (kind, item), share in sorted(shares.items()):
-            if share and kind in row:
-                row[kind][item] = share
-        row |= {"abstention": shares[NO_LABEL]} if model.labels else {}
-        row |= {"novelty": shares[NOVEL]} if model.calibration.familiarity else {}
-        estimates = self._estimate(periods) / counts[0]
-        return row | {"estimates": dict(zip(model.labels, estimates.tolist(), strict=True))}
-
-    def find_changes(self, starts: Sequence[int]) -> list[dict[str, Any]]:
-        """The changes that began at one of the periods `starts`, the largest first."""
-        traffic, counts = self._traffic, self._timeline.counts
-        is_named = traffic.of_kind("labels") | traffic.of_kind("topics")
-        is_overall = np.array([key in (NO_LABEL, NOVEL) for key in traffic.columns])
-        tested = np.where(is_named, self._known, counts * is_overall * bool(traffic.model.labels))
-        totals = np.maximum(tested, np.where(is_named, self._known[:, :1], counts[:, :1]))
-        found = [self._describe(c, tested, totals) for c in find_changes(tested, totals, starts)]
-
-        def size(change: dict[str, Any], suffix: str = "_estimate") -> float:
-            return change.get(f"after{suffix}", change["after"]) - change.get(
-                f"before{suffix}", change["before"]
-            )
-
-        kept = [change for change in found if size(change) / size(change, "") >= _LEAST_KEPT]
-        return sorted(kept, key=lambda change: -abs(size(change)))
-
-    def _describe(self, change: Change, counts: Array, totals: Array) -> dict[str, Any]:
-        timeline, (kind, name) = self._timeline, self._traffic.columns[change.column]
-        row: dict[str, Any] = {
-            "kind": kind,
-            "name": name,
-            "since": list(timeline.days)[change.start],
-        }
-        for side, periods in [
-            ("before", slice(change.start)),
-            ("after", slice(change.start, None)),
-        ]:
-            n, total = (int(part[periods, change.column].sum()) for part in (counts, totals))
-            days = [day for days in list(timeline.days.values())[periods] for day in days]
-            row |= {side: n / total, f"{side}_interval": share_interval(n, total)}
-            row |= {
-                f"{side}_count": n,
-                f"{side}_n_texts": total,
-                f"{side}_dates": days[:1] + days[-1:],
-            }
-            if kind == "labels":
-                row[f"{side}_estimate"] = float(self._estimate(periods)[change.column - 1] / total)
-        is_shown = timeline.marks[:, change.column] & (
-            self._is_known | (kind not in ("labels", "topics"))
-        )
-        is_shown &= (timeline.periods >= change.start) == (row["after"] > row["before"])
-        # They are drawn at random, since the surest ones would hide a mistake.
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(is_shown))
-        texts = [s.text for s in timeline.sample]
-        words = (t["words"] for t in self._traffic.topics if (kind, t["name"]) == ("topics", name))
-        examples = [texts[place] for place in varied(rows, texts, _N_EXAMPLES)]
-        return row | {"p": change.p, "words": next(words, []), "texts": examples}
-
-    def _estimate(self, periods: slice) -> Array:
-        """Each label's number of texts."""
-        part = self._part(periods)
-        if self._estimator is None or not part.counts[0]:
-            return part.counts[self._traffic.of_kind("labels")]
-        return self._estimator.by_label(self._estimator.expect(part).sum(1))
-
-    def _part(self, periods: slice) -> Part:
-        timeline = self._timeline
-        is_inside = np.isin(timeline.periods, range(len(timeline.days))[periods]) & self._is_known
-        return Part(
-            self._known[periods].sum(0), [timeline.sample[n] for n in np.flatnonzero(is_inside)]
-        )
+        row[side] = count / n_texts
+        row[f"{side}_interval"] = share_interval(count, n_texts)
+        row[f"{side}_count"], row[f"{side}_n_texts"] = count, n_texts
+        row[f"{side}_dates"] = _first_and_last(timeline.days[periods])
+        if kind == "labels":
+            found = estimate(tallier, tally)
+            share, *interval = (float(n[0, column] / n_texts) for n in vars(found).values())
+            row[f"{side}_estimate"], row[f"{side}_interval"] = share, interval
+    return row | {
+        "p": float(2 * norm.sf(abs(change.score))),
+        "words": tallier.topics[column]["words"] if kind == "topics" else [],
+        "texts": _examples(tallier, timeline, change),
+    }
 
 
-def find_changes(counts: Array, totals: Array, starts: Sequence[int]) -> Iterator[Change]:
-    """Fisher's exact test at each of the `starts`, corrected for them and for the columns (Holm).
+def _examples(tallier: Tallier, timeline: Timeline, change: Change) -> list[str]:
+    """Draw texts from the side that has more of them. The surest ones would hide a mistake."""
+    tally, texts = timeline.sample.tally, timeline.sample.texts
+    marks = tally.top if change.kind == "labels" else _counts(tallier, tally, change.kind)
+    is_on_side = (timeline.periods >= change.start) == (change.score > 0)
+    rows = np.flatnonzero(marks[:, change.column] * is_on_side)
+    return [
+        texts[n] for n in varied(np.random.default_rng(0).permutation(rows), texts, _N_EXAMPLES)
+    ]
 
-    Args:
-        counts, totals: (periods, columns), each count and the number of texts that it is among.
-    """
-    from scipy.stats import hypergeom
 
-    tested = np.flatnonzero(counts.any(0))
-    counts, totals = counts[:, tested], totals[:, tested]
-    new, n_new = (part[::-1].cumsum(0)[::-1][list(starts)] for part in (counts, totals))
-    chance = hypergeom(totals.sum(0), counts.sum(0), n_new)
-    chances = np.minimum(1, 2 * np.minimum(chance.cdf(new), chance.sf(new - 1)))
-    # A chance can round to 0, so the strongest start is chosen by its z score.
-    scores = np.abs(new - chance.mean()) / chance.std().clip(1e-9)
-    strongest, p = np.nan_to_num(scores).argmax(0), np.nan_to_num(chances, nan=1)
-    p = p[strongest, np.arange(len(tested))]
-    for rank, place in enumerate(np.argsort(p, kind="stable")):
-        if p[place] * len(starts) >= _SIGNIFICANT / (len(tested) - rank):
-            break
-        yield Change(int(tested[place]), starts[strongest[place]], float(p[place]))
+def _first_and_last(days: list[list[str]]) -> list[str]:
+    return days[0][:1] + days[-1][-1:]
