@@ -6,8 +6,8 @@ description: >-
 
 vars:
   dataset: "sample"
-  # A shipped config's name, which is scaled to the data, or a config file.
-  config: "default"
+  # A config file, or a shipped config's name.
+  config: "configs/default.cfg"
   embeddings: "auto"
   seed: 0
   gpu_id: -1
@@ -69,9 +69,9 @@ commands:
     deps: ["training/${vars.dataset}/model-best", "corpus/${vars.dataset}"]
 
   - name: package
-    help: "Build wheels of the trained pipeline and of spacy_tmn, which it needs"
+    help: "Build a wheel of the trained pipeline, which needs spacy-tmn"
     script:
-      - "python -m pip wheel --quiet --no-deps --wheel-dir packages ."
+      - "python -m pip wheel --quiet --no-deps --wheel-dir packages ."  # Only in the repository.
       - >-
         python -m spacy package training/${vars.dataset}/model-best packages
         --name tmn_${vars.dataset} --version ${vars.version} --build wheel --force

@@ -1,4 +1,4 @@
-"""Metadata is in pyproject.toml. This file maps `configs/` into the package."""
+"""Metadata is in pyproject.toml. This file maps the spaCy project's files into the package."""
 
 from setuptools import find_packages, setup
 
@@ -8,7 +8,13 @@ setup(
     package_dir={"spacy_tmn": "spacy_tmn", "spacy_tmn.configs": "configs"},
     package_data={
         "spacy_tmn": ["py.typed"],
-        "spacy_tmn.configs": ["*.cfg", "baselines/*.cfg"],
+        "spacy_tmn.configs": [
+            "*.cfg",
+            "baselines/*.cfg",
+            "../project.yml",
+            "../assets/sample.jsonl",
+            "../assets/README.md",
+        ],
         "spacy_tmn.data": ["*.tsv"],
         "spacy_tmn.display": ["templates/*"],
     },

@@ -20,6 +20,7 @@ REGISTERED = {
         *("NoMemory", "TopicFeatures", "TopicEnrichedWords", "CNN", "LSTM", "SentenceEncoder"),
     ],
     "batchers": ["batcher"],
+    "callbacks": ["calibrate"],
     "loggers": ["ConsoleLogger"],
     "readers": ["Corpus", "read_label_names", "read_label_shares", "read_words"],
     "scorers": ["scorer"],

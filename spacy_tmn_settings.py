@@ -95,6 +95,7 @@ class Settings:
         None, "Go on from this pipeline.", INITIALIZE, metavar="MODEL", type=str
     )
     keep_weights: bool = setting(True, "If false, init_from gives only word vectors.", INITIALIZE)
+    drop_labels: Sequence[str] = setting((), "Labels of that pipeline to retire.", INITIALIZE)
     teacher: str | None = setting(
         "auto",
         "The sentence encoder that helps in training, auto, or none.",

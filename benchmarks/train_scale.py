@@ -36,6 +36,7 @@ def main() -> None:
             shutil.copy(args.corpus.train, corpus.train / f"{copy}.spacy")
         shutil.copy(args.corpus.dev, corpus.dev)
         overrides = {"training.max_epochs": 1, "training.before_update": {"@callbacks": "clock"}}
+        overrides |= {"paths.train": str(corpus.train), "paths.dev": str(corpus.dev)}
         train(init_nlp(make_config(corpus, TrainOptions(steps=100_000, overrides=overrides))))
     # Step 0 includes an evaluation, so its time is taken to be that of the others.
     epoch = (times[-1] - times[1]) / (len(times) - 2) * len(times)

@@ -55,16 +55,16 @@ BILSTM = {f"{MODEL}.encoder": part("LSTM", hidden_width=100)}
 
 CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
     "encoder": (
-        "TMN beside a frozen sentence encoder, which is saved with it. The encoder's scores and "
-        "a vote of the nearest training texts are added to the network's. The model keeps the "
-        "vectors of those texts, unless n_neighbours is 0.",
-        {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", n_neighbours=15)},
+        "TMN beside a frozen sentence encoder, which is saved with it. The encoder's scores are "
+        "added to the network's. With n_neighbours above 0, the nearest training texts vote too. "
+        "The model then keeps their vectors, from which their content can partly be recovered.",
+        {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", n_neighbours=0)},
     ),
     "encoder-large": (
         "The encoder config with MPNet in place of MiniLM, as both the word vectors and the "
         "sentence encoder. It is for English only.",
         {
-            f"{MODEL}.sentence_encoder": part("SentenceEncoder", name=MPNET, n_neighbours=15),
+            f"{MODEL}.sentence_encoder": part("SentenceEncoder", name=MPNET, n_neighbours=0),
             f"initialize.{TMN}.embeddings": MPNET,
         },
     ),

@@ -24,6 +24,7 @@ _LAZY = {
     "TrainOptions": "training.settings",
     "audit": "tasks.audit",
     "count": "tasks.count.run",
+    "init": "tasks.project",
     "label": "tasks.label.server",
     "suggest": "tasks.suggest",
     "trends": "tasks.trends.run",

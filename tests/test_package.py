@@ -20,6 +20,7 @@ READING = (
 COMMANDS = {
     "label": "--label-names --port --browser --multi-label --teacher --gpu-id --ignore-labels",
     "count": "--by --date-column --date-order --period --checked --output",
+    "init": "",
     "fetch": "--data-dir",
     "convert": "--dev --unlabelled --lang --multi-label --dev-size --test-size --seed --data-dir",
     "train": "--dev --unlabelled --lang --embeddings --multi-label --config --init-from "
@@ -48,6 +49,7 @@ FUNCTIONS = {
     "count": "model file output by date_column date_order period checked options",
     "audit": "file output lang multi_label teacher seed options log",
     "export": "model output_dir name version",
+    "init": "folder",
     "load": "path",
     "suggest": "file output n model labelled label_names lang teacher seed options log",
     "trends": "model file output baseline date_column date_order period teacher options log",
@@ -104,7 +106,7 @@ def test_commands():
     commands = typer.main.get_command(app).commands
     assert set(commands) == set(COMMANDS)
     for name, flags in COMMANDS.items():
-        flags += "" if name in ("fetch", "explain", "export") else f" {READING}"
+        flags += "" if name in ("init", "fetch", "explain", "export") else f" {READING}"
         assert set(flags.split()) <= {flag for p in commands[name].params for flag in p.opts}, name
 
 

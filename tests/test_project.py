@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import spacy_tmn
 from tests.conftest import ROOT, run_module
 
 SOURCES = [
@@ -26,32 +27,42 @@ from spacy_tmn.pipeline.config import shipped_configs
 for path in (spacy_tmn.__file__, shipped_configs()["default"]):
     assert "installed" in str(path), path
 print(spacy.load("en_tmn_sample")("I was charged twice")._.predicted_labels)
-model = spacy_tmn.train("sample.jsonl", "out", embeddings="none", steps=1)
-spacy_tmn.write_report(model, "sample.jsonl", "report.html")
 """
 
 
-@pytest.mark.slow
-def test_workflow_all_and_package(tmp_path):
-    project = tmp_path / "project"
-    for folder in ("spacy_tmn", "configs"):
-        shutil.copytree(ROOT / folder, project / folder)
-    (project / "assets").mkdir()
-    for name in [*SOURCES, "assets/sample.jsonl"]:
-        shutil.copy(ROOT / name, project / name)
+def test_init_replaces_no_file(tmp_path):
+    (tmp_path / "project.yml").write_text("mine")
+    said = []
+    spacy_tmn.init(tmp_path, log=said.append)
+    assert (tmp_path / "project.yml").read_text() == "mine"
+    assert said == [f"Kept {tmp_path / 'project.yml'}, which was there already"]
+    for name in ("configs/default.cfg", "configs/baselines/cnn.cfg", "assets/sample.jsonl"):
+        assert (tmp_path / name).read_bytes() == (ROOT / name).read_bytes()
 
+
+@pytest.mark.slow
+def test_an_installed_package_starts_a_project_and_runs_it(tmp_path):
+    source, project, installed = tmp_path / "source", tmp_path / "p", tmp_path / "installed"
+    for folder in ("spacy_tmn", "configs", "assets"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("configs"))
+    for name in SOURCES:
+        shutil.copy(ROOT / name, source / name)
+    install = ("pip", "install", "--no-deps", "--no-index", "-t", installed)
+    run_module("build", source, "--outdir", tmp_path / "dist")  # An sdist, and from it a wheel.
+    run_module(*install, *(tmp_path / "dist").glob("*.whl"))
+    shutil.rmtree(source)
+
+    env = {"PYTHONPATH": str(installed)}
+    run_module("spacy_tmn", "init", "p", cwd=tmp_path, env=env)
     run = ("spacy", "project", "run")
-    printed = run_module(*run, "all", ".", "--vars.embeddings", "none", cwd=project).stderr
-    assert "topic loss" in printed
+    printed = run_module(*run, "all", "p", "--vars.embeddings", "none", cwd=tmp_path, env=env)
+    assert "topic loss" in printed.stderr
     assert json.loads((project / "metrics" / "sample.json").read_text())["accuracy"] > 0.75
     assert "<html" in (project / "metrics" / "sample.html").read_text("utf-8")
 
-    run_module(*run, "package", ".", cwd=project)
-    wheels = list((project / "packages").rglob("*.whl"))
-    assert len(wheels) == 2
-    run_module("pip", "install", "--no-deps", "--no-index", "-t", tmp_path / "installed", *wheels)
-    shutil.move(project / "assets" / "sample.jsonl", tmp_path)
+    run_module(*run, "package", "p", cwd=tmp_path, env=env)
+    run_module(*install, *(project / "packages").rglob("*.whl"))
     shutil.rmtree(project)
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "installed"), "OMP_NUM_THREADS": "1"}
-    printed = subprocess.check_output([sys.executable, "-c", USE_WHEELS], cwd=tmp_path, env=env)
+    command = [sys.executable, "-c", USE_WHEELS]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | env)
     assert printed.strip() == b"['billing']"

@@ -1,4 +1,4 @@
-"""The commands that prepare data: fetch and convert."""
+"""The commands that prepare a project and its data: init, fetch and convert."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ import typer
 from ..data.options import ReadOptions
 from ..data.public import fetch, list_names
 from ..tasks.convert import DEV_SIZE, TEST_SIZE, convert
+from ..tasks.project import init
 from .app import app, say
 from .options import (
     DataDir,
@@ -20,6 +21,15 @@ from .options import (
     Unlabelled,
     reads_table,
 )
+
+
+@app.command("init")
+def init_command(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project's folder.")] = Path(),
+) -> None:
+    """Write a spaCy project: project.yml, the configs and a sample."""
+    init(folder, log=say)
+    say(f"To train and evaluate on the sample: python -m spacy project run all {folder}")
 
 
 @app.command("fetch")

@@ -102,6 +102,6 @@ def export_command(
     version: Annotated[str, option("--version", "X.Y.Z", "The wheel's version.")] = "0.1.0",
 ) -> None:
     """Write a wheel that predicts without PyTorch and without spacy_tmn."""
-    from ..tasks.export.wheel import export
+    from ..tasks.export import export
 
     say(f"Wrote {export(model, output_dir, name=name, version=version)}")

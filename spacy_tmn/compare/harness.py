@@ -12,7 +12,7 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
 from ..pipeline.loading import use_device
 from ..tasks.convert import TEST_SIZE
-from ..tasks.train import prepare_corpus
+from ..tasks.train import read_corpus
 from ..training.settings import TrainOptions, takes_settings
 from .plot import plot
 from .results import Results
@@ -104,7 +104,8 @@ def open_corpus(
 ) -> Corpus:
     """A converted folder as it is, or anything else converted into `scratch` with a test split."""
     unseeded = replace(settings, seed=0)
-    return prepare_corpus(source, scratch / "corpus", unseeded, options, log, test_size=TEST_SIZE)
+    splits = read_corpus(source, unseeded, options, log, test_size=TEST_SIZE)
+    return Corpus.open(source) if Corpus.is_corpus(source) else splits.save(scratch / "corpus")
 
 
 def _write(report: dict[str, Any], stem: Path) -> None:

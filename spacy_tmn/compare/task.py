@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..data.corpus import Corpus
+from ..data.corpus import Corpus, Splits
 from ..data.formats import read_docs
 from ..data.languages import blank_pipeline
 from ..errors import TMNError
@@ -75,6 +75,11 @@ class Task:
     @cached_property
     def nlp(self) -> Language:
         return blank_pipeline(self.corpus.lang)
+
+    @cached_property
+    def splits(self) -> Splits:
+        """Train and dev, as our own training takes them."""
+        return self.corpus.load()
 
     @cached_property
     def all_docs(self) -> list[Doc]:

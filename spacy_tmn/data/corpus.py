@@ -1,4 +1,4 @@
-"""Split rows into train, dev and test, and save and load the splits as a corpus folder."""
+"""Train, dev and test rows, in memory and saved as a corpus folder."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 
 from ..errors import TMNError
-from ..runtime.reader import tokenize
+from ..runtime.reader import Tokenizer, tokenize
 from .atomic import replace_path, scratch_dir
 from .formats import read_docs
 from .languages import blank_pipeline
@@ -25,6 +25,8 @@ FORMAT_VERSION = 2
 DESCRIPTION = "corpus.json"
 SPLITS = ("train.spacy", "dev.spacy", "test.spacy")
 ENTRIES = (*SPLITS, DESCRIPTION)
+SYNTHETIC = "spacy_tmn.synthetic"
+"""The key of a Doc's `user_data` that stands for `Row.is_synthetic`."""
 # A DocBin is written and read whole, so each holds at most this many tokens and cats.
 SHARD_SIZE = 1_000_000
 _DOC_OVERHEAD = 10
@@ -58,7 +60,7 @@ class Metadata:
         """Whether each text's first line is its title."""
         return len(self.text_columns) > 1
 
-    def _metadata(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(Metadata)}
 
 
@@ -76,9 +78,10 @@ class Splits(Metadata):
     test: Sequence[Row]
     has_own_dev: bool
 
-    def save(self, folder: Path) -> "Corpus":
+    def save(self, folder: Path, tokenizer: Tokenizer | None = None) -> "Corpus":
         """Write the `ENTRIES` into a folder once all are complete, and touch nothing else."""
         nlp = blank_pipeline(self.lang)
+        nlp.tokenizer = tokenizer or nlp.tokenizer
         with scratch_dir(folder / "corpus" if folder.exists() else folder) as scratch:
             n_tokens = [
                 write_docs(rows, nlp, scratch / name)
@@ -89,7 +92,7 @@ class Splits(Metadata):
                 n_dev=len(self.dev),
                 n_test=len(self.test),
                 n_tokens=n_tokens[TRAIN],
-                **self._metadata(),
+                **self.metadata(),
             )
             corpus.save()
             folder.mkdir(exist_ok=True)
@@ -152,17 +155,17 @@ class Corpus(Metadata):
         return corpus
 
     def load(self) -> Splits:
-        """Read the texts and cats of all splits."""
+        """Read the texts and cats of train and dev. Training never opens the test split."""
         store = RowStore()
 
         def read(path: Path) -> StoredRows:
             start = len(store)
-            for doc in read_docs(path) if path.exists() else ():
-                store.add(doc.text, doc.cats or None)
+            for doc in read_docs(path):
+                store.add(doc.text, doc.cats or None, SYNTHETIC in doc.user_data)
             return StoredRows(store, numpy.arange(start, len(store)), self.multi_label)
 
-        train, dev, test = map(read, (self.train, self.dev, self.test))
-        return Splits(train=train, dev=dev, test=test, has_own_dev=True, **self._metadata())
+        train, dev = read(self.train), read(self.dev)
+        return Splits(train=train, dev=dev, test=[], has_own_dev=True, **self.metadata())
 
     def save(self) -> None:
         """Write corpus.json."""
@@ -197,10 +200,11 @@ def write_docs(rows: Iterable[Row], nlp: Language, path: Path) -> int:
 
 
 def _fill_shard(rows: Iterator[Row], nlp: Language) -> tuple[DocBin, bool]:
-    docs, size = DocBin(attrs=["ORTH", "NORM"]), 0
+    docs, size = DocBin(attrs=["ORTH", "NORM"], store_user_data=True), 0
     for row in rows:
         doc = tokenize(nlp.make_doc, row.text)
         doc.cats = row.cats
+        doc.user_data = {SYNTHETIC: True} if row.is_synthetic else {}
         docs.add(doc)
         size += len(doc) + len(row.cats) + _DOC_OVERHEAD
         if size >= SHARD_SIZE:

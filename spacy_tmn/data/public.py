@@ -176,7 +176,7 @@ def fetch(
         raise TMNError(f"There is no data set '{name}'. Choose from {list_names()}.")
     path = Path(data_dir or "assets") / "sample.jsonl"
     if not path.is_file():
-        raise TMNError(f"{path} is missing. Give --data-dir the project's assets folder.")
+        raise TMNError(f"{path} is missing. `spacy-tmn init` writes it. Or give --data-dir.")
     return path
 
 

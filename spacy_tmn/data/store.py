@@ -94,10 +94,12 @@ class Row:
 
     Attributes:
         cats: As in `Doc.cats`: an absent label is unknown, so {} is an unlabelled row.
+        is_synthetic: Whether `distill` has generated the text. The topic model skips it.
     """
 
     text: str
     cats: dict[str, float]
+    is_synthetic: bool = False
 
     @property
     def labels(self) -> list[str]:
@@ -164,7 +166,7 @@ class RowStore:
             ids[listed_none] = self._set_id([]) if multi_label else UNLABELLED
         return ids
 
-    def add(self, text: str, annotation: Annotation) -> None:
+    def add(self, text: str, annotation: Annotation, is_synthetic: bool = False) -> None:
         if isinstance(annotation, dict):
             annotation = {self.spellings.add(name): value for name, value in annotation.items()}
             true = true_labels(annotation)
@@ -183,9 +185,8 @@ class RowStore:
             set_id = UNLABELLED if annotation is None else UNLABELLED - 1
         self._text_ids.append(text_hash(text))
         self._set_ids.append(set_id)
-        self._offsets.append(
-            self._offsets[-1] + self._file.write(marshal.dumps((text, annotation)))
-        )
+        n_bytes = self._file.write(marshal.dumps((text, annotation, is_synthetic)))
+        self._offsets.append(self._offsets[-1] + n_bytes)
 
     def rows(self, indices: Iterable[int], multi_label: bool) -> Iterator[Row]:
         """Build the rows at these positions. Call this after the last `add`."""
@@ -197,13 +198,13 @@ class RowStore:
         for index in indices:
             start, end = self._offsets[index : index + 2]
             self._file.seek(start)
-            text, annotation = marshal.loads(self._file.read(end - start))
+            text, annotation, is_synthetic = marshal.loads(self._file.read(end - start))
+            cats = {}
             if isinstance(annotation, dict):
-                yield Row(text, absent | {names[key]: value for key, value in annotation.items()})
+                cats = absent | {names[key]: value for key, value in annotation.items()}
             elif annotation or (annotation is not None and multi_label):
-                yield Row(text, negatives | {names[key]: 1.0 for key in annotation})
-            else:
-                yield Row(text, {})
+                cats = negatives | {names[key]: 1.0 for key in annotation}
+            yield Row(text, cats, is_synthetic)
 
     def count_labels(self, indices: Indices) -> Counter[str]:
         ids, label_sets = self.set_ids(False)[indices], self.label_sets

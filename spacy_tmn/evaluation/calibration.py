@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import TMNError
 from ..runtime.decisions import Mask
-from .intervals import wilson
+from .intervals import Z_95, wilson
 from .predictions import Array
 from .scores import micro_f1, precision_curve
 
@@ -83,14 +83,14 @@ def fit_min_confidence(
     """The lowest confidence from which `chosen` is as precise as asked, and what dev shows there.
 
     A cut that only just passes on dev fails on half of all new data, so what dev shows is
-    taken to be the lower end of Wilson's interval of one standard error. If no cut passes,
+    taken to be the lower end of its 95% interval. If no cut passes,
     the one that comes closest is returned, or the median confidence if that is higher. With
     nothing to go by, a label must be as probable as the precision.
     """
     levels, n, right = precision_curve(probs, gold, chosen)
     if not len(levels):
         return precision, 0.0
-    shown = wilson(right, n, z=1.0)[0]
+    shown = wilson(right, n)[0]
     cut = np.flatnonzero(shown >= min(precision, shown.max()))[-1]
     if shown[cut] < precision:
         cut = min(cut, np.searchsorted(n, n[-1] / 2))
@@ -104,7 +104,7 @@ def texts_needed(precision: float) -> int:
 
     That is if half of them get a label, and those have half the errors that are allowed.
     """
-    return max(10, int(round(8 * precision / (1 - precision), -1)))
+    return max(10, int(round(8 * Z_95**2 * precision / (1 - precision), -1)))
 
 
 def fit_familiarity(familiarity: Array) -> tuple[float, ...] | None:
@@ -115,5 +115,5 @@ def fit_familiarity(familiarity: Array) -> tuple[float, ...] | None:
 
 
 def check_precision(precision: float | None) -> None:
-    if precision is not None and not 0 < precision < 1:
+    if precision is not None and not 0 <= precision < 1:
         raise TMNError(f"The precision must lie between 0 and 1, such as 0.95, not {precision:g}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from ..runtime.decisions import Array
 from ..runtime.vectors import Floats, Ints
 
 CPU = torch.device("cpu")
+chosen_device: ContextVar[torch.device | None] = ContextVar("chosen_device", default=None)
+"""The device that `--gpu-id` names. Unlike Thinc's, it needs no CuPy."""
 
 
 def find_device(gpu_id: int) -> torch.device:

@@ -1,12 +1,22 @@
 """Pretrained models' files: from a folder, from the Hugging Face cache, or from the hub."""
 
+import os
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 
 from ..errors import TMNError
 
 MODULES_FILE = "modules.json"
 """The file that makes a model one of sentence-transformers."""
+WITHOUT_DOWNLOADS = (
+    "To work without downloads, train with --embeddings none, and give other commands --teacher "
+    'none. In a config, that is embeddings = "none" under [initialize.components.textcat_tmn], '
+    'and in Python: nlp.config["initialize"]["components"]["textcat_tmn"] = {"embeddings": "none"}'
+)
+# On a GPU, transformers would otherwise download compiled kernels and run them.
+os.environ.setdefault("USE_HUB_KERNELS", "0")
+
 _USUAL_OWNER = "sentence-transformers"
 _TIMEOUT_SECONDS = 10
 
@@ -19,10 +29,13 @@ def full_name(name: str) -> str:
     return owned if find_file(owned, MODULES_FILE) else name
 
 
-def find_file(name: str, file: str) -> Path | None:
-    """A file of the model `name`, which is downloaded if need be. None if there is no such file.
+def find_file(name: str, file: str, *, fresh: bool = False) -> Path | None:
+    """Find a file of the model `name`, and download it if need be. None if there is no such file.
 
     The path of a hub's file lies in a folder that is named after the model's revision.
+
+    Args:
+        fresh: Ask the hub even if the cache has the answer.
     """
     folder = Path(name).expanduser()
     if folder.exists():
@@ -31,24 +44,28 @@ def find_file(name: str, file: str) -> Path | None:
 
     try:
         cached = _cached(name, file)
-        if cached:
+        if cached and not fresh:
             return None if cached is _CACHED_NO_EXIST else Path(str(cached))
-        check_reachable(name, file)
+        _check_reachable(name, file)
         return Path(hf_hub_download(name, file))
     except Exception as error:  # The hub's client raises types of several libraries.
-        is_absent = isinstance(error, errors.EntryNotFoundError | errors.RepositoryNotFoundError)
-        if is_absent and not isinstance(error, errors.LocalEntryNotFoundError):
+        if isinstance(error, errors.GatedRepoError):
+            raise TMNError(
+                f"'{name}' is a gated model. Accept its terms on its Hugging Face page, and log "
+                "in with `hf auth login`."
+            ) from error
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status == HTTPStatus.NOT_FOUND or isinstance(error, errors.RepositoryNotFoundError):
             return None
         cause = str(error).strip().partition("\n")[0]
         raise TMNError(
             f"'{name}' is no file or folder, its {file} is not in the Hugging Face cache, and the "
             f"hub could not be reached or does not serve it ({cause}) Check the name and the "
-            "network. To work without downloads, use --teacher none, and in training also "
-            "--embeddings none."
+            f"network. {WITHOUT_DOWNLOADS}"
         ) from error
 
 
-def check_reachable(name: str, file: str) -> None:
+def _check_reachable(name: str, file: str) -> None:
     """Ask the hub once. A download would go on retrying for minutes if it does not answer."""
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 

@@ -17,7 +17,7 @@ from ..runtime.files import Files, read_file, read_folder, write_folder
 from ..runtime.sentence_head import ENCODER_FOLDER
 from ..runtime.vectors import Floats, unit
 from .device import CPU
-from .hub import MODULES_FILE, check_reachable, full_name
+from .hub import MODULES_FILE, find_file, full_name
 
 MAX_PIECES = 128
 """A longer text is read by its beginning."""
@@ -45,8 +45,10 @@ def load_model(name: str | Path, device: torch.device) -> Any:
             except Exception:
                 if folder.is_dir():
                     raise
-                check_reachable(source, MODULES_FILE)
+                find_file(source, MODULES_FILE, fresh=True)  # This fails quickly, and says why.
                 model = SentenceTransformer(source, device=str(device))
+    except TMNError:
+        raise
     except Exception as error:  # The hub's client raises types of several libraries.
         cause = str(error).strip().partition("\n")[0]
         raise TMNError(
@@ -97,15 +99,19 @@ class SentenceEncoder:
             return self._model
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        with self._lock:  # A fast tokenizer cannot be shared between threads.
-            vectors = self.model.encode(
-                list(texts) or [""],
-                prompt=self.prompt or None,
-                batch_size=_BATCH_SIZE,
-                show_progress_bar=False,
-                device=str(self.device),
-            )
-        return unit(vectors[: len(texts)])
+        with self._lock:  # A fast tokenizer cannot be set up by several threads at once.
+            return self.encode(self.model, list(texts) or [""], _BATCH_SIZE)[: len(texts)]
+
+    def encode(self, model: Any, texts: list[str], batch_size: int) -> Floats:
+        """Run the model, or a copy of it. Training and prediction both encode here."""
+        vectors = model.encode(
+            texts,
+            prompt=self.prompt or None,
+            batch_size=batch_size,
+            show_progress_bar=False,
+            device=str(self.device),
+        )
+        return unit(vectors)
 
     def save(self, folder: Path) -> None:
         self.model.save(str(folder), create_model_card=False)

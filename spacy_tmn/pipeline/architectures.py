@@ -230,13 +230,14 @@ def build_lstm_v1(
 
 @registry.architectures("spacy_tmn.SentenceEncoder.v1")
 def build_sentence_encoder_v1(
-    *, name: str = "auto", n_neighbours: int = 15, prompt: str = ""
+    *, name: str = "auto", n_neighbours: int = 0, prompt: str = ""
 ) -> SentenceSpec:
     """A frozen sentence encoder with a linear layer, and a vote of the nearest training texts.
 
     Args:
         name: A sentence-transformers model or its folder. "auto" is the language's MiniLM.
-        n_neighbours: How many texts vote. With 0, no vector of a training text is kept.
+        n_neighbours: How many labelled texts vote. Above 0, the model keeps their vectors, from
+            which their content can partly be recovered.
         prompt: Goes before each text, as "query: " must for E5. By default, the model's.
     """
     _require_positive(n_neighbours=n_neighbours + 1)

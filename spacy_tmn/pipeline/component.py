@@ -1,6 +1,6 @@
 """The pipeline component, and finding it in a pipeline."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -19,13 +19,16 @@ from thinc.api import Optimizer, set_dropout_rate
 from spacy_tmn_settings import INITIALIZE, block_parameters, shows
 
 from ..display.html import Explanation
+from ..display.progress import Log, silent
 from ..errors import TMNError, warn
+from ..evaluation.predictions import Predictions
 from ..nn.device import one_thread
 from ..nn.inference import torch_network
 from ..runtime.decisions import Calibration, Outputs
 from ..runtime.files import DESCRIPTION_FILE, Files, read_file, read_folder, write_folder
 from ..runtime.model import Model
 from ..runtime.reader import DocMaker
+from ..training.calibration import calibrate_on
 from ..training.fit import start_run
 from ..training.initialize import OTHER_ARCHITECTURE
 from ..training.plan import make_plan
@@ -35,14 +38,15 @@ from .examples import (
     Guidance,
     add_corpus_facts,
     all_examples,
+    classify_examples,
     find_corpus,
     read_batch,
     read_dataset,
 )
-from .extensions import TopicNote, annotate, register_extensions, topic_notes
+from .extensions import TopicNote, annotate, copy_to_span, register_extensions, topic_notes
 from .loading import TOK2VEC_FILE, load_on_device, load_pipeline
 from .pretrained import add_pretrained, choose_encoder
-from .shim import get_model, get_shim, read_context, thinc_device
+from .shim import current_device, get_model, get_shim, read_context
 
 
 class TopicMemoryCategorizer(TrainablePipe):
@@ -58,6 +62,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         settings: `multi_label`, and the other keys of the component's block in the config.
     """
 
+    is_tmn = True
+
     def __init__(
         self,
         nlp: Language,
@@ -69,12 +75,6 @@ class TopicMemoryCategorizer(TrainablePipe):
         scorer: Callable[..., dict[str, Any]] | None,
         **settings: Any,
     ) -> None:
-        for other, pipe in nlp.components:
-            if other != name and getattr(pipe, "extension_prefix", None) == extension_prefix:
-                warn(
-                    f"'{name}' and '{other}' set the same Doc extensions, so the later one hides "
-                    "the other's. Give one of them an extension_prefix in its config."
-                )
         register_extensions(extension_prefix)
         shim = get_shim(model)
         self.settings = Recipe(model=shim.spec, **settings)
@@ -83,11 +83,29 @@ class TopicMemoryCategorizer(TrainablePipe):
         self.vocab = nlp.vocab
         self.model = model
         self.name = name
-        self.cfg = {"threshold": threshold}  # Where `spacy find-threshold` looks. Never saved.
+        self._cfg = {"threshold": threshold}
         self.scorer = scorer
         self.extension_prefix = extension_prefix
         self._guidance: Guidance | None = None
         self._notes: list[TopicNote] | None = None
+        self._has_warned = False
+
+    @property
+    def cfg(self) -> dict[str, Any]:
+        """Holds the threshold. It is not saved, since it would hide the config's."""
+        return self._cfg
+
+    @cfg.setter
+    def cfg(self, cfg: dict[str, Any]) -> None:
+        """Take the threshold that `spacy find-threshold` tries, unless that decides nothing."""
+        if not self.multi_label:
+            raise TMNError(
+                f"'{self.name}' gives each text its best label, so it has no threshold to find. "
+                "To abstain on unsure texts, run `spacy-tmn calibrate --precision`."
+            )
+        if None not in (self.calibration.thresholds or [None]):
+            raise TMNError(f"'{self.name}' has a calibrated threshold for each label already.")
+        self._cfg = cfg
 
     @property
     def classifier(self) -> Model:
@@ -160,13 +178,19 @@ class TopicMemoryCategorizer(TrainablePipe):
         annotate(docs, model.decide(scores), self._notes, self.extension_prefix)
 
     def classify_spans(self, spans: Iterable[Span]) -> list[Doc]:
-        """Classify sentences or other spans in one batch. Each comes back as a Doc of its own."""
+        """Classify sentences or other spans in one batch, and set their extensions.
+
+        Each also comes back as a Doc of its own, which has the `cats`.
+        """
         if self.model.layers:
             raise TMNError("This model reads another component's output. Use nlp.pipe(span texts).")
+        spans = list(spans)
         docs = [
             Doc(self.vocab, [t.text for t in s], [bool(t.whitespace_) for t in s]) for s in spans
         ]
         self.set_annotations(docs, self.predict(docs))
+        for span, doc in zip(spans, docs, strict=True):
+            copy_to_span(doc, span, self.extension_prefix)
         return docs
 
     def get_topics(self, n_words: int = 10) -> list[dict[str, Any]]:
@@ -201,15 +225,60 @@ class TopicMemoryCategorizer(TrainablePipe):
         return Explanation(**vars(self.classifier.explain_doc(doc, label)))
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        """Score the component's own labels, on the texts that are not just for another one."""
         if self.scorer is None or not self.labels:
             return {}
+        others = {label for labels in self.nlp.pipe_labels.values() for label in labels}
+        others -= set(self.labels)
+        examples = list(examples)
+        own = [eg for eg in examples if not _is_for_others(eg.reference.cats, others)]
+        if len(own) < len(examples) and not any(eg.reference.cats for eg in own):
+            return {}  # So that the other component's scores stand.
         default = kwargs.get("threshold", self.cfg["threshold"])
-        thresholds = self.calibration.thresholds or [default] * len(self.labels)
+        thresholds = self.calibration.fill_thresholds(default, len(self.labels))
         return self.scorer(
-            examples,
+            own,
             labels=self.labels,
             multi_label=self.multi_label,
             thresholds=dict(zip(self.labels, thresholds, strict=True)),
+        )
+
+    def calibrate(
+        self,
+        examples: Iterable[Example],
+        *,
+        precision: float | None = None,
+        log: Callable[[str], None] | None = None,
+    ) -> None:
+        """Fit the temperature, the weight of the terms, thresholds, novelty and abstention.
+
+        Args:
+            examples: Labelled texts that the model was not trained on.
+            precision: Abstain so that this share of the labels given is right, as 0.95. By
+                default, any target that the model has is kept, and 0 drops it.
+            log: Called with what was fitted.
+        """
+        model = self.detach()
+        model.require_labels("Calibration")
+        self.calibrate_on(classify_examples(model, examples), precision, log or silent)
+
+    def calibrate_on(self, found: Predictions, precision: float | None, log: Log) -> None:
+        """Calibrate on the model's predictions for labelled texts."""
+        if n_seen := (found.seen & found.labelled).sum():
+            warn(f"The model was trained on {n_seen:,} of these texts, which are left out.")
+        precision = self.calibration.precision if precision is None else precision or None
+        calibrate_on(self.classifier, found, precision, log)
+        self._has_warned = False
+
+    def calibrate_checkpoint(self, examples: Sequence[Example], precision: float | None) -> None:
+        """Calibrate in the midst of training, which may then go on without a warning."""
+        self.calibrate(examples, precision=precision)
+        self._has_warned = True
+
+    def rehearse(self, examples: Iterable[Example], **kwargs: Any) -> None:
+        warn(
+            f"'{self.name}' does not offer rehearsal, so nlp.rehearse leaves it as it is. To "
+            "train on without forgetting, use init_from under [initialize], or --init-from."
         )
 
     def update(
@@ -248,6 +317,12 @@ class TopicMemoryCategorizer(TrainablePipe):
     def finish_update(self, sgd: Optimizer) -> None:
         self.model.finish_update(sgd)
         self._notes = None
+        if self.calibration != Calibration() and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"'{self.name}' keeps its calibration, which was fitted before this training. "
+                "Call its calibrate(dev_examples) afterwards, or run `spacy-tmn calibrate`."
+            )
 
     @shows(block_parameters(INITIALIZE))
     def initialize(
@@ -265,12 +340,12 @@ class TopicMemoryCategorizer(TrainablePipe):
         """
         nlp = nlp or self.nlp
         get_shim(self.model).tokenizer = nlp.tokenizer
-        settings = replace(self.settings, **block, device=thinc_device())
+        settings = replace(self.settings, **block, device=current_device())
         old = load_component(settings.init_from, self.name) if settings.init_from else None
         labels = [*self.labels, *(settings.labels or ())]
-        settings = replace(settings, labels=labels, saved=old and old.classifier)
+        settings = replace(settings, labels=labels, saved=old and old.detach())
         settings = add_corpus_facts(settings, find_corpus(nlp))
-        data = read_dataset(all_examples(get_examples, nlp), settings, nlp)
+        data, settings = read_dataset(all_examples(get_examples, nlp), settings, nlp)
         for tok2vec in self.model.layers:
             tok2vec.initialize(X=[next(iter(get_examples())).predicted])
             settings = replace(settings, context_width=tok2vec.get_dim("nO"))
@@ -321,6 +396,11 @@ class TopicMemoryCategorizer(TrainablePipe):
             self._notes = topic_notes(shim.trained)
 
 
+def _is_for_others(cats: Mapping[str, float], others: set[str]) -> bool:
+    """Tell whether a text's gold cats say something of the `others`, and of no further label."""
+    return bool(cats) and others.issuperset(cats)
+
+
 def _copy_weights(trained: ThincModel, layer: ThincModel) -> None:
     """Keep a tok2vec layer of the component's own. A listener has no weights."""
     try:
@@ -361,7 +441,14 @@ def load_component(
 ) -> TopicMemoryCategorizer:
     """Load the TMN component that `source` stands for. Of several, it is that of this `name`."""
     found = load_components(source, gpu_id)
-    return next((tmn for tmn in found if tmn.name == name), found[0])
+    named = found if len(found) == 1 else [tmn for tmn in found if tmn.name == name]
+    if not named:
+        first = found[0].name
+        raise TMNError(
+            f"The pipeline has several TMN components, {[tmn.name for tmn in found]}. Give the "
+            f"folder of one, as in MODEL/{first}, or in Python nlp.get_pipe({first!r})."
+        )
+    return named[0]
 
 
 def load_model(source: Source | Model, gpu_id: int | None = None) -> Model:

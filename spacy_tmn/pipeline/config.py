@@ -18,7 +18,7 @@ from thinc.api import Optimizer
 
 from spacy_tmn_settings import FIELDS, config_key
 
-from ..data.corpus import Corpus
+from ..data.corpus import Metadata
 from ..data.languages import ANY_LANGUAGE, tokenizer_config
 from ..errors import TMNError
 from ..nn.device import find_device
@@ -26,15 +26,14 @@ from ..training.plan import Plan
 from ..training.settings import Recipe, TrainOptions
 from .component import TopicMemoryCategorizer, load_component
 from .loading import FACTORIES
-from .loop import N_EVALUATIONS
+from .loop import CALIBRATE, N_EVALUATIONS
 from .pretrained import choose_encoder
 
 _BATCHER = "spacy_tmn.batcher.v1"
 _WARMUP_PART = 20
 """The learning rate rises during one in this many of the steps."""
 _LOOP_KEYS = {
-    "training": "max_epochs patience frozen_components annotating_components before_update "
-    "before_to_disk",
+    "training": "max_epochs patience frozen_components annotating_components before_update",
     "initialize": "vectors init_tok2vec vocab_data lookups before_init after_init tokenizer",
 }
 """By section, the keys that only spaCy's own loop acts on."""
@@ -75,7 +74,7 @@ def component_name(config: Mapping[str, Any]) -> str:
 
 
 def make_config(
-    corpus: Corpus, settings: TrainOptions, resumed: TopicMemoryCategorizer | None = None
+    corpus: Metadata, settings: TrainOptions, resumed: TopicMemoryCategorizer | None = None
 ) -> Config:
     """The config with the options in it, before it is fitted to the data.
 
@@ -85,8 +84,7 @@ def make_config(
     """
     config, overrides = read_config(settings.config), settings.overrides or {}
     name = component_name(config)
-    set_value(config, "paths.train", str(corpus.train))
-    set_value(config, "paths.dev", str(corpus.dev))
+    config.setdefault("paths", {}).update(train=None, dev=None)
     has_tokenizer = config["nlp"].get("tokenizer", ANY_LANGUAGE) != ANY_LANGUAGE
     if config["nlp"].get("lang") != corpus.lang or not has_tokenizer:
         config["nlp"].update(lang=corpus.lang, tokenizer=tokenizer_config(corpus.lang))
@@ -96,7 +94,7 @@ def make_config(
     for option, value in settings.given.items():
         for key, entry in _config_entries(option, value, name).items():
             set_value(config, key, entry)
-    if len(corpus.text_columns) > 1:
+    if corpus.has_title:
         set_value(config, f"initialize.components.{name}.has_title", True)
     if steps := settings.steps or overrides.get("training.max_steps"):
         set_steps(config, steps)
@@ -144,7 +142,7 @@ def read_settings(
     nlp: Language, options: TrainOptions, resumed: TopicMemoryCategorizer | None
 ) -> Recipe:
     """Gather what the options and an untrained pipeline's config say about training."""
-    tmn, config = load_component(nlp), nlp.config.interpolate()
+    tmn, config = load_component(nlp, component_name(nlp.config)), nlp.config.interpolate()
     training, own = config["training"], config["initialize"]["components"].get(tmn.name, {})
     with explain_config_errors():
         registry.resolve(training, schema=ConfigSchemaTraining)
@@ -161,6 +159,10 @@ def read_settings(
         if (value := values.get(config_key(name, tmn.name))) is not None:
             block[name] = value
 
+    if calibrates(training):
+        block["precision"] = training["before_to_disk"].get("precision")
+    block["precision"] = options.precision or block.get("precision")
+
     # The overrides know the component by the name that it has in the user's config.
     named = component_name(read_config(options.config))
     scaled = [
@@ -174,12 +176,11 @@ def read_settings(
     settings = replace(
         tmn.settings,
         **block,
-        saved=resumed and resumed.classifier,
+        saved=resumed and resumed.detach(),
         scaled=scaled,
         stops_early=training["patience"] > 0,
         device=find_device(options.gpu_id),
         folds=options.folds,
-        precision=options.precision,
         may_fold=options.dev is None,
     )
     return choose_encoder(settings, nlp.lang)
@@ -211,9 +212,10 @@ def needs_spacy_loop(nlp: Language) -> bool:
     training, reader = config["training"], dict(config["corpora"].get("train", {}))
     is_plain = (
         len(nlp.pipe_names) == 1
-        and not load_component(nlp).model.layers
+        and not load_component(nlp).settings.model.has_tok2vec
         and not any(config[part][key] for part, keys in _LOOP_KEYS.items() for key in keys.split())
         and (training["accumulate_gradient"], training["train_corpus"]) == (1, "corpora.train")
+        and (not training["before_to_disk"] or calibrates(training))
         and training["max_steps"] > 0
         and isinstance(training["dropout"], int | float)
         and training["batcher"]["@batchers"] == _BATCHER
@@ -223,6 +225,11 @@ def needs_spacy_loop(nlp: Language) -> bool:
         and not any(reader.values())
     )
     return not is_plain
+
+
+def calibrates(training: Mapping[str, Any]) -> bool:
+    """Tell whether a config's [training] section has our callback that calibrates."""
+    return (training.get("before_to_disk") or {}).get("@callbacks") == CALIBRATE
 
 
 def set_steps(config: Config, steps: int) -> None:
@@ -244,6 +251,8 @@ def _adopt_architecture(config: Config, resumed: TopicMemoryCategorizer) -> None
     saved = resumed.nlp.config.interpolate()
     name, saved_name = component_name(config), resumed.name
     block = config["components"][name]["model"] = saved["components"][saved_name]["model"]
+    if sentence := block.get("sentence_encoder"):  # Each run must ask to keep training vectors.
+        sentence["n_neighbours"] = 0
     if block.get("tok2vec"):
         # The default's learning rate would wreck a transformer.
         config["training"]["optimizer"] = saved["training"]["optimizer"]

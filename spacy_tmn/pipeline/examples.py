@@ -19,19 +19,21 @@ from spacy.util import (
     resolve_dot_names,
 )
 
-from ..data.corpus import SPLITS, Corpus
+from ..data.corpus import SPLITS, SYNTHETIC, Corpus, Metadata
 from ..data.languages import stop_words_for
 from ..errors import TMNError, warn
+from ..evaluation.predictions import Predictions, classify_texts
 from ..nn.batch import TokenBatch
 from ..nn.inference import torch_network
 from ..runtime.boilerplate import Boilerplate
-from ..runtime.labels import match_labels
+from ..runtime.labels import gold_array, match_labels
 from ..runtime.model import Model
 from ..runtime.reader import Reader
 from ..runtime.text import text_hash
 from ..runtime.vectors import Floats
-from ..training.dataset import SYNTHETIC, Dataset, Kind, TrainingRow
+from ..training.dataset import Dataset, Kind, TrainingRow
 from ..training.fit import Extras, Run
+from ..training.initialize import retire_labels
 from ..training.labels import LabelColumns
 from ..training.plan import Plan
 from ..training.settings import Recipe
@@ -45,8 +47,13 @@ _NETWORK_CHARS = 800
 """Where the terms read on, the network stops after this much. More would only cost time."""
 
 
-def read_dataset(rows: Iterable[TrainingRow], settings: Recipe, nlp: Language) -> Dataset:
-    """Read rows with the labels, the tokenizer and the stop words of a pipeline."""
+def read_dataset(
+    rows: Iterable[TrainingRow], settings: Recipe, nlp: Language
+) -> tuple[Dataset, Recipe]:
+    """Read rows with the labels, the tokenizer and the stop words of a pipeline.
+
+    In the settings that it returns, the saved model lacks any labels that the rows have retired.
+    """
     saved, start = settings.saved, settings.start
     known = start.labels if start else []
     if start and known and start.multi_label != settings.multi_label:
@@ -60,6 +67,7 @@ def read_dataset(rows: Iterable[TrainingRow], settings: Recipe, nlp: Language) -
     )
     reader = saved.reader if saved else _choose_reader(settings, nlp)
     data = Dataset.read(rows, columns, replace(reader, tokenizer=nlp.tokenizer))
+    data, settings = retire_labels(data, settings)
     if len(data.labels) == 1 and not data.multi_label:
         raise TMNError(
             f"textcat_tmn needs two labels or more, and found only {data.labels[0]!r}. Add "
@@ -75,16 +83,16 @@ def read_dataset(rows: Iterable[TrainingRow], settings: Recipe, nlp: Language) -
     for word, count in data.corpus.count_words().items():
         counts[word.lower()] += count
     added = {reader.normalize(word).lower() for word in settings.stop_words}
-    return replace(data, stop_words=stop_words_for(nlp.Defaults, counts) | added)
+    return replace(data, stop_words=stop_words_for(nlp.Defaults, counts) | added), settings
 
 
-def add_corpus_facts(settings: Recipe, corpus: Corpus | None) -> Recipe:
+def add_corpus_facts(settings: Recipe, corpus: Metadata | None) -> Recipe:
     """Add what `convert` has saved beside the texts: their columns, and the labels' parents."""
     if corpus is None:
         return settings
     return replace(
         settings,
-        has_title=settings.has_title or len(corpus.text_columns) > 1,
+        has_title=settings.has_title or corpus.has_title,
         text_columns=corpus.text_columns,
         parents=corpus.parents,
         random_texts=corpus.random_texts,
@@ -159,6 +167,20 @@ def all_examples(
         yield TrainingRow(
             doc.text, reference.cats, doc, is_synthetic=SYNTHETIC in reference.user_data
         )
+
+
+def classify_examples(model: Model, examples: Iterable[Example]) -> Predictions:
+    """Classify the examples that have gold cats for any of a model's labels."""
+    texts, rows = [], []
+    for example in examples:
+        cats = example.reference.cats
+        spelled = match_labels(cats, model.labels)
+        own = {spelled[label]: p for label, p in cats.items() if spelled[label] in model.labels}
+        if own:
+            texts.append(example.text)
+            rows.append(own)
+    gold = gold_array(rows, model.labels, multi_label=model.multi_label)
+    return replace(classify_texts(model, texts), gold=gold)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class ExportedCategorizer:
         threshold, extension_prefix, table_size: As in the config of `textcat_tmn`.
     """
 
+    is_tmn = True
+
     def __init__(
         self,
         nlp: Language,

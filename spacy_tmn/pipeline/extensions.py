@@ -1,16 +1,18 @@
-"""The Doc extensions.
+"""The extensions of Docs and Spans.
 
 The component leaves one small record in `doc.user_data`, which any of spaCy's formats
 can carry. The getters turn it into plain lists, so only a reader pays for that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
-from spacy.tokens import Doc
+from spacy.language import Language
+from spacy.tokens import Doc, Span
 
 from ..errors import TMNError
 from ..runtime.decisions import Prediction
@@ -19,15 +21,12 @@ from ..runtime.model import Model
 TopicNote = tuple[int, str, Sequence[str]]
 """A topic's id, name and words."""
 _N_LEADING_TOPICS = 3
+_RECORD = "tmn_record"
+"""The record's key looks like an extension's, so `Span.as_doc` and `from_docs` drop it."""
 
 NAMES = ("topics", "topic_words", "predicted_labels", "novelty", "predicted_parent")
 _OPTIONAL = ("novelty", "predicted_parent")
 """If other code has registered one of these names, it keeps the name, and that is no error."""
-
-
-def record_key(prefix: str) -> Any:
-    """The record's key. It looks like an extension's, so `Span.as_doc` and `from_docs` drop it."""
-    return _assigned_key(prefix, "tmn_record")
 
 
 def topic_notes(model: Model) -> list[TopicNote]:
@@ -43,7 +42,7 @@ def annotate(
         notes: One for each topic, from `topic_notes`.
         prefix: Goes before the extensions' names.
     """
-    key = record_key(prefix)
+    key = _key(prefix, _RECORD)
     labels, records = found.labels, _make_records(found, notes)
     values = iter(found.probabilities.ravel().tolist())
     for doc, record in zip(docs, records, strict=True):
@@ -81,18 +80,49 @@ def _make_records(found: Prediction, notes: Sequence[TopicNote]) -> Iterator[tup
     )
 
 
+def copy_to_span(doc: Doc, span: Span, prefix: str) -> None:
+    """Set a span's extensions to those of a Doc that was made from it."""
+    span.doc.user_data[_key(prefix, _RECORD, span)] = doc.user_data[_key(prefix, _RECORD)]
+
+
 def register_extensions(prefix: str = "", *, strict: bool = True) -> None:
-    """Register the extensions. A name that other code holds is an error only if `strict`."""
-    for name in NAMES:
-        existing = Doc.get_extension(prefix + name)
+    """Register the extensions. A Doc's name that other code holds is an error only if `strict`."""
+    kinds: list[Any] = [Doc, Span]
+    for name, kind in product(NAMES, kinds):
+        existing = kind.get_extension(prefix + name)
         if existing is None:
             getter, setter = partial(_get_tmn_value, prefix, name), partial(_set, prefix, name)
-            Doc.set_extension(prefix + name, getter=getter, setter=setter)
-        elif strict and name not in _OPTIONAL and not _is_ours(existing[2]):
+            kind.set_extension(prefix + name, getter=getter, setter=setter)
+        elif strict and kind is Doc and name not in _OPTIONAL and not _is_ours(existing[2]):
             raise TMNError(
                 f"Other code has already registered the extension doc._.{prefix}{name}. Give the "
                 "TMN component another extension_prefix, such as 'tmn_', in its config."
             )
+
+
+def _link_components(nlp: Language) -> None:
+    """Give each TMN component its pipeline and extensions of its own, whenever a pipeline changes.
+
+    spaCy has no hook for this, and does not call the factory of a component that it sources.
+    """
+    _spacy_link_components(nlp)
+    taken: set[str] = set()
+    for name, pipe in nlp.components:
+        tmn: Any = pipe
+        if not getattr(tmn, "is_tmn", False):
+            continue
+        while tmn.extension_prefix in taken:
+            tmn.extension_prefix = f"{name}_{tmn.extension_prefix}"
+            register_extensions(tmn.extension_prefix)
+        taken.add(tmn.extension_prefix)
+        tmn.nlp = nlp
+        assigns = ["doc.cats", *(f"doc._.{tmn.extension_prefix}{key}" for key in NAMES)]
+        nlp._pipe_meta[name] = replace(nlp.get_pipe_meta(name), assigns=assigns)
+        nlp.get_pipe_config(name)["extension_prefix"] = tmn.extension_prefix
+
+
+_spacy_link_components = Language._link_components
+Language._link_components = _link_components  # type: ignore[method-assign, assignment]
 
 
 def _is_ours(getter: Any) -> bool:
@@ -104,23 +134,27 @@ def _forget_assigned(doc: Doc, prefix: str) -> None:
     """Drop values set by hand, which would hide a new record."""
     for name in NAMES:
         if _is_ours((Doc.get_extension(prefix + name) or [None] * 3)[2]):
-            doc.user_data.pop(_assigned_key(prefix, name), None)
+            doc.user_data.pop(_key(prefix, name), None)
 
 
-def _assigned_key(prefix: str, name: str) -> Any:
-    """Where spaCy itself keeps an extension's value, and where `Doc.from_json` puts it."""
+def _key(prefix: str, name: str, part: Doc | Span | None = None) -> Any:
+    """Make the key of `user_data` under which spaCy itself would keep an extension's value."""
+    if isinstance(part, Span):
+        return ("._.", prefix + name, part.start_char, part.end_char)
     return ("._.", prefix + name, None, None)
 
 
-def _set(prefix: str, name: str, doc: Doc, value: Any) -> None:
-    doc.user_data[_assigned_key(prefix, name)] = value
+def _set(prefix: str, name: str, part: Doc | Span, value: Any) -> None:
+    part.doc.user_data[_key(prefix, name, part)] = value
 
 
-def _get_tmn_value(prefix: str, name: str, doc: Doc) -> Any:
-    if _assigned_key(prefix, name) in doc.user_data:
-        return _as_lists(doc.user_data[_assigned_key(prefix, name)])
-    # Docs that earlier releases saved have the record under a plain string.
-    record = doc.user_data.get(record_key(prefix)) or doc.user_data.get(f"spacy_tmn.{prefix}record")
+def _get_tmn_value(prefix: str, name: str, part: Doc | Span) -> Any:
+    saved = part.doc.user_data
+    if _key(prefix, name, part) in saved:
+        return _as_lists(saved[_key(prefix, name, part)])
+    record = saved.get(_key(prefix, _RECORD, part))
+    if record is None and isinstance(part, Doc):  # Earlier releases saved it under a string.
+        record = saved.get(f"spacy_tmn.{prefix}record")
     if record is None:
         return None
     packed, labels, *leading = record

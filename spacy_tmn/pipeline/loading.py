@@ -1,23 +1,23 @@
 """Loading a pipeline onto a device, and saving one without harm to what is already there."""
 
-from collections.abc import Iterator, Mapping
+import copy
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import spacy
 import srsly
 import torch
 from spacy.language import Language
-from spacy.pipeline import TrainablePipe
+from spacy.vocab import Vocab
 from thinc.api import require_gpu, use_ops
-from thinc.compat import has_cupy
+from thinc.compat import cupy, has_cupy
 
 from ..data.atomic import atomic_dir, copy_other_files
 from ..errors import TMNError
-from ..nn.device import find_device
-from ..runtime.text import looks_like_identifier
-from .shim import get_shim
+from ..nn.device import chosen_device, find_device
 
 FACTORIES = ("textcat_tmn", "textcat_tmn_multilabel")
 TOK2VEC_FILE = "tok2vec.bin"
@@ -46,37 +46,31 @@ def load_on_device(model: str | Path | Language, gpu_id: int) -> Language:
     """Load a pipeline for a GPU, or for the CPU with -1. A loaded one stays where it is."""
     with use_device(gpu_id):
         nlp = load_pipeline(model)
-    if gpu_id < 0 or nlp is model:
-        return nlp
-    if needs_cupy(nlp.config):
+    if gpu_id >= 0 and nlp is not model and needs_cupy(nlp.config):
         with use_device(gpu_id, nlp.config):
             return load_pipeline(model)
-    move_pipeline(nlp, gpu_id)
     return nlp
-
-
-def move_pipeline(nlp: Language, gpu_id: int) -> None:
-    """Move the TMN components' networks to a GPU, which needs no CuPy."""
-    for name, pipe in nlp.pipeline:
-        if gpu_id >= 0 and nlp.get_pipe_meta(name).factory in FACTORIES:
-            get_shim(cast(TrainablePipe, pipe).model).to_device("gpu", gpu_id)
 
 
 @contextmanager
 def use_device(gpu_id: int, config: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """Set Thinc's device, in this thread and until the block ends.
+    """Load and train on a device, in this thread and until the block ends.
 
     Args:
         gpu_id: A GPU's number, or -1 for the CPU, whatever Thinc was told before.
         config: The pipeline's config. Thinc uses the GPU only for one with a transformer.
     """
+    device = find_device(gpu_id)
     with ExitStack() as stack:
         stack.enter_context(use_ops("cpu"))
+        stack.callback(chosen_device.reset, chosen_device.set(device))
         if gpu_id >= 0:
-            stack.enter_context(torch.cuda.device(find_device(gpu_id)))
-            if config is not None and needs_cupy(config):
-                _check_cupy()
-                require_gpu(gpu_id)
+            stack.enter_context(torch.cuda.device(device))
+        if gpu_id >= 0 and config is not None and needs_cupy(config):
+            _check_cupy()
+            # spaCy has CuPy allocate through torch, on whichever device Thinc has by then.
+            stack.callback(cupy.cuda.set_allocator, cupy.cuda.get_allocator())
+            require_gpu(gpu_id)
         yield
 
 
@@ -118,16 +112,49 @@ def save_pipeline(nlp: Language, output: str | Path) -> None:
 def write_pipeline(nlp: Language, folder: Path, *, replaces: Path) -> None:
     """Write a pipeline into a new `folder`, with the user's files from the one it `replaces`."""
     nlp.to_disk(folder)
-    # spaCy saves every token that it has seen, in training and in calibration.
-    strings = folder / "vocab" / "strings.json"
-    kept = [
-        string
-        for string in srsly.read_json(strings)
-        if not looks_like_identifier(string) or nlp.vocab.strings[string] in nlp.vocab.vectors
-    ]
-    srsly.write_json(strings, kept)
     dropped = set(_component_names(replaces)) - set(nlp.component_names)
     copy_other_files(replaces, folder, {*dropped, TOK2VEC_FILE})
+
+
+def _without_tokens(save: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method that saves a pipeline, so that one with a TMN component saves no token.
+
+    spaCy's vocabulary keeps every token that it has met, a password as well as a word, and has no
+    way to forget one. Nothing needs them saved, since the next Doc brings its own.
+    """
+
+    @functools.wraps(save)
+    def wrapped(nlp: Language, *args: Any, **keywords: Any) -> Any:
+        if any(getattr(pipe, "is_tmn", False) for _, pipe in nlp.components):
+            nlp = copy.copy(nlp)
+            nlp.vocab = _copy_vocab(nlp)
+        return save(nlp, *args, **keywords)
+
+    return wrapped
+
+
+def _copy_vocab(nlp: Language) -> Vocab:
+    """Copy a vocabulary's vectors and tables, and those strings that do not come from tokens."""
+    vocab: Any = nlp.vocab
+    of_tokens = {
+        key
+        for token in vocab
+        for key in (token.orth, token.lower, token.norm, token.shape, token.prefix, token.suffix)
+    }
+    pipes = (pipe for _, pipe in nlp.components)
+    labels = {label for pipe in pipes for label in getattr(pipe, "labels", ())}
+    copied: Any = Vocab(lookups=vocab.lookups)
+    copied._vectors = vocab.vectors  # The public setter would add all strings again.
+    has_vector = getattr(vocab.vectors, "key2row", {})
+    for string in vocab.strings:
+        key = vocab.strings[string]
+        if key not in of_tokens or key in has_vector or string in labels:
+            copied.strings.add(string)
+    return copied
+
+
+Language.to_disk = _without_tokens(Language.to_disk)  # type: ignore[method-assign]
+Language.to_bytes = _without_tokens(Language.to_bytes)  # type: ignore[method-assign]
 
 
 def _component_names(folder: Path) -> list[str]:

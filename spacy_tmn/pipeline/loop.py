@@ -1,4 +1,4 @@
-"""What spaCy's training loop is given: the readers, the batcher and the log."""
+"""What spaCy's training loop is given: the readers, the batcher, the log, and calibration."""
 
 import math
 import random
@@ -15,7 +15,7 @@ from rich.progress import Progress
 from spacy.attrs import LOWER
 from spacy.language import Language
 from spacy.training import Corpus, Example
-from spacy.util import minibatch, registry
+from spacy.util import minibatch, registry, resolve_dot_names
 
 from ..errors import warn
 from ..evaluation.coherence import describe_collapse
@@ -23,8 +23,9 @@ from ..training.batches import make_batches
 from ..training.dataset import is_wanted
 from ..training.labels import true_labels
 from ..training.plan import MAX_UNLABELLED
-from .component import TopicMemoryCategorizer
+from .component import TopicMemoryCategorizer, find_components
 
+CALIBRATE = "spacy_tmn.calibrate.v1"
 LogStep = Callable[[dict[str, Any] | None], None]
 N_EVALUATIONS = 5
 """How often `spacy-tmn train` has spaCy's loop evaluate."""
@@ -113,6 +114,22 @@ def _batches(
             yield [pool[row] for row in batch]
 
 
+@registry.callbacks(CALIBRATE)
+def make_calibrator(precision: float | None = None) -> Callable[[Language], Language]:
+    """Calibrate the TMN components on dev before each save, for any `precision`."""
+
+    def calibrate(nlp: Language) -> Language:
+        config = nlp.config.interpolate()
+        (corpus,) = resolve_dot_names(config, [config["training"]["dev_corpus"]])
+        examples = list(corpus(nlp))
+        for tmn in find_components(nlp):
+            if tmn.labels and tmn.name not in config["training"]["frozen_components"]:
+                tmn.calibrate_checkpoint(examples, precision)
+        return nlp
+
+    return calibrate
+
+
 @registry.loggers("spacy_tmn.ConsoleLogger.v1")
 def make_logger(progress_bar: bool = True) -> Callable[..., tuple[LogStep, Callable[[], None]]]:
     """Log each evaluation. Losses are means over the steps since the last one."""
@@ -138,7 +155,7 @@ class _Log:
             )
         self.n_steps = self.n_evaluated = 0
         self.dev: dict[str, Any] | None = None
-        self.ours = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, TopicMemoryCategorizer)]
+        self.ours = find_components(nlp)
         self.losses: dict[str, str] = {}
         for name, pipe in nlp.pipeline:
             if isinstance(pipe, TopicMemoryCategorizer):

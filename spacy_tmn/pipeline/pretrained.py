@@ -74,9 +74,12 @@ def from_vocab(vocab: Vocab, words: Sequence[str], name: str) -> WordVectors:
 
 
 def _from_transformer(name: str) -> PieceVectors:
-    """The input table of a model in a folder or on the hub."""
-    listing = find_file(name, MODULES_FILE)
-    inner = json.loads(listing.read_bytes())[0]["path"] if listing else ""
+    """Load the input table of a model in a folder or on the hub."""
+    from tokenizers import Tokenizer
+
+    listing, inner = None, ""
+    if not find_file(name, _TRANSFORMER_FILES[0]) and (listing := find_file(name, MODULES_FILE)):
+        inner = json.loads(listing.read_bytes())[0]["path"]  # It keeps its files in a folder.
     tokenizer, weights = (
         find_file(name, Path(inner, file).as_posix()) for file in _TRANSFORMER_FILES
     )
@@ -89,8 +92,7 @@ def _from_transformer(name: str) -> PieceVectors:
             keys = tensors.keys()
             found = [key for ending in _TABLE_NAMES for key in keys if key.endswith(ending)]
             table = tensors.get_tensor(found[0]).half().numpy()
-        parsed = json.loads(tokenizer.read_text(encoding="utf-8"))
-        index = json.dumps(parsed, ensure_ascii=False, separators=(",", ":"))
+        index = Tokenizer.from_file(str(tokenizer)).to_str()  # With all that an old file omits.
         vectors = SpelledPieceVectors(table, index, source)
         vectors.rows("test")
     except Exception as error:  # safetensors and tokenizers raise plain Exceptions.
@@ -204,6 +206,7 @@ def add_pretrained(
         vectors: Vectors | None = settings.saved.lexicon.vectors
     else:
         words = data.corpus.select(plan.rows & data.is_real).words
+        words = sorted(filter(data.whitelist.is_shared, words))  # A word table would store them.
         vectors = find_embeddings(settings.embeddings, vocab, words)
     prompt = sentence.prompt if sentence else settings.teacher_prompt
     encoder = (

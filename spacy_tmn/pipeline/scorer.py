@@ -25,22 +25,28 @@ def score_cats(
 ) -> dict[str, Any]:
     """Score the best label, or those above their `thresholds`, whatever the confidence.
 
-    A gold label that the model lacks counts as missed. With several labels a text,
-    accuracy is the share of texts that have all their known labels right.
+    Only the model's own `labels` are compared, and a text with just some other label counts as
+    missed. With several labels a text, accuracy is the share of texts that have all their known
+    labels right.
     """
     scored = [eg for eg in examples if is_labelled(eg.reference.cats, multi_label=multi_label)]
+    if multi_label:
+        scored = [eg for eg in scored if not eg.reference.cats.keys().isdisjoint(labels)]
     if not scored:
         return {"cats_score": None, "cats_accuracy": None}
     predicted_docs = {id(eg.predicted) for eg in scored}
 
     def get_cats(doc: Doc, attr: str = "cats") -> dict[str, float]:
-        """Move each label's threshold to 0.5, since spaCy takes one for all."""
-        if not multi_label or id(doc) not in predicted_docs:
-            return doc.cats
-        return {label: doc.cats.get(label, 0.0) - thresholds[label] + 0.5 for label in labels}
+        own = {label: doc.cats[label] for label in labels if label in doc.cats}
+        if id(doc) not in predicted_docs:
+            return own if multi_label or any(own.values()) else doc.cats
+        if multi_label:  # Move each label's threshold to 0.5, since spaCy takes one for all.
+            return {label: own.get(label, 0.0) - thresholds[label] + 0.5 for label in labels}
+        return own
 
-    names = sorted({*labels, *(label for eg in scored for label in eg.reference.cats)})
-    gold = gold_array([eg.reference.cats for eg in scored], names, multi_label=multi_label)
+    references = [get_cats(eg.reference) for eg in scored]
+    names = sorted({*labels, *(label for cats in references for label in cats)})
+    gold = gold_array(references, names, multi_label=multi_label)
     predicted = (get_cats(eg.predicted) for eg in scored)
     probs = np.array([[cats.get(name, 0.0) for name in names] for cats in predicted])
     chosen = (probs >= TRUE_FROM if multi_label else top_label(probs)) & ~np.isnan(gold)

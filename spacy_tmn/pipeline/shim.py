@@ -20,7 +20,7 @@ from thinc.api import (
 from torch import Tensor
 
 from ..errors import TMNError
-from ..nn.device import CPU, one_thread
+from ..nn.device import CPU, chosen_device, one_thread
 from ..nn.inference import TorchNetwork, torch_network
 from ..nn.network import ModelSpec
 from ..nn.sentence_encoder import SentenceEncoder
@@ -93,7 +93,7 @@ class NetworkShim(Shim):
             n_neighbours = sentence.n_neighbours
             model.head = SentenceHead.from_files(files, encoder, n_neighbours, self.multi_label)
         self.install(model)
-        self._move(thinc_device())
+        self._move(current_device())
 
     def to_bytes(self) -> bytes:
         return srsly.msgpack_dumps(self.to_files({}))
@@ -128,9 +128,9 @@ def get_model(thinc_model: ThincModel) -> Model:
     return model
 
 
-def thinc_device() -> torch.device:
-    """Thinc's device if that is a CUDA one, and else the CPU. Apple's MPS is untested."""
-    device = get_torch_default_device()
+def current_device() -> torch.device:
+    """Find where a network goes: to a GPU that was chosen, or else the CPU. MPS is untested."""
+    device = chosen_device.get() or get_torch_default_device()
     return device if device.type == "cuda" else CPU
 
 

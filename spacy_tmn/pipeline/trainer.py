@@ -2,13 +2,11 @@
 
 import io
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
 from confection import Config
-from spacy.tokens import DocBin
 from spacy.training.initialize import init_nlp
 from spacy.training.loop import DIR_MODEL_BEST, DIR_MODEL_LAST
 from spacy.training.loop import train as train_nlp
@@ -16,19 +14,19 @@ from thinc.api import CupyOps, get_current_ops
 
 from spacy_tmn_settings import config_key
 
-from ..data.corpus import Corpus
+from ..data.corpus import Metadata, Splits
+from ..data.store import Row
 from ..display.progress import Log, silent
 from ..nn.inference import torch_network
 from ..runtime.decisions import Mask
 from ..runtime.model import Model
-from ..runtime.reader import tokenize
-from ..training.dataset import SYNTHETIC, Dataset
+from ..training.dataset import Dataset
 from ..training.plan import Plan
 from .component import TopicMemoryCategorizer, load_component
-from .config import component_name, explain_config_errors, set_steps, set_value
-from .loading import load_pipeline, move_pipeline
+from .config import calibrates, component_name, explain_config_errors, set_steps, set_value
+from .loading import load_pipeline
 
-_PLANNED = ("teach", "tune_teacher", "use_terms", "min_texts")
+_PLANNED = ("teach", "tune_teacher", "use_terms", "min_texts", "drop_labels")
 
 
 class LoopTrainer:
@@ -41,7 +39,7 @@ class LoopTrainer:
     component: TopicMemoryCategorizer
 
     def __init__(
-        self, config: Config, data: Dataset, plan: Plan, corpus: Corpus, scratch: Path, log: Log
+        self, config: Config, data: Dataset, plan: Plan, corpus: Metadata, scratch: Path, log: Log
     ) -> None:
         self._config, self._data, self._plan, self._corpus = config, data, plan, corpus
         self._folder, self._is_quiet = scratch, log is silent
@@ -78,12 +76,19 @@ class LoopTrainer:
 
     def _train(self, config: Config, rows: Mask, dev: Mask, name: str) -> Model:
         folder, plan, settings = self._folder / name, self._plan, self._plan.settings
-        folder.mkdir(exist_ok=True)
-        replace(self._corpus, folder=folder).save()
-        for split, chosen in [("train", rows), ("dev", dev)]:
-            config["paths"][split] = str(self._write(chosen, folder / f"{split}.spacy"))
+        splits = Splits(
+            train=self._select(rows),
+            dev=self._select(dev),
+            test=[],
+            has_own_dev=True,
+            **self._corpus.metadata(),
+        )
+        corpus = splits.save(folder, self._data.corpus.reader.tokenizer)
+        config["paths"].update(train=str(corpus.train), dev=str(corpus.dev))
         # A fold has other counts than the whole, and must not decide anew from its own.
         self._set(config, labels=plan.labels, **{key: getattr(settings, key) for key in _PLANNED})
+        if calibrates(config["training"]):  # The caller does that.
+            config["training"]["before_to_disk"] = None
         if "topics" in config["components"][self._name].get("model", {}):
             self._set(config, n_topics=plan.n_topics)
 
@@ -92,14 +97,12 @@ class LoopTrainer:
         thinc_id = gpu_id if isinstance(get_current_ops(), CupyOps) else -1
         with explain_config_errors():
             nlp = init_nlp(config, use_gpu=thinc_id)
-        move_pipeline(nlp, gpu_id)
         stdout = io.StringIO() if self._is_quiet else cast(IO[str], _WithoutSaveNotes(sys.stdout))
         train_nlp(nlp, folder, use_gpu=thinc_id, stdout=stdout)
 
         chose_step = settings.stops_early and dev.any()
         self._last = folder / (DIR_MODEL_BEST if chose_step else DIR_MODEL_LAST)
         nlp = load_pipeline(self._last)
-        move_pipeline(nlp, gpu_id)
         # The saved config describes the whole run, and names no temporary folder.
         planned = self._config.copy()
         nlp.config["initialize"]["components"] = planned.get("initialize", {}).get("components", {})
@@ -108,18 +111,13 @@ class LoopTrainer:
         torch_network(self.component.classifier).round_weights()
         return self.component.detach()
 
-    def _write(self, rows: Mask, path: Path) -> Path:
-        data, docs = self._data, DocBin(attrs=["ORTH", "NORM"], store_user_data=True)
-        tokenizer = data.corpus.reader.tokenizer
-        assert tokenizer is not None
+    def _select(self, rows: Mask) -> list[Row]:
+        data, selected = self._data, []
         for row in np.flatnonzero(rows):
-            doc = tokenize(tokenizer, data.texts[row])
             gold = zip(data.labels, data.gold[row].tolist(), strict=True)
-            doc.cats = {label: value for label, value in gold if not np.isnan(value)}
-            doc.user_data = {} if data.is_real[row] else {SYNTHETIC: True}
-            docs.add(doc)
-        docs.to_disk(path)
-        return path
+            cats = {label: value for label, value in gold if not np.isnan(value)}
+            selected.append(Row(data.texts[row], cats, is_synthetic=not data.is_real[row]))
+        return selected
 
 
 class _WithoutSaveNotes:

@@ -26,6 +26,7 @@ _EARLIER_MAIL = re.compile(
     rf"\n(?:[-_]{{4}}[^\n]*+\n\n?(?:{_FIELD}){{3}}|{_ADDRESS_FIELD}(?:{_FIELD})?{_ADDRESS_FIELD}{_FIELD})"
 )
 """The header of a mail that is being answered: fields below a rule, or with two addresses."""
+QUOTED = "quoted replies"
 _KEPT = "never boilerplate"
 _SIGNATURE_MARK = "--"
 _SIGNATURE_LINES = 12
@@ -148,7 +149,7 @@ class Boilerplate:
             elif number == 0 and self.has_title:
                 yield line, find_words(line), _KEPT
             elif _QUOTE.match(line) or (bare[-1] == ":" and _introduces_quote(lines, number)):
-                yield line, [], "quoted replies"
+                yield line, [], QUOTED
             elif (bare[-1] == "," or bare == _SIGNATURE_MARK) and _starts_signature(lines, number):
                 yield "".join(lines[number:]), [], "signatures"
                 break
@@ -164,7 +165,7 @@ class Boilerplate:
                 for part, own, _ in parts:
                     yield part, own, _KEPT if len(own) < min(_LEAST_WORDS, len(words)) else ""
         if earlier:
-            yield text[end:], [], "quoted replies"
+            yield text[end:], [], QUOTED
 
 
 def _key(words: list[str]) -> int:

@@ -29,7 +29,7 @@ class Outputs:
         topics: (texts, topics), the mixtures.
         has_words, has_topic_words: Whether the text has any that the model knows.
         familiarity: How much the text looks like those of a known label. It has no unit.
-        parts: (texts, parts, labels), what the logits are the sum of. The network's is first.
+        parts: (texts, parts, labels), what the logits are blended from. The network's is first.
     """
 
     logits: NDArray[np.float32]
@@ -95,10 +95,12 @@ def top_label(scores: NDArray[Any]) -> Mask:
 class Calibration:
     """What `spacy-tmn calibrate` fits. The defaults change nothing."""
 
+    blend: tuple[float, ...] | None = None
+    """How much each of `Outputs.parts` counts."""
     temperature: float = 1.0
     """Logits are divided by this."""
-    thresholds: tuple[float, ...] | None = None
-    """For several labels a text: the probability from which each label applies."""
+    thresholds: tuple[float | None, ...] | None = None
+    """For several labels a text: the probability from which each label applies, if fitted."""
     min_confidence: float = 0.0
     """No label is given with less probability than this."""
     precision: float | None = None
@@ -119,6 +121,11 @@ class Calibration:
         values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()}
         return cls(**values)
 
+    def blend_parts(self, outputs: Outputs) -> Outputs:
+        if self.blend is None:
+            return outputs
+        return replace(outputs, logits=np.array(self.blend, np.float32) @ outputs.parts)
+
     def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
         """The share of held-out texts that looked more familiar than each of these."""
         if self.familiarity is None:
@@ -129,10 +136,14 @@ class Calibration:
         """Tell which texts to abstain on. Only a model with a precision target has any."""
         return (novelty > NOVEL_FROM) & (self.precision is not None)
 
+    def fill_thresholds(self, default: float, n_labels: int) -> list[float]:
+        """List each label's threshold, which is the `default` unless another was fitted."""
+        return [default if own is None else own for own in self.thresholds or [None] * n_labels]
+
     def decide(self, probs: NDArray[Any], multi_label: bool, threshold: float = 0.5) -> Mask:
         """Which of the (texts, labels) apply. `threshold` is used if none were fitted."""
         if multi_label:
-            chosen = probs >= np.asarray(self.thresholds or threshold)
+            chosen = probs >= np.asarray(self.fill_thresholds(threshold, probs.shape[1]))
         else:
             chosen = top_label(probs)
         return chosen & (probs >= self.min_confidence)

@@ -141,15 +141,7 @@ class Model:
             outputs = outputs.with_part(self.terms(cleaned))
         if self.head:
             outputs = self.head.add_to(outputs, list(map(excerpt_of, contents)))
-        return outputs
-
-    def weigh_parts(self, factors: Floats) -> None:
-        """Multiply each of `Outputs.parts` but the first, the network's, by its factor."""
-        if self.terms:
-            self.terms = replace(self.terms, scale=self.terms.scale * float(factors[1]))
-        if self.head:
-            weights = self.head.weights * np.array([1, *factors[-2:]], np.float32)
-            self.head = replace(self.head, weights=weights)
+        return self.calibration.blend_parts(outputs)
 
     def decide(self, outputs: Outputs) -> Prediction:
         """Calibrate the outputs, and give labels.
@@ -248,12 +240,15 @@ class Model:
         )
 
     def _attribute(self, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
+        factors = self.calibration.blend or (1.0, 1.0, 1.0)
         own = direction * (self.head.weights[0] if self.head else 1)
         shares = self.network.attribute(self.reader.content(doc.text), doc, mixture, own)
         if self.terms:
-            shares = replace(shares, tokens=shares.tokens + self.terms.attribute(doc, own))
+            of_terms = self.terms.attribute(doc, factors[1] * own)
+            shares = replace(shares, tokens=shares.tokens + of_terms)
         if self.head:
-            shares = self.head.add_shares(shares, doc, self.reader.excerpt, direction)
+            head = replace(self.head, weights=self.head.weights * [1, *factors[-2:]])
+            shares = head.add_shares(shares, doc, self.reader.excerpt, direction)
         return shares
 
     def _reason_to_abstain(self, found: Prediction) -> str | None:
@@ -291,7 +286,6 @@ class Model:
     def count_step(self) -> None:
         """Note that the weights have changed."""
         self.steps += 1
-        self.calibration = Calibration()
         if self.incidence is not None:
             self.shown_words = []
 

@@ -36,6 +36,8 @@ _TOKEN = regex.compile(
     regex.VERBOSE | regex.DOTALL,
 )
 _CLAUSE_ENDS = ".,:;?!"
+_OWN_LETTERS = {"ar": str.maketrans("یک", "يك"), "fa": str.maketrans("يك", "یک")}
+"""From the letters of the other language's keyboard to those that pretrained vectors know."""
 _DOTLESS_LANGUAGES = ("tr", "az")
 _DOTLESS_CAPITALS = str.maketrans("Iİ", "ıi")
 
@@ -54,7 +56,7 @@ class Reader:
     A text's content is what is left once it is cleaned and its boilerplate is blanked out.
 
     Attributes:
-        lang: The language, which decides what the capital I stands for.
+        lang: The language, which decides what some letters stand for.
         keep_case: Whether "US" and "us" are two words.
         own_tokens: Whether texts are cut by `cut_words`, and not by the `tokenizer`.
         boilerplate: What is left out of a text, or None to keep all of it.
@@ -72,6 +74,8 @@ class Reader:
     def normalize(self, token: str) -> str:
         """Turn a token into the word that it stands for, in a form that users can be shown."""
         token = normal_form(token)
+        if self.lang in _OWN_LETTERS and not token.isascii():
+            token = token.translate(_OWN_LETTERS[self.lang])
         if self.keep_case:
             return token
         if self.lang in _DOTLESS_LANGUAGES:

@@ -17,7 +17,7 @@ import safetensors.numpy
 
 from .files import Files, read_file
 from .reader import Doc, find_starts, find_tokens
-from .text import clean_with_origins
+from .text import clean_with_origins, fold
 from .vectors import Floats, Ints, starts_of
 
 TERMS_FILE = "terms.safetensors"
@@ -42,6 +42,10 @@ def split_words(texts: Sequence[str]) -> list[bytes]:
     return joined.replace(b"?", b" ? ").replace(b"!", b" ! ").split()
 
 
+def _fold(word: bytes) -> bytes:
+    return word if word.isascii() else fold(word.decode()).encode()
+
+
 @dataclass(frozen=True)
 class TermIndex:
     """The terms that a model knows.
@@ -60,7 +64,8 @@ class TermIndex:
 
     @cached_property
     def _ids(self) -> dict[bytes, int]:
-        return {word: number for number, word in enumerate(self.words, 1)} | {END: -1}
+        ids = {word: number for number, word in enumerate(self.words, 1)}
+        return {_fold(word): number for word, number in ids.items()} | ids | {END: -1}
 
     def find_keys(self, texts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
         """For each word, and then for each pair: its key, its part, and its last word's place.
@@ -71,12 +76,21 @@ class TermIndex:
         parts += [text.partition("\n")[0] for text in parts] if self.has_title else []
         words, base = split_words(parts), len(self.words) + 1
         ids = np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
+        if not all(map(str.isascii, parts)):  # An unknown word may be another spelling of one.
+            for place in np.flatnonzero(ids == 0).tolist():
+                ids[place] = self._ids.get(_fold(words[place]), 0)
         singles = np.flatnonzero(ids > 0)
         pairs = singles[ids[singles - 1] > 0]
         places = np.append(singles, pairs)
         owners = (ids < 0).cumsum()[places]
         keys = np.append(ids[singles], ids[pairs - 1] * base + ids[pairs])
         return keys + (owners >= len(texts)) * base**2, owners, places
+
+    def spell(self, keys: Ints) -> list[str]:
+        """Spell out the terms with these keys. A pair's words are joined by a space."""
+        words, base = ["", *(word.decode() for word in self.words)], len(self.words) + 1
+        pairs = (divmod(key % base**2, base) for key in keys.tolist())
+        return [f"{words[first]} {words[last]}".lstrip(" ") for first, last in pairs]
 
     def weigh(self, keys: Ints, owners: Ints, n_texts: int) -> tuple[Ints, Ints, Floats]:
         """The text, the term and the TF-IDF of each known term among those from `find_keys`."""

@@ -16,19 +16,23 @@ Fingerprints = NDArray[np.uint32]
 MAX_REPEATS = 5
 """Training takes at most this many copies of a text, so that "N/A" cannot swamp the others."""
 
-_IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_IGNORABLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\u0640]")
+"""Invisible characters, and the tatweel, which only stretches an Arabic word."""
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
-_IGNORABLE_OR_EMOJI = regex.compile(f"[{_IGNORABLE.pattern}{_EMOJI.pattern}]")
+_IGNORABLE_OR_EMOJI = regex.compile(f"{_IGNORABLE.pattern}|{_EMOJI.pattern}")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _GRAPHEME = regex.compile(r"(?!\p{ASCII}(?:\p{ASCII}|$))\X")
 """A character with its marks, unless it is plain ASCII."""
 _ENTITY = regex.compile(r"&#?\w{1,31};")
 _MAX_ESCAPES = 3
 """Exports often escape a page's tags, some more than once. This many layers are undone."""
-_WORD_PART = regex.compile(rf"[\w{_IGNORABLE.pattern}]")
+_WORD_PART = regex.compile(rf"\w|{_IGNORABLE.pattern}")
 _SURROGATE = regex.compile("[\ud800-\udfff]")
-_LOST_IN_CAPITALS = regex.compile(r"(?<=\p{Greek}\p{M}*)\p{M}|(?<=i)\u0307")
-"""Greek capitals drop their accents, and the capital İ leaves its dot behind in lower case."""
+_OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Greek}\p{Arabic}\p{Hebrew}е]\p{M}*)\p{M}|(?<=i)\u0307")
+"""Writers leave out Greek accents, the hamza, vowel signs and the dots of the Russian ё. The
+capital İ leaves its dot behind in lower case."""
+_ONE_LETTER = str.maketrans("یىےکةۀہە۰۱۲۳۴۵۶۷۸۹٠١٢٣٤٥٦٧٨٩", "يييكهههه" + 2 * "0123456789")
+"""Arabic and Persian keyboards type these letters and digits in place of each other."""
 _EXCERPT_CHARS = 700
 """This much of a text is enough to fill a sentence encoder's pieces."""
 _NUMBER = re.compile(r"\d[\d.,:/-]*")
@@ -70,10 +74,11 @@ def normal_form(text: str) -> str:
 
 
 def fold(word: str) -> str:
-    """Make a key that a word shares with its capitals, as "straße" does with "STRASSE"."""
+    """Make a key that all spellings of a word share, as "straße" does with "STRASSE"."""
     if word.isascii():
         return word.lower()
-    return _LOST_IN_CAPITALS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    letters = unicodedata.normalize("NFD", word.casefold())
+    return _OPTIONAL_MARKS.sub("", letters).translate(_ONE_LETTER)
 
 
 def excerpt_of(content: str) -> str:
@@ -120,11 +125,6 @@ def _apply(edits: Iterable[Edit], text: str, origins: list[int] | None) -> str:
 
 def is_emoji(word: str) -> bool:
     return bool(_EMOJI.match(word))
-
-
-def looks_like_identifier(word: str) -> bool:
-    """Whether a word could be an e-mail address, a web address, or a number of some kind."""
-    return bool(regex.search(r"\d|@\w|://|^www\.", word))
 
 
 def without_surrogates(text: str) -> str:

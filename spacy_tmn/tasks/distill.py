@@ -1,7 +1,6 @@
 """From any spaCy text classifier to a fast TMN that imitates it."""
 
 import random
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +8,13 @@ from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import DocBin
-from spacy.util import minibatch
 
 from ..data.atomic import check_output, scratch_dir
-from ..data.corpus import Corpus
-from ..data.formats import read_docs
+from ..data.corpus import Splits
 from ..data.languages import blank_pipeline
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..data.store import Row
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
 from ..pipeline.component import find_components
@@ -27,18 +24,17 @@ from ..runtime.labels import match_labels
 from ..runtime.reader import Reader, tokenize
 from ..runtime.vectors import Floats
 from ..training.augmentation import make_up
-from ..training.dataset import SYNTHETIC, Dataset, Kind, TrainingRow
+from ..training.dataset import Dataset, Kind, TrainingRow
 from ..training.labels import LabelColumns
 from ..training.settings import TrainOptions, takes_settings
 from .classify import options_for
-from .train import DATA, Job, check_output_dir, has_own_dev, prepare_corpus, publish, settle_options
+from .train import DATA, Job, check_output_dir, publish, read_corpus, settle_options
 
 _JOINED_SHARE = 0.5
 _DROPPED_SHARE = 0.25
 """The share of made-up texts that have another's second half, and of words that they drop."""
 NOT_DISTILLED = ("lang", "teacher", "tune_teacher", "label_names", "ignore_labels", "folds")
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
-_SHARD_SIZE = 20_000
 _GOLD_SHARE = 0.5
 """How much of a labelled text's target is its label. The rest is the teacher's scores."""
 
@@ -77,28 +73,13 @@ def distill(
     tmns = find_components(nlp)
     target = train_options.precision or next((tmn.calibration.precision for tmn in tmns), None)
     settings = replace(train_options, lang=nlp.lang, teacher="none", precision=target)
-    settings, resumed = settle_options(source, settings)
+    settings, resumed = settle_options(settings)
+    options = options_for(resumed and resumed.classifier, options)
+    corpus = read_corpus(source, settings, options, log, min_labels=0 if resumed else 2)
+    with device_of(teacher, nlp, gpu_id):
+        soft = add_soft_labels(PipelineTeacher(nlp, log or silent), corpus, augment)
+    job = Job(soft, settings, resumed, log, may_fold=False)
     with scratch_dir(output_dir / MODEL) as scratch:
-        corpus = prepare_corpus(
-            source,
-            scratch / "corpus",
-            settings,
-            options_for(resumed and resumed.classifier, options),
-            log,
-            may_lack_labels=bool(resumed),
-        )
-        with device_of(teacher, nlp, gpu_id):
-            soft = write_soft_labels(
-                PipelineTeacher(nlp, log or silent), corpus, scratch / DATA, augment
-            )
-        job = Job(
-            soft,
-            settings,
-            resumed,
-            log,
-            keeps_dev_out=has_own_dev(source, settings),
-            may_fold=False,
-        )
         student, metrics = job.run(scratch, [tmn.classifier.trained_on for tmn in tmns])
         publish(student, metrics, job, scratch, output_dir)
     return output_dir / MODEL
@@ -135,17 +116,15 @@ class PipelineTeacher:
         return soft / soft.sum(1, keepdims=True)
 
 
-def write_soft_labels(
-    teacher: PipelineTeacher, corpus: Corpus, folder: Path, n_copies: int
-) -> Corpus:
-    """Write a corpus with the same dev, in whose train every text has soft `cats`.
+def add_soft_labels(teacher: PipelineTeacher, corpus: Splits, n_copies: int) -> Splits:
+    """Make a corpus with the same dev, in whose train every text has soft `cats`.
 
     Args:
         n_copies: How many made-up texts to add for each real one.
     """
     nlp = blank_pipeline(corpus.lang)
     columns = LabelColumns(corpus.labels, multi_label=corpus.multi_label)
-    given = (TrainingRow(doc.text, doc.cats, doc) for doc in read_docs(corpus.train, nlp.vocab))
+    given = (TrainingRow(row.text, row.cats) for row in corpus.train)
     reader = Reader(corpus.lang, keep_case=True, own_tokens=False, tokenizer=nlp.tokenizer)
     data = Dataset.read(given, columns, reader)
     rows = np.flatnonzero(data.is_given)
@@ -158,20 +137,11 @@ def write_soft_labels(
         np.isnan(data.gold), scores, scores + _GOLD_SHARE * (data.gold - scores)
     ).clip(0, 1)
 
-    soft = replace(corpus, folder=folder, n_labelled=len(data), n_unlabelled=0, n_test=0)
-    soft.train.mkdir(parents=True)
-    for number, shard in enumerate(minibatch(range(len(data)), _SHARD_SIZE)):
-        saved = DocBin(attrs=["ORTH"], store_user_data=True)
-        for row in shard:
-            doc = tokenize(nlp.make_doc, data.texts[row])
-            doc.cats = dict(zip(data.labels, targets[row].tolist(), strict=True))
-            doc.user_data = {} if data.is_real[row] else {SYNTHETIC: True}
-            saved.add(doc)
-        saved.to_disk(soft.train / f"{number:06}.spacy")
-    (shutil.copytree if corpus.dev.is_dir() else shutil.copyfile)(corpus.dev, soft.dev)
-    soft = replace(soft, n_tokens=len(data.corpus.tokens))
-    soft.save()
-    return soft
+    train = [
+        Row(text, dict(zip(data.labels, target.tolist(), strict=True)), is_synthetic=not is_real)
+        for text, target, is_real in zip(data.texts, targets, data.is_real, strict=True)
+    ]
+    return replace(corpus, train=train, test=[], n_labelled=len(train), n_unlabelled=0)
 
 
 def _drop_words(words: list[str], rng: random.Random) -> list[str]:

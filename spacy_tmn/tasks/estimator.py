@@ -3,13 +3,14 @@
 import inspect
 import tempfile
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from spacy_tmn_settings import FLAGS, keyword_parameters, shows
 
@@ -69,7 +70,8 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             real_labels=tuple(map(str, classes)),
         )
         options = self.get_params()
-        options["seed"] = options.pop("random_state")
+        seed = options.pop("random_state")
+        options["seed"] = seed if isinstance(seed, Integral) else _draw_seed(seed)
         with tempfile.TemporaryDirectory() as folder:
             self.nlp_ = load_on_device(
                 train(rows, folder, multi_label=multi_label, options=reading, **options), -1
@@ -120,6 +122,11 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _draw_seed(random_state: Any) -> int:
+    """Draw from a `RandomState`, or from NumPy's global one for None."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _read_cells(X: Any, columns: Sequence[str] = ()) -> list[dict[str, Any]]:

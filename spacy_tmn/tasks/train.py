@@ -11,14 +11,13 @@ from typing import Any, cast
 import numpy as np
 import torch
 from spacy.language import Language
+from thinc.api import NumpyOps
 
 from ..data.atomic import check_output, copy_other_files, replace_path, scratch_dir, write_json
-from ..data.corpus import ENTRIES, Corpus
-from ..data.formats import read_docs
+from ..data.corpus import ENTRIES, Corpus, Splits
 from ..data.labels import read_label_names, read_label_shares
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
-from ..data.public import PUBLIC_SETS
 from ..display.metrics import describe_scores
 from ..display.progress import Log, silent
 from ..errors import TMNError
@@ -41,7 +40,7 @@ from ..pipeline.trainer import LoopTrainer
 from ..runtime.files import DESCRIPTION_FILE
 from ..runtime.model import Model
 from ..runtime.text import Fingerprints
-from ..training.dataset import SYNTHETIC, TrainingRow
+from ..training.dataset import TrainingRow
 from ..training.plan import MAX_UNLABELLED, make_plan
 from ..training.settings import TrainOptions, takes_settings
 from ..training.validation import (
@@ -51,7 +50,7 @@ from ..training.validation import (
     train_and_score,
 )
 from .classify import options_for
-from .convert import convert
+from .convert import read_splits
 
 DATA = "training-data"
 METRICS = "metrics.json"
@@ -88,23 +87,24 @@ def train(
         output_dir, [source, train_options.dev, train_options.unlabelled, train_options.label_names]
     )
     with use_device(train_options.gpu_id), scratch_dir(output_dir / MODEL) as scratch:
-        asked, resumed = settle_options(source, train_options)
+        asked, resumed = settle_options(train_options)
         options = options_for(resumed and resumed.classifier, options)
-        corpus = prepare_corpus(source, scratch / DATA, asked, options, log, may_lack_labels=True)
+        corpus = read_corpus(source, asked, options, log, min_labels=0)
         _check_labels(corpus, source, asked)
         _keep_classifier(corpus, source, asked, output_dir / MODEL)
-        job = Job(corpus, asked, resumed, log, keeps_dev_out=has_own_dev(source, asked))
+        job = Job(
+            corpus,
+            asked,
+            resumed,
+            log,
+        )
         nlp, metrics = job.run(scratch)
-        publish(nlp, metrics, job, scratch, output_dir)
+        converted = Path(source) if Corpus.is_corpus(source) else None
+        publish(nlp, metrics, job, scratch, output_dir, converted)
     return output_dir / MODEL
 
 
-def has_own_dev(source: str | Path, settings: TrainOptions) -> bool:
-    """Whether the user has set dev aside, or it is a split of ours that can be learned from."""
-    return settings.dev is not None or Corpus.is_corpus(source) or source in PUBLIC_SETS
-
-
-def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) -> None:
+def _check_labels(corpus: Splits, source: str | Path, settings: TrainOptions) -> None:
     if settings.init_from or settings.label_names:
         return
     if len(corpus.labels) == 1 and not corpus.multi_label:
@@ -117,7 +117,7 @@ def _check_labels(corpus: Corpus, source: str | Path, settings: TrainOptions) ->
 
 
 def _keep_classifier(
-    corpus: Corpus, source: str | Path, settings: TrainOptions, model: Path
+    corpus: Splits, source: str | Path, settings: TrainOptions, model: Path
 ) -> None:
     """A sheet that nobody has filled in must not turn a classifier into a topic model."""
     if corpus.labels or settings.label_names or settings.init_from or settings.ignore_labels:
@@ -130,9 +130,7 @@ def _keep_classifier(
         )
 
 
-def settle_options(
-    source: str | Path, settings: TrainOptions
-) -> tuple[TrainOptions, TopicMemoryCategorizer | None]:
+def settle_options(settings: TrainOptions) -> tuple[TrainOptions, TopicMemoryCategorizer | None]:
     """Fill in what the config or the model to go on from decides, and load that model."""
     config = read_config(settings.config)
     if settings.label_names:
@@ -141,16 +139,17 @@ def settle_options(
     if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
         settings = replace(settings, multi_label=True)
     if settings.init_from is None:
-        has_language = Corpus.is_corpus(source) or source in PUBLIC_SETS
-        if not has_language:
-            settings = replace(settings, lang=settings.lang or config.get("nlp", {}).get("lang"))
+        lang = config.get("nlp", {}).get("lang")
+        if lang != "en":  # That is spaCy's default, and so leaves the language to the data.
+            settings = replace(settings, lang=settings.lang or lang)
         return settings, None
     resumed = load_component(settings.init_from, component_name(config), gpu_id=-1)
     old = resumed.classifier
     lang, multi_label = resumed.nlp.lang, old.multi_label if old.labels else settings.multi_label
     if settings.n_topics not in (None, old.n_topics):
         raise TMNError("With --init-from, the topics are the saved model's. Leave out --n-topics.")
-    settings = replace(settings, precision=settings.precision or old.calibration.precision)
+    if settings.precision is None:
+        settings = replace(settings, precision=old.calibration.precision)
     differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
     if differs or settings.embeddings or settings.keep_case:
         raise TMNError(
@@ -161,48 +160,13 @@ def settle_options(
     return replace(settings, lang=lang, multi_label=multi_label or settings.multi_label), resumed
 
 
-def prepare_corpus(
-    source: str | Path,
-    folder: Path,
-    settings: TrainOptions,
-    options: ReadOptions,
-    log: Callable[[str], None] | None,
-    *,
-    test_size: float = 0.0,
-    may_lack_labels: bool = False,
-) -> Corpus:
-    """Open a converted folder, or else `convert` the `source` into `folder`."""
-    if not Corpus.is_corpus(source):
-        return convert(
-            source,
-            folder,
-            dev=settings.dev,
-            unlabelled=settings.unlabelled,
-            lang=settings.lang,
-            multi_label=settings.multi_label,
-            options=options,
-            test_size=test_size,
-            seed=settings.seed or 0,
-            min_labels=0 if may_lack_labels else 2,
-            ignore_labels=settings.ignore_labels,
-            parent_column=settings.parent_column,
-            log=log,
-        )
-    corpus = Corpus.open(source)
-    if (
-        settings.dev
-        or settings.unlabelled
-        or (settings.ignore_labels and corpus.labels)
-        or (settings.parent_column and not corpus.parents)
-        or settings.lang not in (None, corpus.lang)
-        or settings.multi_label not in (None, corpus.multi_label)
-    ):
-        raise TMNError(
-            f"{source} is already converted (language {corpus.lang}, multi-label: "
-            f"{corpus.multi_label}). Give --dev, --unlabelled, --lang, --multi-label and "
-            "--parent-column to `spacy-tmn convert`, or give the original file."
-        )
-    return corpus
+def read_corpus(
+    source: Data, settings: TrainOptions, options: ReadOptions, log: Log | None, **keywords: Any
+) -> Splits:
+    """Call `read_splits` with the options of a training run. By default there is no test split."""
+    names = ("dev", "unlabelled", "lang", "multi_label", "ignore_labels", "parent_column")
+    keywords = {"test_size": 0.0} | {name: getattr(settings, name) for name in names} | keywords
+    return read_splits(source, options=options, seed=settings.seed or 0, log=log, **keywords)
 
 
 class Job:
@@ -218,7 +182,7 @@ class Job:
 
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: Splits,
         options: TrainOptions,
         resumed: TopicMemoryCategorizer | None = None,
         log: Log | None = None,
@@ -228,9 +192,10 @@ class Job:
         self.config = make_config(corpus, options, resumed)
         with use_device(-1):
             self._nlp = build_pipeline(self.config)
-            settings = replace(read_settings(self._nlp, options, resumed), **flags)
+            settings = read_settings(self._nlp, options, resumed)
+        settings = replace(settings, keeps_dev_out=corpus.has_own_dev, **flags)
         settings = add_corpus_facts(settings, corpus)
-        self.data = read_dataset(self._read(), settings, self._nlp)
+        self.data, settings = read_dataset(self._read(), settings, self._nlp)
         self.plan = make_plan(self.data, settings)
         apply_plan(self.config, self.plan, options.overrides or {})
 
@@ -261,6 +226,7 @@ class Job:
                     log,
                 )
                 model, metrics = train_and_score(data, plan, trainer, log, taught_on)
+        tmn.vocab.vectors.to_ops(NumpyOps())
         tmn.classifier = model
         _fill_meta(tmn.nlp.meta, model, metrics)
         return tmn.nlp, metrics
@@ -271,12 +237,11 @@ class Job:
             self._log(
                 f"Training reads {MAX_UNLABELLED:,} of {corpus.n_unlabelled:,} unlabelled rows"
             )
-        for path in (corpus.train, corpus.dev):
-            for doc in read_docs(path, self._nlp.vocab):
-                n_unlabelled += not doc.cats
-                if doc.cats or (n_unlabelled <= MAX_UNLABELLED and path == corpus.train):
-                    is_synthetic = SYNTHETIC in doc.user_data
-                    yield TrainingRow(doc.text, doc.cats, None, path == corpus.dev, is_synthetic)
+        for split, is_dev in [(corpus.train, False), (corpus.dev, True)]:
+            for row in split:
+                n_unlabelled += not row.cats
+                if row.cats or (n_unlabelled <= MAX_UNLABELLED and not is_dev):
+                    yield TrainingRow(row.text, row.cats, None, is_dev, row.is_synthetic)
 
 
 def _install(tmn: TopicMemoryCategorizer, model: Model) -> Model:
@@ -337,16 +302,25 @@ def check_output_dir(output_dir: Path, inputs: list[str | Path | None]) -> None:
 
 
 def publish(
-    nlp: Language, metrics: dict[str, Any] | None, job: Job, scratch: Path, output_dir: Path
+    nlp: Language,
+    metrics: dict[str, Any] | None,
+    job: Job,
+    scratch: Path,
+    output_dir: Path,
+    converted: Path | None = None,
 ) -> None:
-    """Move the results from the run's `scratch` folder into place, the model last."""
-    has_data = (scratch / DATA).exists()
-    folder = output_dir / DATA if has_data else job.corpus.folder
+    """Write the results into `scratch`, and then move them into place, the model last.
+
+    Args:
+        converted: The folder that the job's corpus was read from. Without one, it is saved too.
+    """
+    folder = converted or output_dir / DATA
     nlp.config["paths"].update(
         {split: str(folder / f"{split}.spacy") for split in ("train", "dev")}
     )
     write_pipeline(nlp, scratch / "final", replaces=output_dir / MODEL)
-    if has_data:
+    if not converted:
+        job.corpus.save(scratch / DATA)
         copy_other_files(output_dir / DATA, scratch / DATA, ENTRIES)
         replace_path(scratch / DATA, output_dir / DATA)
     copy, previous = output_dir / _CONFIG, output_dir / MODEL / _CONFIG

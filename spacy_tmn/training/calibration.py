@@ -9,6 +9,7 @@ from ..display.metrics import with_interval
 from ..display.progress import Log
 from ..errors import abridge, warn
 from ..evaluation.calibration import (
+    check_precision,
     fit_blend,
     fit_familiarity,
     fit_min_confidence,
@@ -42,34 +43,33 @@ class _Fitter:
     def usable(self) -> Mask:
         return self.held_out.labelled & self.held_out.has_words & ~self.held_out.seen
 
-    def fit(self, rows: Mask) -> tuple[Calibration, Array | None, float]:
-        """The calibration, a factor for each of the parts, and the precision that `rows` show."""
-        rows, multi_label, factors = rows & self.usable, self.model.multi_label, None
+    def fit(self, rows: Mask) -> tuple[Calibration, float]:
+        """Fit a calibration, and find the precision that the `rows` show with it."""
+        rows, multi_label = rows & self.usable, self.model.multi_label
         if not rows.any():
-            return (
-                Calibration(min_confidence=self.precision or 0, precision=self.precision),
-                None,
-                0,
-            )
+            return Calibration(min_confidence=self.precision or 0, precision=self.precision), 0
         gold = self.held_out.gold[rows, : len(self.model.labels)]
+        calibration = Calibration()
         if self.held_out.parts.shape[1] > 1:
             factors = fit_blend(self.held_out.parts[rows], gold, multi_label=multi_label)
-            factors /= factors[0]
-        logits = self._logits(rows, factors)
-        calibration = Calibration(
+            calibration = Calibration(blend=tuple((factors / factors[0]).tolist()))
+        logits = self._logits(rows, calibration)
+        calibration = replace(
+            calibration,
             temperature=fit_temperature(logits, gold, multi_label=multi_label),
             familiarity=fit_familiarity(self.held_out.familiarity[rows][(gold == 1).any(1)]),
             precision=self.precision,
         )
         if multi_label:
             probs = probabilities(logits / calibration.temperature, multi_label=True)
-            thresholds = fit_thresholds(probs, gold, self.model.threshold)
-            # Fitted thresholds would hide the config's, which `spacy find-threshold` varies.
-            if set(thresholds) != {self.model.threshold}:
-                calibration = replace(calibration, thresholds=thresholds)
+            default = self.model.threshold
+            fitted = fit_thresholds(probs, gold, default)
+            # The others follow the config's threshold, which `spacy find-threshold` varies.
+            moved = tuple(None if threshold == default else threshold for threshold in fitted)
+            calibration = replace(calibration, thresholds=moved)
         if self.precision is None:
-            return calibration, factors, 0
-        familiar = self.apply(rows, calibration, factors)
+            return calibration, 0
+        familiar = self.apply(rows, calibration)
         cut, shown = fit_min_confidence(
             familiar.probs, familiar.gold, familiar.given, self.precision
         )
@@ -81,20 +81,20 @@ class _Fitter:
             cut, sure = fit_min_confidence(probs, gold, top_label(probs), self.precision)
             if sure >= self.precision:
                 calibration = replace(calibration, parent_confidence=cut)
-        return calibration, factors, shown
+        return calibration, shown
 
-    def add_biases(self, calibration: Calibration, factors: Array | None) -> Calibration:
+    def add_biases(self, calibration: Calibration) -> Calibration:
         """With what `count` needs to know of the model's errors."""
-        logits = self._logits(self.usable, factors) / calibration.temperature
+        logits = self._logits(self.usable, calibration) / calibration.temperature
         gold = self.held_out.gold[self.usable, : len(self.model.labels)]
         known = self.model.multi_label | gold.any(1)  # Some texts may have a label that it lacks.
         found = fit_biases(logits[known], gold[known], multi_label=self.model.multi_label)
         biases, shares = (tuple(part.tolist()) for part in found)
         return replace(calibration, biases=biases, shares=shares, n_held_out=int(known.sum()))
 
-    def apply(self, rows: Mask, calibration: Calibration, factors: Array | None) -> Predictions:
+    def apply(self, rows: Mask, calibration: Calibration) -> Predictions:
         found, model = self.held_out.select(rows), replace(self.model, calibration=calibration)
-        outputs = replace(found.outputs, logits=self._logits(rows, factors))
+        outputs = replace(found.outputs, logits=self._logits(rows, calibration))
         again = decide(found.texts, outputs, model)
         return replace(again, gold=found.gold, seen=found.seen, rows=found.rows).with_labels(
             found.labels
@@ -103,13 +103,12 @@ class _Fitter:
     def cross_fit(self) -> Predictions:
         """All the texts, each decided by a calibration that neither it nor a copy has shaped."""
         parts = np.unique(fingerprints(self.held_out.texts), return_inverse=True)[1] % _N_PARTS
-        found = (self.apply(parts == n, *self.fit(parts != n)[:2]) for n in np.unique(parts))
+        found = (self.apply(parts == n, self.fit(parts != n)[0]) for n in np.unique(parts))
         return reduce(Predictions.join, found)
 
-    def _logits(self, rows: Mask, factors: Array | None) -> Array:
-        if factors is None:
-            return self.held_out.logits[rows]
-        return (factors @ self.held_out.parts[rows]).astype(np.float32)
+    def _logits(self, rows: Mask, calibration: Calibration) -> Array:
+        parts = self.held_out.parts[rows]
+        return np.array(calibration.blend or [1] * parts.shape[1], np.float32) @ parts
 
 
 def calibrate_on(
@@ -125,18 +124,17 @@ def calibrate_on(
     Args:
         precision: The share of the labels given that should be right.
     """
+    check_precision(precision)
     fitter = _Fitter(held_out, model, precision)
     threshold = model.threshold
     if not fitter.usable.any():
         keep_cautious(model, precision)
         return held_out
-    calibration, factors, shown = fitter.fit(fitter.usable)
-    model.calibration = fitter.add_biases(calibration, factors)
-    if factors is not None:
-        model.weigh_parts(factors)
+    calibration, shown = fitter.fit(fitter.usable)
+    model.calibration = fitter.add_biases(calibration)
     fair = fitter.cross_fit()
     dev = fair.select(fair.labelled & fair.has_words & ~fair.seen)
-    n_texts, n_moved = len(dev.texts), sum(p != threshold for p in calibration.thresholds or ())
+    n_texts, n_moved = len(dev.texts), sum(p is not None for p in calibration.thresholds or ())
     moved = f", {n_moved} of {len(model.labels)} thresholds moved from {threshold:g}"
     log(
         f"Calibrated on {n_texts:,} texts: temperature {calibration.temperature:.2f}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import starmap
 from typing import NamedTuple
 
@@ -13,14 +13,13 @@ import numpy as np
 from ..runtime.decisions import Array, Mask
 from ..runtime.labels import Cats
 from ..runtime.reader import Doc, Reader
+from ..runtime.terms import split_words
 from ..runtime.text import MAX_REPEATS, clean, text_hash
 from ..runtime.vectors import Floats, Ints, Vectors
 from .labels import LabelColumns, true_labels
+from .privacy import Whitelist, find_originals
 from .settings import Recipe
 from .vocabulary import TokenizedCorpus, VocabularyRules
-
-SYNTHETIC = "spacy_tmn.synthetic"
-"""Set in a reference Doc's `user_data`, this keeps a made-up text from the topic model."""
 
 
 class TrainingRow(NamedTuple):
@@ -61,6 +60,7 @@ class Dataset:
         kinds: Each row's `Kind`.
         is_dev: Whether the row came from the dev split.
         sources: (texts, 2), the rows that a text was made from, or else its own number twice.
+        whitelist, term_whitelist: What a model may store of its words, and of its terms.
         stop_words: Words that are never topic words.
         word_vectors: The pretrained ones. Without them, each model fits its own.
         encoded: The rows that have a sentence vector, in rising order.
@@ -76,6 +76,8 @@ class Dataset:
     kinds: Array
     is_dev: Mask
     sources: Ints
+    whitelist: Whitelist
+    term_whitelist: Whitelist
     stop_words: Collection[str] = ()
     word_vectors: Vectors | None = None
     encoded: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -114,6 +116,7 @@ class Dataset:
 
         texts = [row.text for row in kept]
         labels, gold = columns.finish()
+        originals = find_originals([clean(row.text) for row in kept if not row.is_synthetic])
         return cls(
             texts=texts,
             corpus=TokenizedCorpus.from_texts(starmap(words_of, enumerate(texts)), reader),
@@ -124,6 +127,8 @@ class Dataset:
             kinds=np.where([row.is_synthetic for row in kept], Kind.SYNTHETIC, Kind.REAL),
             is_dev=np.array([row.is_dev for row in kept], bool),
             sources=np.arange(len(texts))[:, None].repeat(2, 1),
+            whitelist=Whitelist.count(originals, partial(_cut_words, reader)),
+            term_whitelist=Whitelist.count(originals, _cut_terms),
         )
 
     def __len__(self) -> int:
@@ -163,6 +168,7 @@ class Dataset:
             settings.max_words,
             settings.max_topic_words,
             settings.phrases,
+            replace(self.whitelist, public=self.word_vectors),
         )
 
     def add(
@@ -190,6 +196,14 @@ class Dataset:
             is_dev=np.append(self.is_dev, np.zeros(len(words), bool)),
             sources=np.vstack([self.sources, sources]),
         )
+
+
+def _cut_words(reader: Reader, text: str) -> list[str]:
+    return [reader.normalize(token) for token in reader.tokens(text) if not token.isspace()]
+
+
+def _cut_terms(text: str) -> list[str]:
+    return [word.decode() for word in split_words([text])[:-1]]
 
 
 def is_wanted(seen: Counter[Hashable], key: Hashable) -> bool:

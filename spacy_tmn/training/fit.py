@@ -190,7 +190,10 @@ def start_run(
     use_terms = bool(data.labels) and (settings.use_terms or bool(start and start.terms))
     if is_taught or use_terms:
         texts = data.cleaned(np.flatnonzero(rows & data.is_real))
-        index = choose_terms(texts, has_title=settings.has_title, n_labels=len(data.labels))
+        whitelist = replace(data.term_whitelist, public=data.word_vectors)
+        index = choose_terms(
+            texts, has_title=settings.has_title, n_labels=len(data.labels), whitelist=whitelist
+        )
     if is_taught:
         teacher = ProbeTeacher(prior, index)
         if settings.tune_teacher and encoder:

@@ -111,6 +111,7 @@ class Plan:
         own = {key: value for key, value in vars(self).items() if key not in ("settings", "rows")}
         names = (
             "folds",
+            "drop_labels",
             "encoder",
             "teach",
             "tune_teacher",
@@ -138,6 +139,8 @@ class Plan:
             lines.append(
                 f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{made_up}."
             )
+        if settings.drop_labels:
+            lines.append(f"These labels are retired: {abridge(map(repr, settings.drop_labels))}.")
         if self.replayed:
             lines.append(
                 f"Texts that the saved model writes keep {abridge(map(repr, self.replayed))}."
@@ -230,7 +233,7 @@ def _count_folds(data: Dataset, settings: Recipe) -> int | None:
     if settings.folds or settings.precision is None or not (can_fold and settings.may_fold):
         return settings.folds
     n_dev = (data.labelled & data.is_dev).sum()
-    return USUAL_FOLDS if n_dev < 2 * texts_needed(settings.precision) else None
+    return USUAL_FOLDS if n_dev < texts_needed(settings.precision) else None
 
 
 def _knows_most(settings: Recipe, data: Dataset, scored: Mask) -> bool:
@@ -261,7 +264,8 @@ def _find_rare_labels(data: Dataset, rows: Mask, settings: Recipe) -> list[str]:
 def _count_topics(data: Dataset, real: Mask, settings: Recipe) -> int:
     if settings.start:
         return settings.start.n_topics
-    _, topic_words = choose_vocabulary(data.corpus.select(real), data.rules(settings), check=True)
+    rules = replace(data.rules(settings), whitelist=None)  # The vectors are not yet loaded.
+    _, topic_words = choose_vocabulary(data.corpus.select(real), rules, check=True)
     for_texts = max(round(_TOPICS_PER_ROOT_TEXT * real.sum() ** 0.5), len(data.labels))
     fitted = max(2, min(_USUAL_N_TOPICS, for_texts, len(topic_words) // _WORDS_PER_TOPIC))
     return settings.model.n_topics or fitted

@@ -173,10 +173,11 @@ class Learner:
         rates = (self._token_dropout * (np.arange(len(chosen)) >= len(gold))).repeat(batch.lengths)
         batch = batch.keep(self._rng.random(len(rates)) >= rates)
         row_weights = self._weigh_targets(of_gold)
+        is_known = ~of_guessed[:, : row_weights.shape[1]].isnan()
         by_head = classification_loss(
             self._classify(batch, topics, context, dropout),
-            torch.cat([of_gold.nan_to_num(), of_guessed]),
-            torch.cat([row_weights, row_weights.new_ones(len(guessed), row_weights.shape[1])]),
+            torch.cat([of_gold, of_guessed]).nan_to_num(),
+            torch.cat([row_weights, is_known]),
             multi_label=settings.multi_label,
             smoothing=self._smoothing,
         )

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..runtime.terms import END, MAX_CHARS, TermIndex, split_words
 from ..runtime.vectors import Floats, Ints, unit
+from .privacy import Whitelist
 
 _MIN_TEXTS = 2
-"""A term of one text alone says nothing about others, and may be personal data."""
+"""A term of one text alone says nothing about others."""
 _MAX_TERMS = 100_000
 _MAX_WEIGHTS = 3_000_000
 """With many labels there are fewer terms, so that their weights take at most 6 MB."""
@@ -28,13 +29,23 @@ _LSA_WIDTH = 300
 
 
 def choose_terms(
-    texts: Sequence[str], *, has_title: bool, n_labels: int = 1, min_texts: int = _MIN_TEXTS
+    texts: Sequence[str],
+    *,
+    has_title: bool,
+    n_labels: int = 1,
+    min_texts: int = _MIN_TEXTS,
+    whitelist: Whitelist | None = None,
 ) -> TermIndex:
-    """The commonest terms of cleaned texts, each of which is in `min_texts` distinct ones."""
+    """Choose the commonest terms of cleaned texts, each of which is in `min_texts` distinct ones.
+
+    Args:
+        whitelist: What may be stored. Without it, the index must never be saved.
+    """
     n_chars = sum(min(len(text), MAX_CHARS) for text in texts)
     sample = list(dict.fromkeys(texts))[:: 1 + n_chars // _MAX_INDEXED_CHARS]
     seen = Counter(word for text in sample for word in set(split_words([text[:MAX_CHARS]])))
     words = sorted(word for word, n in seen.items() if n >= min_texts and word != END)
+    words = [word for word in words if whitelist is None or word.decode() in whitelist]
     # No term has the key 0, which keeps an index from being empty.
     index = TermIndex(words, np.zeros(1, np.int64), np.ones(1, np.float32), has_title)
     found = [index.keys]
@@ -42,8 +53,13 @@ def choose_terms(
         keys, owners, _ = index.find_keys(group)
         found.append(np.unique(keys * len(group) + owners % len(group)) // len(group))
     keys, counts = np.unique(np.concatenate(found), return_counts=True)
-    limit = min(_MAX_TERMS, _MAX_WEIGHTS // max(1, n_labels), int((counts >= min_texts).sum()))
-    kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, limit)])
+    usable = np.flatnonzero(counts >= min_texts)
+    if whitelist is not None:
+        usable = usable[[term in whitelist for term in index.spell(keys[usable])]]
+    limit = min(_MAX_TERMS, _MAX_WEIGHTS // max(1, n_labels))
+    kept = np.sort(usable[np.argsort(-counts[usable], kind="stable")[:limit]])
+    if not len(kept):
+        return index
     idf = 1 + np.log((1 + len(sample)) / (1 + counts[kept]))
     return replace(index, keys=keys[kept], idf=idf.astype(np.float32))
 

@@ -14,8 +14,9 @@ from ..errors import TMNError, warn
 from ..runtime.decisions import Mask
 from ..runtime.lexicon import PhraseIndex, characters_of
 from ..runtime.reader import Reader
-from ..runtime.text import fold, is_emoji, looks_like_identifier
+from ..runtime.text import fold, is_emoji
 from ..runtime.vectors import Ints, starts_of
+from .privacy import MIN_TEXTS, Whitelist
 
 _FEWEST_TOPIC_WORDS = 20
 _MIN_TEXTS = 3
@@ -120,6 +121,7 @@ class VocabularyRules:
         max_words: How many of the commonest words get a learned residual.
         max_topic_words: The size of the topic model's vocabulary, at most.
         phrases: Whether frequent pairs of topic words become one.
+        whitelist: What may be stored at all. It is None for a model that is never saved.
     """
 
     stop_words: Collection[str]
@@ -127,6 +129,13 @@ class VocabularyRules:
     max_words: int = Settings.max_words
     max_topic_words: int = Settings.max_topic_words
     phrases: bool = Settings.phrases
+    whitelist: Whitelist | None = None
+
+    def may_store(self, string: str) -> bool:
+        return self.whitelist is None or string in self.whitelist
+
+    def is_shared(self, string: str) -> bool:
+        return self.whitelist is None or self.whitelist.is_shared(string)
 
     def is_content_word(self, word: str) -> bool:
         """Whether the word can be a topic word, if it is frequent enough."""
@@ -145,29 +154,31 @@ def is_content_word(word: str, stop_words: Collection[str]) -> bool:
 def choose_vocabulary(
     corpus: TokenizedCorpus, rules: VocabularyRules, *, extending: bool = False, check: bool = False
 ) -> tuple[list[str], list[str]]:
-    """The words that get a residual, and the topic words, each with the commonest first.
+    """Choose the words that get a residual, and the topic words.
+
+    The former are sorted, so that their order says nothing. The latter go from the commonest.
 
     Args:
         extending: Whether they are added to a trained model's, so that there need not be many.
         check: Warn if there are too few texts for good topics.
     """
     counts = corpus.count_texts(corpus.tokens, len(corpus.words))
-    ranked = [(corpus.words[index], counts[index]) for index in np.argsort(-counts, kind="stable")]
-    candidates = [(word, count) for word, count in ranked if rules.is_content_word(word)]
-    topic_words = [word for word, count in candidates if count >= rules.min_texts]
+    counted = zip(corpus.words, counts.tolist(), strict=True)
+    ranked = sorted(counted, key=lambda item: (-item[1], item[0]))
+    n_texts = {word: count for word, count in ranked if rules.may_store(word)}
+    candidates = list(filter(rules.is_content_word, n_texts))
+    topic_words = [w for w in candidates if n_texts[w] >= rules.min_texts and rules.is_shared(w)]
     if len(topic_words) < _FEWEST_TOPIC_WORDS and not extending:
+        if len(candidates) < 2:
+            candidates = list(n_texts)
         if check or len(candidates) < 2:
             _complain(len(corpus.lengths), len(candidates), len(topic_words), rules.min_texts)
-        topic_words = [word for word, _ in candidates]
+        topic_words = candidates
     topic_words = topic_words[: min(rules.max_topic_words, rules.max_words)]
+    words = list(dict.fromkeys([*topic_words, *n_texts]))[: rules.max_words]
     if rules.phrases:
         topic_words += _find_phrases(corpus, topic_words, rules)
-    words = dict.fromkeys([word for word in topic_words if " " not in word])
-    # An address or a number that one text alone has is of no use, and may be personal data.
-    words.update(
-        dict.fromkeys(word for word, n in ranked if n > 1 or not looks_like_identifier(word))
-    )
-    return list(words)[: rules.max_words], topic_words
+    return sorted(words), topic_words
 
 
 def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
@@ -177,17 +188,21 @@ def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
     return PhraseIndex(ids).join(of_word[corpus.tokens], corpus.lengths)
 
 
-def count_name_phrases(corpus: TokenizedCorpus, topic_words: list[str]) -> dict[str, int]:
-    """The commonest pairs of topic words that follow each other, each with its number of texts."""
+def count_name_phrases(
+    corpus: TokenizedCorpus, topic_words: list[str], rules: VocabularyRules
+) -> dict[str, int]:
+    """Count the texts that have each of the commonest pairs of adjacent topic words."""
     ids = topic_tokens(corpus, [word for word in topic_words if " " not in word])
     size = len(topic_words)
     pairs, numbers = np.unique(_pair_ids(ids, corpus.lengths, size), return_inverse=True)
     counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
-    return {
-        " ".join(topic_words[n] for n in divmod(pairs[place], size)): int(counts[place])
-        for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]
-        if counts[place] >= _MIN_TEXTS
-    }
+    phrases = {}
+    for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]:
+        first, second = divmod(pairs[place], size)
+        phrase = f"{topic_words[first]} {topic_words[second]}"
+        if counts[place] >= _MIN_TEXTS and rules.is_shared(phrase):
+            phrases[phrase] = int(counts[place])
+    return phrases
 
 
 def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
@@ -197,8 +212,8 @@ def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None
     )
     if n_texts < 2 or n_words < 2:
         raise TMNError(
-            f"Too few examples to build a vocabulary: {n_texts} text(s), with {n_words} distinct "
-            f"words that are no stop words. {remedy}"
+            f"Too few examples to build a vocabulary: {n_texts} text(s), with {n_words} words "
+            f"that are pretrained or occur in {MIN_TEXTS} different texts. {remedy}"
         )
     warn(
         f"The vocabulary is built from too few examples: of the words in {n_texts} texts, "
@@ -225,8 +240,8 @@ def _find_phrases(
     alone = np.bincount(ids[ids >= 0], minlength=size) / len(ids)
     npmi = np.log(together / (alone[firsts] * alone[seconds])) / -np.log(together)
     best = np.argsort(-npmi, kind="stable")[: np.count_nonzero(npmi > _LEAST_PHRASE_NPMI)]
-    best = best[: rules.max_topic_words - size]
-    return [f"{topic_words[firsts[n]]} {topic_words[seconds[n]]}" for n in best]
+    phrases = (f"{topic_words[firsts[n]]} {topic_words[seconds[n]]}" for n in best)
+    return list(filter(rules.is_shared, phrases))[: rules.max_topic_words - size]
 
 
 def _pair_ids(ids: Ints, lengths: Ints, size: int) -> Ints:

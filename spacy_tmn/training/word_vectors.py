@@ -54,7 +54,7 @@ def fit_lexicon(
         vectors=vectors,
         reader=corpus.reader,
         common_words=vectors.common_words(N_WEIGHED_WORDS) if pretrained else (),
-        name_phrases=count_name_phrases(corpus, topic_words),
+        name_phrases=count_name_phrases(corpus, topic_words, rules),
         centre=(table.sum(0) / max(1, table.any(1).sum())).astype(np.float32),
     )
 

@@ -29,12 +29,13 @@ def test_a_saved_pipeline_abstains_to_reach_the_precision(
     assert metrics["precision"] == sum(right) / len(right) >= metrics["target_precision"] == 0.93
 
 
-def test_calibrating_again_starts_afresh(nlp, held_out_file):
+def test_calibrating_again_changes_nothing_but_the_target(nlp, held_out_file):
     tmn = load_component(nlp)
     spacy_tmn.calibrate(nlp, held_out_file, precision=0.9)
     first = tmn.calibration
     spacy_tmn.calibrate(nlp, held_out_file)
-    assert tmn.calibration.temperature == first.temperature != 1
+    assert tmn.calibration == first and first.temperature != 1 and first.blend != (1, 1)
+    spacy_tmn.calibrate(nlp, held_out_file, precision=0)
     assert tmn.calibration.min_confidence == 0 < first.min_confidence
 
 
@@ -53,7 +54,7 @@ def test_a_tiny_dev_warns_and_stays_near_the_defaults(nlp, sample_rows, tmp_path
         spacy_tmn.calibrate(nlp, dev, precision=0.95)
     calibration = load_component(nlp).calibration
     assert 0.7 < calibration.temperature < 1.2
-    assert 0.2 < calibration.min_confidence < 0.95
+    assert 0.2 < calibration.min_confidence < 1
 
 
 def test_a_dev_without_known_words_warns(nlp, tmp_path):

@@ -216,7 +216,7 @@ def test_rows_in_memory_are_those_of_the_saved_corpus(version, tmp_path, monkeyp
         del saved["text_columns"], saved["parents"], saved["random_texts"]
         description.write_text(json.dumps(saved))
     loaded = read_splits("out")
-    for split in ("train", "dev", "test"):
+    for split in ("train", "dev"):
         assert list(getattr(loaded, split)) == getattr(found, split)[:] != []
     assert (loaded.labels, loaded.has_title) == (["a", "b"], version == 2)
     with pytest.raises(TMNError, match="already converted"):

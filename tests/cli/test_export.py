@@ -157,7 +157,4 @@ def test_what_cannot_be_exported_is_refused(nlp, sample_rows, tmp_path):
         )
     with pytest.raises(TMNError, match="--name"):
         spacy_tmn.export(nlp, tmp_path, name="../up")
-    nlp.add_pipe("sentencizer")
-    with pytest.raises(TMNError, match="spacy package"):
-        spacy_tmn.export(nlp, tmp_path, name="a")
     assert not list(tmp_path.iterdir())

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from spacy_tmn import HashtagRecipe, ReadOptions, TMNError, TMNWarning, predict
 from spacy_tmn.cli import app
-from spacy_tmn.runtime.model import Predictor
+from spacy_tmn.runtime.model import Model
 from tests.conftest import run_module, write_jsonl
 
 OURS = [
@@ -206,7 +206,7 @@ def test_processes_give_the_rows_of_one(nlp, source):
 
 @pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="needs forks")
 def test_a_killed_worker_ends_the_run_without_output(nlp, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(Predictor, "predict", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(Model, "run", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(TMNError, match="worker process was killed"):
         predict(nlp, source, "out.jsonl", n_process=2)
     assert list(tmp_path.iterdir()) == [source]

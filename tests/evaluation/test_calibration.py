@@ -34,7 +34,7 @@ def test_a_known_temperature_is_recovered(multi_label, temperature):
 def test_a_blend_restores_the_true_terms_and_silences_noise(multi_label):
     logits, gold = simulate(4000, multi_label=multi_label)
     part, noise = 2 * np.random.default_rng(1).normal(size=(2, *logits.shape))
-    terms = np.stack([(logits - part) / 2, 2 * part, noise])
+    terms = np.stack([(logits - part) / 2, 2 * part, noise], 1)
     assert fit_blend(terms, gold, multi_label=multi_label) == pytest.approx([2, 0.5, 0], abs=0.12)
 
 

@@ -9,7 +9,7 @@ import pytest
 import spacy
 from spacy.tokens import Doc, DocBin
 
-from spacy_tmn import TMNError, TMNWarning
+from spacy_tmn import TMNError
 from spacy_tmn.evaluation.coherence import diversity
 from spacy_tmn.runtime.decisions import Calibration
 from tests.helpers import accuracy, assert_same, fit, make_examples, outputs
@@ -94,8 +94,7 @@ def test_running_again_replaces_a_value_set_by_hand(nlp):
 
 
 def test_two_instances_share_a_pipeline_through_a_prefix(nlp, sample_rows):
-    with pytest.warns(TMNWarning, match="extension_prefix"):
-        nlp.add_pipe("textcat_tmn", "clash")
+    assert nlp.add_pipe("textcat_tmn", "clash").extension_prefix == "clash_"
     nlp.remove_pipe("clash")
     second = nlp.add_pipe("textcat_tmn", "second", config={"extension_prefix": "mood_"})
     rows = [{"text": row["text"], "label": "ab"[i % 2]} for i, row in enumerate(sample_rows[:200])]

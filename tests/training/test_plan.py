@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,7 +33,8 @@ def corpus(tmp_path_factory, sample_rows):
 
 
 def job(corpus, **options):
-    return Job(corpus, TrainOptions(**{"embeddings": "none"} | options), keeps_dev_out=False)
+    splits = replace(corpus.load(), has_own_dev=False)
+    return Job(splits, TrainOptions(**{"embeddings": "none"} | options))
 
 
 @pytest.mark.parametrize(

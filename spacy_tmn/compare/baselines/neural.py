@@ -64,7 +64,7 @@ class Network:
             self.options(task), overrides={**self.overrides(task), **(overrides or {})}
         )
         with scratch_dir(task.scratch / "pipeline") as folder:
-            return Job(task.corpus, options).run(folder)[0]
+            return Job(task.splits, options).run(folder)[0]
 
     def options(self, task: Task) -> TrainOptions:
         steps: Any = None if self.separate else task.settings.steps
@@ -85,7 +85,7 @@ class Network:
         """Those of the classifier, without any that the config gives to the topics alone."""
         if task.settings.steps:
             return task.settings.steps
-        settings = Job(task.corpus, replace(task.settings, config=self.config)).plan.settings
+        settings = Job(task.splits, replace(task.settings, config=self.config)).plan.settings
         return settings.steps - settings.topic_steps
 
     def settings(self, task: Task) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Network:
         So a changed default makes a saved result stale, and two ways to write
         the same network share one.
         """
-        config = Job(task.corpus, self.options(task)).config.interpolate()
+        config = Job(task.splits, self.options(task)).config.interpolate()
         name = component_name(config)
         block = config["components"][name]
         defaults = Language.get_factory_meta(block["factory"]).default_config

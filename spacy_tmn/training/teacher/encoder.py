@@ -18,13 +18,15 @@ from ...display.progress import Log, Progress, silent
 from ...nn.device import CPU, one_thread
 from ...nn.hub import MODULES_FILE, find_file, full_name
 from ...nn.sentence_encoder import MAX_PIECES, SentenceEncoder, load_model
-from ...runtime.vectors import Floats, unit
+from ...runtime.vectors import Floats
 from .cache import read_vectors, write_vectors
 
 _BATCH_PIECES = {"cpu": 512, "cuda": 8192}
 _TEXTS_A_WRITE = 2000
 """Vectors reach the cache in lots of this size, so an interrupted run keeps most of its work."""
 _KEY_BYTES = 16
+_CACHE_VERSION = 2
+"""Is raised whenever the same settings would give other vectors."""
 _LIBRARIES = ("torch", "transformers", "sentence-transformers")
 
 
@@ -89,7 +91,14 @@ class CachedEncoder(SentenceEncoder):
         else:
             file = find_file(self.name, MODULES_FILE) or find_file(self.name, "config.json")
             revision = self.name, file and file.parent.name
-        settings = self.prompt, MAX_PIECES, self.device.type, self.dtype, _BATCH_PIECES
+        settings = (
+            _CACHE_VERSION,
+            self.prompt,
+            MAX_PIECES,
+            self.device.type,
+            self.dtype,
+            _BATCH_PIECES,
+        )
         return hashlib.blake2b(
             repr([revision, settings, *map(version, _LIBRARIES)]).encode()
         ).digest()
@@ -135,8 +144,8 @@ class CachedEncoder(SentenceEncoder):
                 keys, size = list(group), max(1, _BATCH_PIECES[self.device.type] // length)
                 for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
                     filled = batch + batch[-1:] * (size - len(batch))
-                    inputs = self.tokenize([texts[key] for key in filled])
-                    running.append((batch, pool.submit(self._forward, inputs)))
+                    inputs = [texts[key] for key in filled]
+                    running.append((batch, pool.submit(self.encode, self._rounded, inputs, size)))
                     if len(running) > self._n_threads:
                         done, vectors = running.popleft()
                         yield done, vectors.result()
@@ -155,15 +164,6 @@ class CachedEncoder(SentenceEncoder):
         # sentence-transformers 6 has renamed the method.
         tokenize = getattr(model, "preprocess", None) or model.tokenize
         return dict(tokenize([prompt + text for text in texts]))
-
-    @torch.inference_mode()
-    def _forward(self, inputs: dict[str, Any]) -> Floats:
-        return unit(self.embed(self._rounded, inputs).float().cpu().numpy())
-
-    def embed(self, model: Any, inputs: dict[str, Any]) -> torch.Tensor:
-        """A `model`'s vectors for the result of `tokenize`."""
-        moved = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
-        return model(moved)["sentence_embedding"]
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -215,10 +215,13 @@ class _Tuner:
             yield from (rows[batch] for batch in batches)
 
     def _loss(self, batch: Ints) -> torch.Tensor:
+        from sentence_transformers.util import batch_to_device
+
         encoder, (centroids, biases) = self._encoder, self._head
         inputs = encoder.tokenize([self._texts[row] for row in batch])
         with torch.autocast(encoder.device.type, torch.bfloat16, encoder.dtype == torch.bfloat16):
-            vectors = encoder.embed(self.model, inputs)
+            vectors = self.model(batch_to_device(inputs, encoder.device))["sentence_embedding"]
+        vectors = vectors[:, : centroids.shape[1]]  # The encoder may truncate its vectors.
         logits = self._scale * F.normalize(vectors.float()) @ F.normalize(centroids).T + biases
         gold = self._gold.index_select(0, to_device(batch, encoder.device))
         if not self._multi_label:
