@@ -135,7 +135,7 @@ def browser():
 
 
 @pytest.fixture
-def less_made_up(monkeypatch):
+def less_augmentation(monkeypatch):
     """The teacher on a smaller scale."""
     monkeypatch.setattr("spacy_tmn.training.plan.N_TAUGHT_TEXTS", 1200)
     monkeypatch.setattr("spacy_tmn.training.word_vectors.N_COMMON_WORDS", 1500)

@@ -40,7 +40,7 @@ def distill_command(
     ],
     output_dir: Annotated[Path, typer.Argument(metavar="OUTDIR", help="Where model-best goes.")],
     augment: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Made-up texts for each real one.")
+        int, typer.Option(metavar="N", min=0, help="Augmented texts for each real one.")
     ] = 4,
     *,
     settings: dict[str, Any],

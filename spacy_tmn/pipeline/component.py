@@ -300,7 +300,7 @@ class TopicMemoryCategorizer(TrainablePipe):
         if not any(map(len, docs)):
             return losses
         if shim.learner is None:
-            prior = guidance.taught_prior if guidance else None
+            prior = guidance.teacher_prior if guidance else None
             shim.learner = Learner(model, self.settings, prior)
         texts, targets = read_batch(examples, model, guidance)
         set_dropout_rate(self.model, drop)

@@ -188,7 +188,7 @@ class Guidance:
     """What `initialize` has prepared for the batches that spaCy will bring. It is not saved.
 
     Attributes:
-        corpus, targets, extras, taught_prior: Those of the dataset and its `Run`.
+        corpus, targets, extras, teacher_prior: Those of the dataset and its `Run`.
         rows: The row of each text that the teacher has read, by its hash.
     """
 
@@ -196,14 +196,14 @@ class Guidance:
     corpus: TokenizedCorpus
     targets: Targets
     extras: Extras
-    taught_prior: Floats | None
+    teacher_prior: Floats | None
     rows: dict[int, int]
 
     @classmethod
     def of(cls, data: Dataset, plan: Plan, run: Run) -> "Guidance":
         read = data.encoded[data.kinds[data.encoded] == Kind.REAL]
         rows = dict(zip(data.hashes[read].tolist(), read.tolist(), strict=True))
-        return cls(plan, data.corpus, run.targets, run.extras, run.taught_prior, rows)
+        return cls(plan, data.corpus, run.targets, run.extras, run.teacher_prior, rows)
 
 
 def read_batch(
@@ -233,8 +233,8 @@ def read_batch(
     rows = np.full(len(docs), -1)
     if guidance.rows:
         rows = np.array([guidance.rows.get(text_hash(doc.text), -1) for doc in docs])
-    is_taught = ~is_gold & (rows >= 0)
-    labels[is_taught] = known.labels[rows[is_taught]]
+    has_teacher_label = ~is_gold & (rows >= 0)
+    labels[has_teacher_label] = known.labels[rows[has_teacher_label]]
     targets = Targets(
         np.vstack([labels, known.labels[added]]),
         np.vstack([known.topics[rows] * (rows >= 0)[:, None], known.topics[added]]),

@@ -240,14 +240,14 @@ class Model:
         )
 
     def _attribute(self, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
-        factors = self.calibration.blend or (1.0, 1.0, 1.0)
+        factors = np.array(self.calibration.blend or (1, 1, 1), np.float32)
         own = direction * (self.head.weights[0] if self.head else 1)
         shares = self.network.attribute(self.reader.content(doc.text), doc, mixture, own)
         if self.terms:
             of_terms = self.terms.attribute(doc, factors[1] * own)
             shares = replace(shares, tokens=shares.tokens + of_terms)
         if self.head:
-            head = replace(self.head, weights=self.head.weights * [1, *factors[-2:]])
+            head = replace(self.head, weights=self.head.weights * factors[[0, -2, -1]])
             shares = head.add_shares(shares, doc, self.reader.excerpt, direction)
         return shares
 

@@ -23,7 +23,7 @@ from ..runtime.decisions import Mask
 from ..runtime.labels import match_labels
 from ..runtime.reader import Reader, tokenize
 from ..runtime.vectors import Floats
-from ..training.augmentation import make_up
+from ..training.augmentation import make_variants
 from ..training.dataset import Dataset, Kind, TrainingRow
 from ..training.labels import LabelColumns
 from ..training.settings import TrainOptions, takes_settings
@@ -32,7 +32,7 @@ from .train import DATA, Job, check_output_dir, publish, read_corpus, settle_opt
 
 _JOINED_SHARE = 0.5
 _DROPPED_SHARE = 0.25
-"""The share of made-up texts that have another's second half, and of words that they drop."""
+"""The share of augmented texts that have another's second half, and of words that they drop."""
 NOT_DISTILLED = ("lang", "teacher", "tune_teacher", "label_names", "ignore_labels", "folds")
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
 _GOLD_SHARE = 0.5
@@ -58,7 +58,7 @@ def distill(
 
     Args:
         teacher: A pipeline that sets `doc.cats` for the labels of `source`.
-        augment: How many made-up texts to add for each real one.
+        augment: How many augmented texts to add for each real one.
 
     The other arguments are those of `train`.
     """
@@ -120,7 +120,7 @@ def add_soft_labels(teacher: PipelineTeacher, corpus: Splits, n_copies: int) -> 
     """Make a corpus with the same dev, in whose train every text has soft `cats`.
 
     Args:
-        n_copies: How many made-up texts to add for each real one.
+        n_copies: How many augmented texts to add for each real one.
     """
     nlp = blank_pipeline(corpus.lang)
     columns = LabelColumns(corpus.labels, multi_label=corpus.multi_label)
@@ -128,7 +128,7 @@ def add_soft_labels(teacher: PipelineTeacher, corpus: Splits, n_copies: int) -> 
     reader = Reader(corpus.lang, keep_case=True, own_tokens=False, tokenizer=nlp.tokenizer)
     data = Dataset.read(given, columns, reader)
     rows = np.flatnonzero(data.is_given)
-    words, _ = make_up(
+    words, _ = make_variants(
         data, rows, n_copies * len(rows), _drop_words, joined_share=_JOINED_SHARE, longest=None
     )
     data = data.add(Kind.SYNTHETIC, words)

@@ -1,4 +1,4 @@
-"""Made-up texts, on which a teacher shows what each word is worth."""
+"""Augmented texts, on which a teacher shows what each word is worth."""
 
 import random
 from bisect import bisect
@@ -35,7 +35,7 @@ Change = Callable[[list[str], random.Random], list[str]]
 """From the words of a text to those of a variant."""
 
 
-def make_up(
+def make_variants(
     data: Dataset,
     rows: Ints,
     n_texts: int,
@@ -91,8 +91,8 @@ def add_variants(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
     def change(words: list[str], rng: random.Random) -> list[str]:
         return [new for word in words if (new := vary(word, rng))]
 
-    words, sources = make_up(data, rows, n_texts, change, joined_share=_JOINED_SHARE)
-    return data.add(Kind.MADE_UP, words, sources=sources)
+    words, sources = make_variants(data, rows, n_texts, change, joined_share=_JOINED_SHARE)
+    return data.add(Kind.AUGMENTED, words, sources=sources)
 
 
 def add_distracted(data: Dataset, rows: Ints, n_texts: int) -> Dataset:
@@ -140,7 +140,7 @@ def add_replayed(data: Dataset, rows: Ints, saved: Model, labels: Sequence[str])
             write() if is_content_word(w, data.stop_words) else w for w in words
         ).split()
 
-    words, sources = make_up(data, rows, _N_REPLAYED, change)
+    words, sources = make_variants(data, rows, _N_REPLAYED, change)
     corpus = TokenizedCorpus.from_texts(words, lexicon.reader)
     texts = TokenBatch.of(
         corpus.words, corpus.tokens, corpus.lengths, lexicon, network.module.device

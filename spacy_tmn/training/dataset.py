@@ -37,10 +37,10 @@ class Kind(IntEnum):
 
     REAL = 0
     SYNTHETIC = 1
-    """A made-up text that came with the corpus, as those of `distill` do."""
+    """An augmented text that came with the corpus, as those of `distill` do."""
     NAME = 2
     """A label's name or description."""
-    MADE_UP = 3
+    AUGMENTED = 3
     """A variant of other rows, for the teacher to label."""
     REPLAYED = 4
     """A text that a saved model wrote and labelled, so that its labels are not forgotten."""

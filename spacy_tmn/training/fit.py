@@ -38,7 +38,7 @@ from .word_vectors import enrich_vectors, fit_lexicon, incidence
 
 _COHERENCE_WINDOW = 16
 """When a topic's words are chosen, two occur together if they share a passage of this length."""
-_MOST_ADDED = {Kind.MADE_UP: 3.0, Kind.REPLAYED: 4.0}
+_MOST_ADDED = {Kind.AUGMENTED: 3.0, Kind.REPLAYED: 4.0}
 """How many texts of a kind may be added to a batch for each one that it has."""
 _N_DISTRACTED, _COPIES_A_TEXT = 10_000, 10
 _LEAST_LABELLED = 0.25
@@ -80,7 +80,7 @@ class Run:
     Attributes:
         rows: The dataset's rows that it may use.
         targets: For all rows of the dataset.
-        taught_prior: Each label's share of the texts as the teacher sees them, if it teaches.
+        teacher_prior: Each label's share of the texts as the teacher sees them, if it teaches.
         encoder: The sentence encoder that the teacher has settled on, if there is one.
     """
 
@@ -88,7 +88,7 @@ class Run:
     rows: Mask
     targets: Targets
     extras: Extras
-    taught_prior: Floats | None
+    teacher_prior: Floats | None
     encoder: CachedEncoder | None
 
 
@@ -110,18 +110,18 @@ def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[
     ]
     n_given, data = len(data), _add_names(data, plan)
     chosen = np.concatenate([*sampled, np.arange(n_given, len(data))])
-    if plan.n_made_up:
-        data = add_variants(data, chosen[data.corpus.lengths[chosen] > 0], plan.n_made_up)
+    if plan.n_augmented:
+        data = add_variants(data, chosen[data.corpus.lengths[chosen] > 0], plan.n_augmented)
     if plan.replayed and settings.start:
         data = add_replayed(data, np.flatnonzero(real), settings.start, plan.replayed)
     if settings.distractor_rate and data.labels and not settings.model.has_tok2vec:
         known = np.union1d(np.flatnonzero(real & data.labelled[:n_given]), sampled[1])
         data = add_distracted(data, known, min(_N_DISTRACTED, _COPIES_A_TEXT * len(known)))
     if encoder and any(plan.n_encoded):
-        # A teacher that is tuned encodes the made-up texts itself.
-        made_up = np.flatnonzero((data.kinds == Kind.MADE_UP) & (not settings.tune_teacher))
+        # A teacher that is tuned encodes the augmented texts itself.
+        augmented = np.flatnonzero((data.kinds == Kind.AUGMENTED) & (not settings.tune_teacher))
         replayed = _sample_replayed(data, plan, np.ones(len(data), bool))
-        encoded = np.sort(np.concatenate([chosen, made_up, replayed]))
+        encoded = np.sort(np.concatenate([chosen, augmented, replayed]))
         data = replace(data, encoded=encoded, sentence_vectors=encoder(data.excerpts(encoded)))
     rows = data.without(np.pad(~plan.rows, (0, len(data) - n_given)))
     return data, replace(plan, rows=rows)
@@ -149,7 +149,7 @@ def fit(
     if settings.device.type == "cuda":
         torch.cuda.manual_seed(settings.seed)
     run = start_run(data, plan, rows, encoder, earlier, log)
-    learner, lexicon = Learner(run.model, settings, run.taught_prior), run.model.lexicon
+    learner, lexicon = Learner(run.model, settings, run.teacher_prior), run.model.lexicon
     texts = TokenBatch.of(corpus.words, corpus.tokens, corpus.lengths, lexicon, settings.device)
     progress, logged = Progress(settings.steps), 0
     for step, batch in enumerate(islice(_batches(data, plan, run), settings.steps), 1):
@@ -185,16 +185,16 @@ def start_run(
     if earlier:
         model.steps = earlier.model.steps
 
-    labels, taught_prior = data.gold, None
-    is_taught = bool(data.labels) and rows[data.encoded].any()
+    labels, teacher_prior = data.gold, None
+    has_teacher = bool(data.labels) and rows[data.encoded].any()
     use_terms = bool(data.labels) and (settings.use_terms or bool(start and start.terms))
-    if is_taught or use_terms:
+    if has_teacher or use_terms:
         texts = data.cleaned(np.flatnonzero(rows & data.is_real))
         whitelist = replace(data.term_whitelist, public=data.word_vectors)
         index = choose_terms(
             texts, has_title=settings.has_title, n_labels=len(data.labels), whitelist=whitelist
         )
-    if is_taught:
+    if has_teacher:
         teacher = ProbeTeacher(prior, index)
         if settings.tune_teacher and encoder:
             encoder = (earlier and earlier.encoder) or encoder
@@ -203,7 +203,7 @@ def start_run(
         encoder = teacher.encoder if isinstance(teacher, TunedTeacher) else encoder
         if settings.teach:
             labels = np.where(data.labelled[:, None], data.gold, soft)
-            taught_prior = np.nanmean(soft[data.kinds != Kind.MADE_UP], 0).clip(min=1e-4)
+            teacher_prior = np.nanmean(soft[data.kinds != Kind.AUGMENTED], 0).clip(min=1e-4)
         if spec := settings.model.sentence:
             tuned = encoder.model if encoder and encoder.is_tuned else None
             own = SentenceEncoder(str(settings.encoder), settings.device, spec.prompt, tuned)
@@ -227,7 +227,7 @@ def start_run(
     targets = Targets(labels, topics, data.labelled, data.is_real, settings.device)
     extras = Extras(_choose_extras(data, plan, rows, targets, earlier), rng)
     torch_network(model).to(settings.device)
-    return Run(model, rows, targets, extras, taught_prior, encoder)
+    return Run(model, rows, targets, extras, teacher_prior, encoder)
 
 
 def _find_prior(data: Dataset, plan: Plan, rows: Mask) -> Prior:
@@ -310,20 +310,20 @@ def _choose_extras(
 ) -> list[tuple[Ints, float]]:
     given = rows & data.is_given
     n_texts, n_labelled = max(1, given.sum()), (given & data.labelled).sum()
-    names, made_up, replayed, distracted = (
-        np.flatnonzero(rows & (data.kinds == kind) & (targets.is_gold | targets.is_taught))
-        for kind in (Kind.NAME, Kind.MADE_UP, Kind.REPLAYED, Kind.DISTRACTED)
+    names, augmented, replayed, distracted = (
+        np.flatnonzero(rows & (data.kinds == kind) & (targets.is_gold | targets.has_teacher_label))
+        for kind in (Kind.NAME, Kind.AUGMENTED, Kind.REPLAYED, Kind.DISTRACTED)
     )
     # A name comes about as often as `NAME_WEIGHT` labelled texts do.
     of_names, labelled_share = NAME_WEIGHT * len(names), max(_LEAST_LABELLED, n_labelled / n_texts)
     extras = [
         (names, of_names / max(1, of_names + n_labelled) * labelled_share),
-        (made_up, min(_MOST_ADDED[Kind.MADE_UP], len(made_up) / max(1, sum(plan.n_encoded)))),
+        (augmented, min(_MOST_ADDED[Kind.AUGMENTED], len(augmented) / max(1, sum(plan.n_encoded)))),
         (replayed, _replay_rate(plan)),
         (distracted, plan.settings.distractor_rate),
     ]
-    if 2 * (given & targets.is_taught).sum() < (given & ~data.labelled).sum():
-        extras.append((np.flatnonzero(given & targets.is_taught), _TAUGHT_RATE))
+    if 2 * (given & targets.has_teacher_label).sum() < (given & ~data.labelled).sum():
+        extras.append((np.flatnonzero(given & targets.has_teacher_label), _TAUGHT_RATE))
     if earlier:
         new = np.flatnonzero(given & data.labelled & ~earlier.rows)
         extras.append((new, _NEW_RATE * labelled_share * len(new) / max(1, n_labelled)))

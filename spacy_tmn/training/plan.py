@@ -29,7 +29,7 @@ _MAX_VOTERS = 50_000
 """`--config encoder` saves the vectors of labelled texts, which this keeps under 100 MB."""
 N_TAUGHT_TEXTS = 10_000
 _VARIANTS_A_TEXT = 100
-"""The network needs thousands of texts to learn what the teacher knows. Made-up ones fill the
+"""The network needs thousands of texts to learn what the teacher knows. Augmented ones fill the
 gap, but only so many variants of one text differ enough."""
 _TUNED_A_TEXT, _TUNED_A_LABEL = 4, 500
 """A tuned teacher has more to show: this many texts for each labelled one, or for each label."""
@@ -88,7 +88,7 @@ class Plan:
             `init_from`, because that model was trained on most of those rows.
         final_steps: The steps on all `rows` that follow the last model that gave a score.
         n_encoded: How many labelled and how many unlabelled texts the encoder reads.
-        n_made_up: How many made-up texts the teacher labels.
+        n_augmented: How many augmented texts the teacher labels.
         replayed: The saved model's labels that it keeps by writing texts of its own.
     """
 
@@ -103,7 +103,7 @@ class Plan:
     final_steps: int
     n_topics: int
     n_encoded: tuple[int, int]
-    n_made_up: int
+    n_augmented: int
     replayed: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -135,9 +135,9 @@ class Plan:
         if settings.tune_teacher:
             lines.append(f"{settings.encoder} is first tuned on the labels.")
         if settings.teach:
-            made_up = f" and {self.n_made_up:,} made-up ones" if self.n_made_up else ""
+            augmented = f" and {self.n_augmented:,} augmented ones" if self.n_augmented else ""
             lines.append(
-                f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{made_up}."
+                f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{augmented}."
             )
         if settings.drop_labels:
             lines.append(f"These labels are retired: {abridge(map(repr, settings.drop_labels))}.")
@@ -187,7 +187,7 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
         min_texts=settings.min_texts or usual_min_texts(int(real.sum())),
     )
     n_encoded = _count_encoded(data, real, settings)
-    n_made_up = _count_made_up(n_encoded, len(data.labels), settings)
+    n_augmented = _count_augmented(n_encoded, len(data.labels), settings)
     settings = _scale(settings, data, given)
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
@@ -203,7 +203,7 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
         final_steps=math.ceil(settings.steps * is_second_run * (1 if afresh else _FINAL_SHARE)),
         n_topics=_count_topics(data, real, settings),
         n_encoded=n_encoded,
-        n_made_up=n_made_up,
+        n_augmented=n_augmented,
         replayed=_find_rare_labels(data, given, settings),
     )
 
@@ -282,8 +282,8 @@ def _count_encoded(data: Dataset, real: Mask, settings: Recipe) -> tuple[int, in
     return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
 
 
-def _count_made_up(n_encoded: tuple[int, int], n_labels: int, settings: Recipe) -> int:
-    """How many made-up texts join the labelled and unlabelled ones that the encoder reads."""
+def _count_augmented(n_encoded: tuple[int, int], n_labels: int, settings: Recipe) -> int:
+    """How many augmented texts join the labelled and unlabelled ones that the encoder reads."""
     if not (settings.teach and n_labels) or settings.saves_tuned_encoder:
         return 0
     n_real, n_taught = sum(n_encoded), N_TAUGHT_TEXTS

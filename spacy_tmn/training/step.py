@@ -56,7 +56,7 @@ class Targets:
     device: torch.device
 
     @cached_property
-    def is_taught(self) -> Mask:
+    def has_teacher_label(self) -> Mask:
         return ~self.is_gold & ~np.isnan(self.labels).all(1)
 
     @cached_property
@@ -74,22 +74,22 @@ class Learner:
     Args:
         model: The model to train.
         settings: The weights and the schedule of the losses.
-        taught_prior: Each label's share of the texts as a teacher sees them, if there is one.
+        teacher_prior: Each label's share of the texts as a teacher sees them, if there is one.
     """
 
-    def __init__(self, model: Model, settings: Recipe, taught_prior: Floats | None = None) -> None:
+    def __init__(self, model: Model, settings: Recipe, teacher_prior: Floats | None = None) -> None:
         self.model = model
         self._network = torch_network(model)
         self._settings = settings
         self._rng = np.random.default_rng(torch.initial_seed() + model.steps)
-        is_taught = taught_prior is not None
-        self._smoothing = settings.label_smoothing * (_TAUGHT_SMOOTHING if is_taught else 1)
-        self._token_dropout = _TAUGHT_TOKEN_DROPOUT if is_taught else _TOKEN_DROPOUT
+        has_teacher = teacher_prior is not None
+        self._smoothing = settings.label_smoothing * (_TAUGHT_SMOOTHING if has_teacher else 1)
+        self._token_dropout = _TAUGHT_TOKEN_DROPOUT if has_teacher else _TOKEN_DROPOUT
         prior = np.array(model.prior, np.float32)
         device = self._network.module.device
         self._class_weights = to_device(self._weigh_classes(prior), device)
         self._prior = self._mean = to_device(
-            prior if taught_prior is None else taught_prior, device
+            prior if teacher_prior is None else teacher_prior, device
         )
         self._losses = torch.zeros(2, device=device)
         self._optimizer = NetworkOptimizer(self._network.module)
@@ -154,10 +154,10 @@ class Learner:
             weights = network.topics.topic_word_weights()
             loss = self._topic_loss(texts, targets, rows[targets.is_real[rows]], weights)
         gold = rows[targets.is_gold[rows]]
-        is_real, is_taught = targets.is_real[rows], targets.is_taught[rows]
+        is_real, has_teacher_label = targets.is_real[rows], targets.has_teacher_label[rows]
         # Only real texts get the network's own guess, which costs one more pass.
-        unsure = rows[is_real & ~targets.is_gold[rows] & (is_taught | self_training)]
-        guessed = np.append(unsure, rows[~is_real & is_taught])
+        unsure = rows[is_real & ~targets.is_gold[rows] & (has_teacher_label | self_training)]
+        guessed = np.append(unsure, rows[~is_real & has_teacher_label])
         if not (classifying and network.sizes.n_labels and len(gold) + len(guessed)):
             return loss
 

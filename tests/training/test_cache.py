@@ -104,7 +104,7 @@ def test_two_writers_are_killed_and_all_that_they_wrote_is_whole(encoded):
 
 @pytest.mark.slow
 def test_more_labels_encode_nothing_new_and_the_model_is_the_same_without_the_cache(
-    tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch, less_made_up
+    tiny_encoder, encoded, sample_rows, tmp_path, monkeypatch, less_augmentation
 ):
     def train(n_labelled):
         rows = sample_rows[:n_labelled] + [{"text": r["text"]} for r in sample_rows[n_labelled:200]]
@@ -121,7 +121,7 @@ def test_more_labels_encode_nothing_new_and_the_model_is_the_same_without_the_ca
 
 @pytest.mark.slow
 def test_a_static_model_is_a_teacher_and_embeddings(
-    tiny_encoder, sample_rows, tmp_path, less_made_up
+    tiny_encoder, sample_rows, tmp_path, less_augmentation
 ):
     from sentence_transformers import SentenceTransformer, models
     from tokenizers import Tokenizer

@@ -18,7 +18,7 @@ from spacy_tmn.training.teacher.self_training import ProbeTeacher
 from tests.conftest import ROOT
 from tests.helpers import accuracy, assert_same
 
-pytestmark = pytest.mark.usefixtures("less_made_up")
+pytestmark = pytest.mark.usefixtures("less_augmentation")
 ENCODER = "components.textcat_tmn.model.sentence_encoder"
 
 

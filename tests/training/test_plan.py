@@ -85,8 +85,8 @@ def test_the_shipped_configs_follow_the_default():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("overrides", [{}, {"training.accumulate_gradient": 2}])
-def test_the_scored_model_is_taught_only_if_the_shipped_one_is(
-    overrides, tiny_encoder, encoded, sample_rows, tmp_path, less_made_up
+def test_the_scored_model_has_teacher_label_only_if_the_shipped_one_is(
+    overrides, tiny_encoder, encoded, sample_rows, tmp_path, less_augmentation
 ):
     """All rows are over 100 a label, and those that the scored model gets are under it."""
     rows = [row for row in sample_rows if row["label"] in ("billing", "delivery")][:220]
@@ -114,8 +114,8 @@ def test_no_teacher_means_no_teaching_in_the_encoder_config(corpus, tiny_encoder
         job(corpus, config="encoder", teacher=teacher, overrides=overrides).plan
         for teacher in ("auto", "none")
     )
-    assert taught.settings.teach and taught.n_made_up
-    assert not untaught.settings.teach and not untaught.n_made_up
+    assert taught.settings.teach and taught.n_augmented
+    assert not untaught.settings.teach and not untaught.n_augmented
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ ENCODER_NAME = "components.textcat_tmn.model.sentence_encoder.name"
 
 
 @pytest.fixture
-def train(tiny_encoder, tmp_path, less_made_up, monkeypatch):
+def train(tiny_encoder, tmp_path, less_augmentation, monkeypatch):
     monkeypatch.setattr(tuning, "_LEARN_RATE", 1e-2)
 
     def train(rows, **options):
@@ -42,7 +42,7 @@ def test_the_tuned_encoder_is_saved_and_never_cached(
     monkeypatch.setattr(tuning, "_find_errors", lambda vectors, gold, n, _: np.zeros(n, int))
     rows = request.getfixturevalue(kind)
     classifier = load_component(spacy.load(train(rows[:400]))).classifier
-    assert not json.loads((tmp_path / "plan.json").read_text())["n_made_up"]
+    assert not json.loads((tmp_path / "plan.json").read_text())["n_augmented"]
     texts = [row["text"] for row in rows[:400]]
     cached = CachedEncoder(str(tiny_encoder))(texts)
     monkeypatch.setenv("SPACY_TMN_CACHE", "none")
@@ -80,12 +80,14 @@ def test_an_encoder_that_tuning_spoils_stays_frozen(train, tiny_encoder, sample_
     )
 
 
-def test_the_fast_model_is_taught_and_the_mistakes(train, tiny_encoder, sample_rows, tmp_path):
+def test_the_fast_model_has_teacher_label_and_the_mistakes(
+    train, tiny_encoder, sample_rows, tmp_path
+):
     fast = {"config": "default", "overrides": {}}
     others = [row["text"] for row in sample_rows[100:200]]
     train(sample_rows[:100], unlabelled=others, teacher=tiny_encoder, **fast)
     plan = json.loads((tmp_path / "plan.json").read_text())
-    assert plan["tune_teacher"] and plan["teach"] and plan["n_made_up"]
+    assert plan["tune_teacher"] and plan["teach"] and plan["n_augmented"]
     with pytest.raises(TMNError, match="needs a sentence encoder"):
         train(sample_rows[:100], teacher="none", **fast)
     with pytest.warns(TMNWarning, match="stays frozen"):

@@ -22,7 +22,7 @@ C = 10.0
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
 _N_ROUNDS = 5
-_MADE_UP_SHARPENING = 2.0
+_AUGMENTED_SHARPENING = 2.0
 _NEIGHBOURS_SHARE = 0.6
 _NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
 _AGREEMENT = (0.5, 0.65)
@@ -104,8 +104,8 @@ class ProbeTeacher:
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
         """Make (texts, labels) targets from the `rows` alone, with NaN where it cannot judge."""
         kinds, usable = data.kinds[data.encoded], rows[data.encoded]
-        is_name, is_made_up = usable & (kinds == Kind.NAME), usable & (kinds == Kind.MADE_UP)
-        is_text = usable & ~is_name & ~is_made_up
+        is_name, is_augmented = usable & (kinds == Kind.NAME), usable & (kinds == Kind.AUGMENTED)
+        is_text = usable & ~is_name & ~is_augmented
         texts, names = data.encoded[is_text], data.encoded[is_name]
         self.evidence = Evidence(
             vectors=data.sentence_vectors[is_text],
@@ -118,9 +118,9 @@ class ProbeTeacher:
         )
         soft = np.full_like(data.gold, np.nan)
         self.probe, soft[texts] = fit_teacher(self.evidence)
-        logits = _MADE_UP_SHARPENING * self.probe(data.sentence_vectors[is_made_up])
+        logits = _AUGMENTED_SHARPENING * self.probe(data.sentence_vectors[is_augmented])
         multi_label = data.multi_label and bool(self.evidence.labelled.any())
-        soft[data.encoded[is_made_up]] = probabilities(logits, multi_label=multi_label)
+        soft[data.encoded[is_augmented]] = probabilities(logits, multi_label=multi_label)
         return soft
 
 

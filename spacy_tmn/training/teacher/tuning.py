@@ -68,7 +68,7 @@ class TunedTeacher(ProbeTeacher):
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
         if self.encoder.is_tuned or not self._is_checked:
             self._tune(data, np.flatnonzero((rows & data.labelled)[data.encoded]))
-        wanted = data.kinds == Kind.MADE_UP
+        wanted = data.kinds == Kind.AUGMENTED
         wanted[data.encoded] = True
         encoded = np.flatnonzero(wanted & rows)
         vectors = self.encoder(data.excerpts(encoded))
