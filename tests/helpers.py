@@ -79,6 +79,11 @@ def assert_same(docs, others, atol=1e-5):
     np.testing.assert_allclose(outputs(docs), outputs(others), atol=atol, rtol=0)
 
 
+def rows_with(words, n_rows, label="billing"):
+    """Texts that have these words, each before a word of its own. None is a copy of another."""
+    return [{"text": f"{words} {'z' * (n + 2)}", "label": label} for n in range(n_rows)]
+
+
 def chinese_rows():
     themes = {
         "体育": "足球 比赛 球员 冠军 教练 联赛 篮球 进球 球队 决赛 赢",

@@ -67,10 +67,24 @@ def test_the_precision_holds_on_new_texts():
     assert 0.94 < reached["precision"] < 0.97
 
 
-@pytest.mark.parametrize(("n_texts", "is_enough"), [(10, False), (30, True)])
+@pytest.mark.parametrize(("n_texts", "is_enough"), [(10, False), (70, False), (80, True)])
 def test_a_few_right_answers_do_not_show_a_high_precision(n_texts, is_enough):
     gold = one_hot(np.zeros(n_texts), 2)
     probs = gold * np.linspace(0.6, 0.99, n_texts)[:, None]
     cut, shown = fit_min_confidence(probs, gold, gold, 0.95)
     assert (shown >= 0.95) == is_enough
     assert cut == pytest.approx(0.6 if is_enough else 0.8, abs=0.01)
+
+
+@pytest.mark.parametrize(("shape", "target"), [((4, 1), 0.9), ((6, 0.7), 0.95), ((2, 1.5), 0.8)])
+def test_a_precision_that_is_shown_is_rarely_missed(shape, target):
+    rng, n_runs, n_shown, n_missed = np.random.default_rng(0), 800, 0, 0
+    traffic = rng.beta(*shape, 50_000)  # Each text's chance of being labelled rightly.
+    for n_texts in rng.choice([200, 1000], n_runs):
+        probs = rng.choice(traffic, (n_texts, 1))
+        gold = (rng.random(probs.shape) < probs).astype(float)
+        cut, shown = fit_min_confidence(probs, gold, probs > 0, target)
+        n_shown += shown >= target
+        n_missed += shown >= target and traffic[traffic >= cut].mean() < target
+    assert n_shown > n_runs / 4
+    assert n_missed <= 0.05 * n_shown

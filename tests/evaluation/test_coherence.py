@@ -3,8 +3,7 @@ import random
 
 import pytest
 
-from spacy_tmn.evaluation.coherence import describe_problem, topic_quality
-from spacy_tmn.tasks.evaluate import score_topics
+from spacy_tmn.evaluation.coherence import describe_problem, score_topics, topic_quality
 
 TEXTS = [["Cat", "dog", "!"]] * 3 + [["cat", "the", "fish"]] + [["bank", "loan"]] * 4
 
@@ -47,7 +46,7 @@ def test_the_plain_ranking_is_scored_and_not_the_words_chosen_for_npmi(nlp, samp
     tokens = [[token.text for token in nlp.make_doc(text)] for text in texts]
     shown = topic_quality([topic["words"] for topic in tmn.get_topics()], tokens)
     ranked = topic_quality(tmn.get_ranked_words(), tokens)
-    assert score_topics(nlp, texts)["npmi"] == pytest.approx(ranked["npmi"], abs=1e-3)
+    assert score_topics(tmn.classifier, tokens)["npmi"] == pytest.approx(ranked["npmi"], abs=1e-3)
     assert ranked["npmi"] < shown["npmi"] - 0.01
 
 

@@ -29,11 +29,16 @@ from tests.helpers import (
     fit,
     make_examples,
     part,
+    rows_with,
 )
 
 
 def classifier_of(nlp):
     return nlp.get_pipe("textcat_tmn").classifier
+
+
+def table_of(nlp):
+    return classifier_of(nlp).network.table
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -145,12 +150,12 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     plain, *tabled = with_and_without_table
     words = st.sampled_from(classifier_of(plain).lexicon.words) | st.text("ab \n😀", max_size=3)
     texts = data.draw(st.lists(st.lists(words, max_size=25).map(" ".join), min_size=1, max_size=6))
-    assert classifier_of(plain).engine is None
+    assert table_of(plain) is None
     for nlp in tabled:
-        assert classifier_of(nlp).engine
+        assert table_of(nlp)
         assert_same(nlp.pipe(texts), plain.pipe(texts))
     tabled[1]("")
-    assert len(classifier_of(tabled[1]).engine.table.rows) <= 30
+    assert len(table_of(tabled[1]).rows) <= 30
 
 
 @pytest.mark.parametrize(
@@ -165,7 +170,7 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     ids=["one window", "wide windows", "no memory", "phrases", "characters"],
 )
 def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
-    rows = sample_rows[:200] + [{"text": "super bowl", "label": "billing"}] * 5
+    rows = sample_rows[:200] + rows_with("super bowl", 5)
     if lang == "zh":
         rows = chinese_rows()
     plain, tabled = (
@@ -178,7 +183,7 @@ def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
         for use_table in (False, True)
     )
     lexicon = classifier_of(tabled).lexicon
-    assert classifier_of(tabled).engine
+    assert table_of(tabled)
     assert bool(lexicon.characters) == (lang == "zh")
     assert ("super bowl" in lexicon.topic_words) == ("phrases" in settings)
     for texts in (["", "refund", "网球 the super bowl", rows[0]["text"]], ["", ""]):

@@ -9,9 +9,8 @@ import pytest
 import spacy
 from spacy.tokens import Doc, DocBin
 
-from spacy_tmn import TMNError
+from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.evaluation.coherence import diversity
-from spacy_tmn.runtime.decisions import Calibration
 from tests.helpers import accuracy, assert_same, fit, make_examples, outputs
 
 TEXT = "I was charged twice, please refund my card"
@@ -169,11 +168,18 @@ def test_topic_names_are_saved(nlp, tmp_path):
         pipe.set_topic_names({999: "none such"})
 
 
-def test_more_training_clears_the_calibration(nlp, sample_rows):
-    nlp.get_pipe("textcat_tmn").calibration = Calibration(temperature=9.0, min_confidence=0.9)
-    assert nlp(TEXT)._.predicted_labels == []
-    nlp.update(make_examples(nlp, sample_rows[:8]), sgd=nlp.resume_training())
-    assert nlp(TEXT)._.predicted_labels == ["billing"]
+def test_more_training_keeps_the_calibration_and_says_so_once(nlp, sample_rows):
+    tmn, texts = nlp.get_pipe("textcat_tmn"), [row["text"] for row in sample_rows[1100:]]
+    tmn.calibrate(make_examples(nlp, sample_rows[1100:]), precision=0.93)
+    calibration, optimizer = tmn.calibration, nlp.resume_training()
+    with pytest.warns(TMNWarning, match="keeps its calibration") as caught:
+        for _ in range(2):
+            nlp.update(make_examples(nlp, sample_rows[:8]), sgd=optimizer)
+    assert len(caught) == 1
+    assert tmn.calibration == calibration
+    docs = list(nlp.pipe(texts))
+    assert 0.2 < np.mean([bool(doc._.predicted_labels) for doc in docs]) < 0.95
+    assert all(doc._.novelty is not None for doc in docs)
 
 
 def test_parts_and_unions_of_docs_do_not_inherit_the_predictions(nlp):

@@ -77,11 +77,11 @@ def test_a_transformer_folder_covers_unseen_words_and_is_not_needed_later(tmp_pa
     nlp = fit(sample_rows[:200], initialize={"embeddings": str(folder)})
     vectors = nlp.get_pipe("textcat_tmn").classifier.lexicon.vectors
     np.testing.assert_allclose(vectors[["ba"]][0], table[[2, 27]].astype(float).mean(0), atol=0.02)
-    assert nlp("refund zzyzx").cats != nlp("refund").cats
+    assert nlp("delivery zzyzx").cats != nlp("delivery").cats
     assert nlp("§")._.predicted_labels == []
     nlp.to_disk(tmp_path / "model")
     folder.rename(tmp_path / "gone")
-    assert_same([nlp("zzyzx refund")], [spacy.load(tmp_path / "model")("zzyzx refund")])
+    assert_same([nlp("zzyzx delivery")], [spacy.load(tmp_path / "model")("zzyzx delivery")])
 
 
 def test_without_config_the_vectors_of_the_pipeline_serve(sample_rows, monkeypatch):

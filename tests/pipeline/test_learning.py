@@ -8,7 +8,8 @@ from thinc.api import Adam
 
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.nn.network import classification_loss
-from tests.helpers import MODELS, accuracy, assert_same, fit, make_examples, part
+from spacy_tmn.pipeline import pretrained
+from tests.helpers import MODELS, accuracy, assert_same, fit, make_examples, part, rows_with
 
 MULTI = "textcat_tmn_multilabel"
 
@@ -167,10 +168,26 @@ def test_bad_labels(cats, remedy, sample_rows):
         fit([{"text": row["text"], "cats": cats} for row in sample_rows[:50]])
 
 
+@pytest.mark.parametrize("n_texts", [2, 3])
+@pytest.mark.usefixtures("less_augmentation")
+def test_a_few_texts_train_with_pretrained_vectors(n_texts, tiny_encoder, monkeypatch):
+    monkeypatch.setattr(pretrained, "ENGLISH_EMBEDDINGS", str(tiny_encoder))
+    texts = {"My card was charged": "money", "My parcel is late": "post", "Late again": "post"}
+    rows = [{"text": text, "label": label} for text, label in texts.items()][:n_texts]
+    nlp = spacy.blank("en")
+    nlp.add_pipe("textcat_tmn")
+    examples = make_examples(nlp, rows)
+    with pytest.warns(TMNWarning, match="Pass all your training texts"):
+        optimizer = nlp.initialize(lambda: examples)
+    for _ in range(20):
+        nlp.update(examples, sgd=optimizer)
+    assert accuracy(nlp, rows) == 1
+
+
 def test_too_few_examples_for_a_vocabulary():
     rows = [{"text": "I am so happy", "label": "glad"}, {"text": "I am so angry", "label": "mad"}]
-    with pytest.warns(TMNWarning, match="Pass all your training texts"):
-        assert accuracy(fit(rows, epochs=30), rows) == 1
+    with pytest.raises(TMNError, match="pretrained or occur in 3 different texts"):
+        fit(rows)
     nlp = spacy.blank("en")
     pipe = nlp.add_pipe("textcat_tmn")
     assert [pipe.add_label(label) for label in "aba"] == [1, 1, 0]
@@ -193,13 +210,16 @@ def test_a_nan_loss_stops_training(nlp, sample_rows):
 
 
 def test_init_from_starts_where_the_saved_model_stands(nlp, model_dir, sample_rows):
-    resumed = fit(sample_rows[:100], epochs=0, initialize={"init_from": str(model_dir)})
-    nlp.get_pipe("textcat_tmn").calibration = resumed.get_pipe("textcat_tmn").calibration
-    assert resumed.pipeline[0][1].classifier.network.module.sizes.n_topics == len(nlp("")._.topics)
-    known = [" ".join(topic["words"]) for topic in nlp.get_pipe("textcat_tmn").get_topics()]
+    rows = sample_rows[:100] + rows_with("aardvark", 3)  # A new word moves the others' rows.
+    resumed = fit(rows, epochs=0, initialize={"init_from": str(model_dir)})
+    old, new = (it.get_pipe("textcat_tmn").classifier for it in (nlp, resumed))
+    assert set(new.lexicon.words) - set(old.lexicon.words) == {"aardvark"}
+    assert accuracy(resumed, sample_rows[1100:]) > accuracy(nlp, sample_rows[1100:]) - 0.03
     # The terms' weights are corrected at once by the new rows, and the network waits for a step.
-    assert_same(resumed.pipe(known), nlp.pipe(known), atol=0.1)
-    assert resumed(known[0])._.topics == pytest.approx(nlp(known[0])._.topics, abs=0.01)
+    old.terms = new.terms = None
+    old.calibration, old.prior = new.calibration, new.prior
+    texts = [row["text"] for row in sample_rows[1100:]]
+    assert_same(resumed.pipe(texts), nlp.pipe(texts), atol=0.01)
 
 
 def test_init_from_refuses_another_architecture(model_dir, sample_rows):

@@ -44,7 +44,10 @@ def test_a_saved_pipeline_answers_as_its_release_did(name):
         if kind in NOW_CLEANED.get(name[:2], ()):
             assert_same(nlp.pipe(TEXTS[kind]), nlp.pipe(map(clean, TEXTS[kind])))
             continue
-        for row, wanted in zip(rows, expected[kind], strict=True):
+        for text, row, wanted in zip(TEXTS[kind], rows, expected[kind], strict=True):
+            if name == "v1-mail" and clean(text) != text:  # It knows "!", which "！" now is.
+                assert_same([nlp(text)], [nlp(clean(text))])
+                continue
             for key in ("cats", "topics", "novelty"):
                 assert row.pop(key) == pytest.approx(wanted.pop(key), abs=1e-3), kind
             assert row == wanted, kind

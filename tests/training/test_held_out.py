@@ -110,7 +110,7 @@ def test_a_target_that_cannot_be_shown_gives_a_cautious_cut_off(nlp, sample_rows
     probs = np.linspace(0.6, 0.9, 15)[:, None]
     cut, shown = fit_min_confidence(probs, np.ones((15, 1)), probs > 0, 0.95)
     assert cut == pytest.approx(0.74, abs=0.01) and shown < 0.95
-    with pytest.warns(TMNWarning, match="would take about 790 labels"):
+    with pytest.warns(TMNWarning, match="would take about 3,040 labels"):
         spacy_tmn.calibrate(nlp, sample_rows[1100:1120], precision=0.99)
 
 

@@ -109,7 +109,7 @@ def test_a_text_that_is_unsure_between_siblings_goes_to_their_parent(trained, ti
 
 def test_a_label_with_two_parents_names_its_rows(tmp_path):
     rows = [{"text": f"text {n}", "label": "ab"[n % 2], "team": "XYXZ"[n]} for n in range(4)]
-    with pytest.raises(TMNError, match=r"'b' has 2 parents: 'Y' \(.* line 2\), 'Z' \(.* line 4\)"):
+    with pytest.raises(TMNError, match=r"'b' has 2 parents: 'Y' \(line 2\), 'Z' \(line 4\)"):
         spacy_tmn.train(rows, tmp_path, parent_column="team")
 
 

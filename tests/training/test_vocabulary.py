@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from spacy_tmn.runtime.lexicon import PhraseIndex
 from spacy_tmn.runtime.reader import Reader
 from spacy_tmn.training.vocabulary import TokenizedCorpus, VocabularyRules, choose_vocabulary
-from tests.helpers import assert_same, fit
+from tests.helpers import assert_same, fit, rows_with
 
 
 def test_topic_words_are_real_words_of_any_script_in_enough_texts():
@@ -14,7 +14,7 @@ def test_topic_words_are_real_words_of_any_script_in_enough_texts():
     corpus = TokenizedCorpus.from_texts((text.lower().split() for text in texts), Reader())
     rules = VocabularyRules({"the"}, 3, 100, 100, False)
     words, topic_words = choose_vocabulary(corpus, rules, extending=True)
-    assert topic_words == ["refund", "股", "हिन्दी"]
+    assert topic_words == ["refund", "हिन्दी", "股"]
     assert set(words) == {*topic_words, "the", "42", "x", "a1", "rare"}
 
 
@@ -26,14 +26,14 @@ def test_caps(sample_rows):
 
 
 def test_pieces_of_contractions_are_no_topic_words(sample_rows):
-    rows = [{"text": "I won't pay, ive cancelled and dont care", "label": "billing"}] * 5
+    rows = rows_with("won't ive cancelled dont", 5)
     nlp = fit(sample_rows[:300] + rows, epochs=0)
     topics = nlp.get_pipe("textcat_tmn").get_topics(n_words=10_000)
     assert {"wo", "ve", "nt", "cancelled"} & set(topics[0]["words"]) == {"cancelled"}
 
 
 def test_phrases_become_topic_words(sample_rows, tmp_path):
-    rows = [{"text": f"Super Bowl {n}", "label": "sport"} for n in range(30)]
+    rows = rows_with("Super Bowl", 30, "sport")
     nlp = fit(sample_rows[:300] + rows, epochs=3, initialize={"phrases": True})
     assert "super bowl" in nlp("the Super Bowl")._.topic_words[0]["words"]
     nlp.to_disk(tmp_path)

@@ -76,9 +76,8 @@ class CachedEncoder(SentenceEncoder):
 
     def with_model(self, model: Any) -> "CachedEncoder":
         """An encoder like this one, for a tuned copy of its `model`."""
-        tuned = copy.copy(self)
-        vars(tuned).pop("_rounded", None)
-        tuned._model, tuned.is_tuned = model, True
+        tuned = CachedEncoder(self.name, self.device, self._log, self.prompt)
+        tuned._model, tuned._n_threads, tuned.is_tuned = model, self._n_threads, True
         return tuned
 
     @cached_property
