@@ -126,16 +126,14 @@ def run(name: str, nlp: Language, test: Table, columns: list[str], n_draws: int)
     score(f"{name}, shifted by {spread}, {N_CHECKED} checked", checked)
 
 
-def parse_args(description: str) -> tuple[argparse.Namespace, Table, Table]:
-    """Read the flags that trends.py has too, and the training and test rows."""
-    parser = argparse.ArgumentParser(description=description)
+def parse_args(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Table, Table]:
+    """Add the flags that trends.py has too, and read them and the training and test rows."""
     parser.add_argument("train", type=Path)
     parser.add_argument("test", type=Path, nargs="?", help="By default, the rest of train")
     parser.add_argument("--keep", type=Path, required=True, help="A folder for the models")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=["all", "readme", "weak"])
     parser.add_argument("--n-rows", type=int, default=3000, help="How many rows to train on")
     parser.add_argument("--shuffle", action="store_true", help="Take random rows, not the first")
-    parser.add_argument("--by", nargs="+", default=[], help="For counting: columns of groups")
     parser.add_argument("--other", type=Path, help="A table of texts on another subject")
     parser.add_argument("--n-draws", type=int, default=20)
     args = parser.parse_args()
@@ -147,7 +145,9 @@ def parse_args(description: str) -> tuple[argparse.Namespace, Table, Table]:
 
 
 def main() -> None:
-    args, train, test = parse_args(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--by", nargs="+", default=[], help="Columns of groups")
+    args, train, test = parse_args(parser)
     for name in args.models:
         nlp = load_model(name, train, args.keep)
         run(name, nlp, test, args.by, args.n_draws)

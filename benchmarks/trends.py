@@ -3,12 +3,14 @@
     python benchmarks/trends.py train.csv test.csv --other questions.csv --keep models
 
 The files and the models are as for counting.py. Test rows are dealt at random over 12 weeks. The
-new kind of text is a label of the table `--other`.
+new kind of text is a label of the table `--other`. Each check returns what went wrong in a draw.
 """
 
+import argparse
 import datetime
 import random
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from counting import load_model, parse_args
@@ -18,6 +20,7 @@ from tables import Table, read_table
 import spacy_tmn
 
 WEEKS = [str(datetime.date(2026, 1, 5) + datetime.timedelta(weeks=n)) for n in range(12)]
+CHECKS = ("training", "unchanged", "new", "tripling", "footer")
 A_WEEK = 150
 N_NEW = 70
 RARE_A_WEEK = 10
@@ -59,11 +62,11 @@ def new_kind(nlp: Language, test: Table, other: Table, rng: random.Random) -> li
     return [] if is_right else [f"{label} since {weeks[0]}: {groups}"]
 
 
-def tripling(nlp: Language, test: Table, rng: random.Random) -> list[str]:
-    """One of the labels with enough rows is three times as common in the last four weeks."""
+def tripling(nlp: Language, test: Table, label: str | None, rng: random.Random) -> list[str]:
+    """A label is three times as common in the last four weeks."""
     sizes = [RARE_A_WEEK] * 8 + [3 * RARE_A_WEEK] * 4
     counts = Counter(row["label"] for row in test)
-    label = rng.choice(sorted(label for label, n in counts.items() if n >= sum(sizes)))
+    label = label or rng.choice(sorted(name for name, n in counts.items() if n >= sum(sizes)))
     own = rng.sample([row for row in test if row["label"] == label], sum(sizes))
     rows = deal([row for row in test if row["label"] != label], WEEKS, A_WEEK * len(WEEKS), rng)
     weeks = [week for week, size in zip(WEEKS, sizes, strict=True) for _ in range(size)]
@@ -83,21 +86,25 @@ def footer(nlp: Language, test: Table, rng: random.Random) -> list[str]:
 
 
 def main() -> None:
-    args, train, test = parse_args(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
+    parser.add_argument("--label", help="The label that triples, by default a random one")
+    args, train, test = parse_args(parser)
     other = read_table(args.other) if args.other else []
+    checks: dict[str, Callable[[Language, random.Random], list[str]]] = {
+        "training": lambda nlp, rng: against_training(nlp, train, test, rng),
+        "unchanged": lambda nlp, rng: unchanged(nlp, test, rng),
+        "new": lambda nlp, rng: new_kind(nlp, test, other, rng),
+        "tripling": lambda nlp, rng: tripling(nlp, test, args.label, rng),
+        "footer": lambda nlp, rng: footer(nlp, test, rng),
+    }
     for name in args.models:
         nlp = load_model(name, train, args.keep)
-        checks = {
-            against_training: (train, test),
-            unchanged: (test,),
-            tripling: (test,),
-            footer: (test,),
-        } | ({new_kind: (test, other)} if other else {})
-        for check, tables in checks.items():
-            faults = [check(nlp, *tables, random.Random(seed)) for seed in range(args.n_draws)]
-            faults = list(filter(None, faults))
+        for check in args.checks:
+            draws = (checks[check](nlp, random.Random(seed)) for seed in range(args.n_draws))
+            faults = list(filter(None, draws))
             right = f"{args.n_draws - len(faults)} of {args.n_draws}"
-            print(f"{name}, {check.__name__}: right in {right}", *faults, sep="\n  ", flush=True)
+            print(f"{name}, {check}: right in {right}", *faults, sep="\n  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 Counting each text's top label understates rare labels. Adding up the probabilities leans toward
 the held-out texts' shares. Undoing that lean in full, as EM does (Saerens et al., 2002), also
 multiplies the model's bias on texts that differ a little from those that it was tested on. So the
-lean is undone only as far as the shift exceeds that bias, and that is averaged with the count.
+lean is undone only as far as the shift exceeds that bias, and the result is mixed with the count.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,10 @@ _UNKNOWN_BIAS = 0.5
 """The variance of a label's bias if no held-out text shows it."""
 _SHIFTS = np.array([0.125, 0.25, 0.5, 1.0, 2.0])
 """The standard deviations that the true shifts of the labels' log-odds may have."""
+_FULL_WEIGHT = 0.4
 _HALF_TRUST = 10
-"""With this many held-out texts, the probabilities get half of their full weight."""
+"""The corrected probabilities' weight against the plain count, and the number of held-out texts
+with which they get half of it. A wrong correction then does little harm."""
 _LEAST_SHARE = 1e-6
 _LEAST_PART = 1e-3
 _LARGEST_SHIFT = 2.0
@@ -168,7 +170,7 @@ def correct(tally: Tally, source: Array, n_held_out: int, *, multi_label: bool) 
         corrected *= tally.n_texts
     else:
         corrected *= tally.top.sum(1, keepdims=True) / corrected.sum(1, keepdims=True)
-    weight = 0.5 * n_held_out / (n_held_out + _HALF_TRUST)
+    weight = _FULL_WEIGHT * n_held_out / (n_held_out + _HALF_TRUST)
     return (1 - weight) * tally.top + weight * corrected
 
 

@@ -82,8 +82,7 @@ def trends(
 
     scaler = _Scaler(split, sample)
     space = _make_space(model, sample, teacher, gpu_id, log)
-    words = content_words(model.reader, space.contents)
-    groups, is_grouped = _find_groups(scaler, sample, space.vectors, words, starts)
+    groups, is_grouped = _find_groups(model, scaler, sample, space, starts)
     timeline = _make_timeline(scaler, split, sample, is_grouped)
     result = _describe(tallier, timeline, latest) | {
         "period": periods.unit if isinstance(periods, Periods) else None,
@@ -188,23 +187,25 @@ def _make_space(
 
 
 def _find_groups(
-    scaler: _Scaler, sample: Sample, vectors: Array, words: list[set[str]], starts: Array
+    model: Model, scaler: _Scaler, sample: Sample, space: TextSpace, starts: Array
 ) -> tuple[list[dict[str, Any]], Mask]:
     """Describe the emerging groups, and mark the texts of the sample that belong to one."""
-    groups, is_grouped, periods = [], np.zeros(len(vectors), bool), scaler.periods
-    top = sample.tally.top
-    for group in find_emerging(vectors, periods, starts):
+    periods, top = scaler.periods, sample.tally.top
+    found, is_grouped = [], np.zeros(len(periods), bool)
+    for group in find_emerging(space.vectors, periods, starts):
         later = group.rows[periods[group.rows] >= group.start]
         has_label = (top[:, top[later].sum(0).argmax()] > 0) & ~is_grouped
-        if is_rise_of_label(group, has_label, periods):
-            continue
-        is_member = np.isin(np.arange(len(vectors)), group.rows)
-        is_grouped |= is_member
-        groups.append(
-            scaler.describe(is_member, group.start)
-            | describe_group(later, sample.texts, words, vectors)
-            | {"p": group.p}
-        )
+        if not is_rise_of_label(group, has_label, periods):
+            found.append((group, later))
+            is_grouped[group.rows] = True
+
+    words = content_words(model.reader, space.contents) if found else []
+    groups = [
+        scaler.describe(np.isin(np.arange(len(periods)), group.rows), group.start)
+        | describe_group(later, sample.texts, words, space.vectors)
+        | {"p": group.p}
+        for group, later in found
+    ]
     return groups, is_grouped
 
 
