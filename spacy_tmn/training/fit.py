@@ -29,8 +29,7 @@ from .plan import Plan
 from .step import Learner, Targets
 from .teacher.encoder import CachedEncoder
 from .teacher.graph import soft_topics
-from .teacher.prior import Prior
-from .teacher.self_training import NAME_WEIGHT, ProbeTeacher
+from .teacher.self_training import NAME_WEIGHT, Prior, ProbeTeacher
 from .teacher.tuning import TunedTeacher
 from .terms import choose_terms, count_terms, fit_ridge
 from .vocabulary import topic_tokens

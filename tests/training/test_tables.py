@@ -14,7 +14,7 @@ from spacy_tmn.data.splits import assign_folds
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.boilerplate import Boilerplate
 from spacy_tmn.runtime.terms import TermModel
-from spacy_tmn.training.teacher.prior import Prior
+from spacy_tmn.training.teacher.self_training import Prior
 from spacy_tmn.training.terms import choose_terms, count_terms, fit_ridge
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command

@@ -5,9 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from spacy_tmn.runtime.vectors import nearest, unit
 from spacy_tmn.training.labels import label_texts
-from spacy_tmn.training.teacher.prior import Prior
 from spacy_tmn.training.teacher.probe import fit_probe
-from spacy_tmn.training.teacher.self_training import Evidence, fit_teacher
+from spacy_tmn.training.teacher.self_training import Evidence, Prior, fit_teacher
 
 CENTRES = unit(np.random.default_rng(0).normal(size=(4, 30)))
 
