@@ -21,7 +21,7 @@ from distractions import as_varied_email
 from draws import Rows, accuracy, draw, labels_of, read_set, score, train_on_all
 
 import spacy_tmn
-from spacy_tmn.compare.baselines.setfit import train_setfit
+from spacy_tmn.compare.baselines.encoders import train_setfit
 from spacy_tmn.pipeline.pretrained import ENGLISH_EMBEDDINGS
 from spacy_tmn.training.teacher.encoder import CachedEncoder
 

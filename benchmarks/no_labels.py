@@ -16,7 +16,7 @@ import spacy
 from draws import Rows, accuracy, labels_of, read_set, train_on_all
 
 import spacy_tmn
-from spacy_tmn.compare.baselines.bertopic import find_topics
+from spacy_tmn.compare.baselines.encoders import find_topics
 from spacy_tmn.evaluation.coherence import topic_quality
 from spacy_tmn.pipeline.pretrained import ENGLISH_EMBEDDINGS
 from spacy_tmn.training.teacher.encoder import CachedEncoder

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..compare.harness import NOT_COMPARED, compare_systems
-from ..compare.speed import N_TEXTS, measure_speed
-from ..compare.timing import NAMES
+from ..compare import N_TEXTS, NOT_COMPARED, TIMED
 from ..data.options import ReadOptions
 from ..display.terminal import console, make_table
 from ..errors import TMNError
@@ -16,10 +14,10 @@ from .options import reads_table, trains
 
 
 def _list_systems(wanted: bool) -> None:
-    from ..compare.systems import GROUPS, SYSTEMS
-
     if not wanted:
         return
+    from ..compare.systems import GROUPS, SYSTEMS
+
     systems, groups = make_table("system", "what it is"), make_table("group", "systems")
     for name, system in SYSTEMS.items():
         systems.add_row(name, system.about)
@@ -60,7 +58,8 @@ def compare_command(
     options: ReadOptions,
 ) -> None:
     """Train TMN and baselines on one split, and set their scores side by side."""
-    from ..compare.tables import comparison_tables
+    from ..compare.harness import compare_systems
+    from ..compare.report import comparison_tables
 
     report = compare_systems(
         source, output_dir, systems=systems, dev_only=dev_only, options=options, log=say, **settings
@@ -82,7 +81,7 @@ def speed_command(
     ],
     systems: Annotated[
         str, typer.Option(metavar="NAMES", help="What to time, with commas between.")
-    ] = ",".join(NAMES),
+    ] = ",".join(TIMED),
     n_texts: Annotated[int, typer.Option(metavar="N", min=1, help="The most to time.")] = N_TEXTS,
     batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Texts a call.")] = 1000,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Rounds of turns.")] = 5,
@@ -93,7 +92,8 @@ def speed_command(
     options: ReadOptions,
 ) -> None:
     """Time a pipeline beside spaCy's bag of words, TF-IDF + SVM, fastText and MiniLM."""
-    from ..compare.tables import speed_table
+    from ..compare.report import speed_table
+    from ..compare.speed import measure_speed
 
     report = measure_speed(
         model,

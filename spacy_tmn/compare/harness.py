@@ -1,38 +1,31 @@
-"""TMN against the baselines, on one split of any data."""
+"""Training TMN and the baselines on one split, saving each result, and scoring them all."""
 
+import gc
+import json
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..data.atomic import atomic_file, check_output, scratch_dir, write_json, write_text
 from ..data.corpus import Corpus
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..errors import TMNError, warn
+from ..evaluation.coherence import topic_quality
+from ..evaluation.intervals import paired_test
+from ..evaluation.scores import accuracy, accuracy_interval, exact_matches, label_scores
 from ..pipeline.loading import use_device
 from ..tasks.convert import TEST_SIZE
 from ..tasks.train import read_corpus
 from ..training.settings import TrainOptions, takes_settings
-from .plot import plot
-from .results import Results
-from .runner import run_systems
-from .summary import score_results
-from .systems import select
-from .tables import comparison_tables
-from .task import Task
-
-NOT_COMPARED = (
-    "config",
-    "init_from",
-    "precision",
-    "overrides",
-    "label_names",
-    "ignore_labels",
-    "n_topics",
-    "folds",
-)
-"""The options that each system sets for itself."""
+from . import NOT_COMPARED, REFERENCE
+from .report import comparison_tables, plot
+from .systems import SYSTEMS, System, select
+from .task import Bools, Split, Task, fingerprint
 
 
 @takes_objects("source", "dev", "unlabelled")
@@ -116,3 +109,132 @@ def _write(report: dict[str, Any], stem: Path) -> None:
             plot(report, path)
     except TMNError as error:
         warn(f"No plot was drawn. {error}")
+
+
+@dataclass(frozen=True)
+class Result:
+    train_seconds: float
+    """With tuning."""
+    train_cpu_seconds: float
+    texts_per_second: float
+    choices: dict[str, Any]
+    topics: list[list[str]] | None
+    coherence: dict[str, float] | None
+    predictions: list[list[str]]
+    """The labels given to each text, in the split's order."""
+
+    def chosen(self, labels: list[str]) -> Bools:
+        return np.array([[label in row for label in labels] for row in self.predictions])
+
+
+class Results:
+    """Files called NAME.KEY.json, where the key is a hash of the data and the settings.
+
+    Each is written once and whole, so processes can share the folder without a lock.
+    """
+
+    def __init__(self, folder: Path, task: Task, split: Split) -> None:
+        self.folder = folder
+        self.task = task
+        self._run = [version("spacy-tmn"), task.digest(split), task.seed]
+
+    def save(self, name: str, result: Result) -> None:
+        write_text(json.dumps(asdict(result)), self._path(name))
+
+    def find(self, name: str) -> Result | None:
+        """A saved result of this system, under any name."""
+        key = self._key(name)
+        for path in self.folder.glob(f"*.{key}.json"):
+            if result := _read(path):
+                return result
+        if twin := SYSTEMS[name].twin:
+            result = self.find(twin[0])
+            if result and len(result.topics or []) == twin[1]:
+                return result
+        return None
+
+    def all(self) -> dict[str, Result]:
+        """The results for this data and these settings, whichever run made them."""
+        names = {path.name.partition(".")[0] for path in self.folder.glob("*.json")}
+        found = {name: _read(self._path(name)) for name in SYSTEMS if name in names}
+        return {name: result for name, result in found.items() if result}
+
+    def _key(self, name: str) -> str:
+        return fingerprint([self._run, SYSTEMS[name].settings(self.task)])
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.{self._key(name)}.json"
+
+
+def _read(path: Path) -> Result | None:
+    """None if the file is absent or damaged: the system is then trained again."""
+    try:
+        return Result(**json.loads(path.read_text("utf-8")))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def run_systems(
+    names: Iterable[str], task: Task, split: Split, results: Results, say: Callable[[str], None]
+) -> dict[str, str]:
+    """Save a result for each system that lacks one. Returns why any of them failed."""
+    failures = {}
+    for name in names:
+        try:
+            if result := results.find(name):
+                say(f"{name}: using a saved result")
+            else:
+                say(f"{name}: training")
+                result = _run(SYSTEMS[name], task, split)
+                right = accuracy(split.targets, result.chosen(task.corpus.labels))
+                say(f"{name}: {right:.1%} right, trained in {result.train_seconds:.0f} s")
+        except Exception as error:  # Whatever one library raises, the other systems can run.
+            failures[name] = describe_failure(error)
+            say(f"{name}: failed")
+            continue
+        results.save(name, result)
+    return failures
+
+
+def describe_failure(error: Exception) -> str:
+    return str(error) if isinstance(error, TMNError) else f"{type(error).__name__}: {error}"
+
+
+def _run(system: System, task: Task, split: Split) -> Result:
+    with task.timed() as training:
+        model = system.fit(task)
+    texts, labels = split.texts, task.corpus.labels
+    gc.collect()  # Or clearing up after training would count as prediction.
+    with task.timed() as predicting:
+        chosen = model.decide(model.scores(texts))
+    coherence = None
+    if model.topics:
+        reference = ([token.text for token in doc] for doc in task.all_docs)
+        quality = topic_quality(model.topics, reference)
+        coherence = {key: quality[key] for key in ("npmi", "c_v", "diversity")}
+    threshold = {} if model.threshold is None else {"threshold": model.threshold}
+    return Result(
+        train_seconds=training.seconds,
+        train_cpu_seconds=training.cpu_seconds,
+        texts_per_second=len(texts) / predicting.seconds,
+        choices=(model.choices or {}) | threshold,
+        topics=model.topics,
+        coherence=coherence,
+        predictions=[[labels[column] for column in np.flatnonzero(row)] for row in chosen],
+    )
+
+
+def score_results(results: dict[str, Result], split: Split, labels: list[str]) -> dict[str, Any]:
+    """Each system's row of the comparison."""
+    chosen = {name: result.chosen(labels) for name, result in results.items()}
+    right = {name: exact_matches(split.targets, given) for name, given in chosen.items()}
+    rows = {}
+    for name, result in results.items():
+        paired = REFERENCE in right and name != REFERENCE
+        rows[name] = {
+            **label_scores(split.targets, chosen[name], labels),
+            "accuracy_interval": accuracy_interval(split.targets, chosen[name]),
+            "against_tmn": paired_test(right[name], right[REFERENCE]) if paired else None,
+            **{key: value for key, value in vars(result).items() if key != "predictions"},
+        }
+    return rows

@@ -8,17 +8,15 @@ from typing import Any
 from ..data.atomic import check_output, write_json
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..display.progress import silent
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
 from ..training.settings import TrainOptions
-from .harness import open_corpus
-from .runner import describe_failure
+from . import N_TEXTS, TIMED
+from .harness import describe_failure, open_corpus
 from .systems import split_names
 from .task import Task
-from .timing import NAMES, prepare, time_systems
-
-N_TEXTS = 20_000
-"""Enough that their words overflow the cache of spaCy's tokenizer, as real traffic does."""
+from .timing import prepare, time_systems
 
 
 @takes_objects("source")
@@ -26,7 +24,7 @@ def measure_speed(
     model: str | Path,
     source: Data,
     *,
-    systems: str | Iterable[str] = NAMES,
+    systems: str | Iterable[str] = TIMED,
     n_texts: int = N_TEXTS,
     batch_size: int = 1000,
     repeats: int = 5,
@@ -43,9 +41,9 @@ def measure_speed(
         output: A JSON file for what is returned.
         log: Called with messages.
     """
-    say, names = log or (lambda message: None), split_names(systems)
-    if unknown := [name for name in names if name not in NAMES]:
-        raise TMNError(f"There is no system '{unknown[0]}' to time. Choose from {','.join(NAMES)}.")
+    say, names = log or silent, split_names(systems)
+    if unknown := [name for name in names if name not in TIMED]:
+        raise TMNError(f"There is no system '{unknown[0]}' to time. Choose from {','.join(TIMED)}.")
     if min(n_texts, batch_size, repeats) < 1:
         raise TMNError("The texts, the batch size and the repeats must each be 1 or more.")
     check_output(output, source)

@@ -5,18 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import TMNError
+from . import REFERENCE
 from .baselines import ngrams, topic_models
-from .baselines.bertopic import fit_svm_bertopic
+from .baselines.encoders import fit_minilm, fit_setfit, fit_svm_bertopic, fit_svm_both
 from .baselines.fasttext import fit_fasttext
-from .baselines.minilm import fit_minilm, fit_svm_both
-from .baselines.neural import Network, TopicsThenSVM
-from .baselines.pipelines import fit_spacy_bow
-from .baselines.setfit import fit_setfit
-from .classifier import Classifier
-from .task import Task
+from .baselines.pipelines import Network, TopicsThenSVM, fit_spacy_bow
+from .task import Classifier, Task
 
-REFERENCE = "tmn"
-"""What the others are tested against."""
 HOPS = range(1, 7)
 TOPIC_COUNTS = (10, 25, 50, 75, 100)
 

@@ -1,13 +1,16 @@
-"""What every system is given: one split of the data, and the settings of the run."""
+"""What every system is given, and what it returns: a task, and a classifier tuned on dev."""
 
 import hashlib
 import json
 import os
+import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,11 +23,16 @@ from ..data.corpus import Corpus, Splits
 from ..data.formats import read_docs
 from ..data.languages import blank_pipeline
 from ..errors import TMNError
+from ..evaluation.scores import micro_f1
+from ..runtime.decisions import top_label
 from ..runtime.labels import gold_array, is_labelled
 from ..training.settings import TrainOptions
 
 Bools = NDArray[np.bool_]
 T = TypeVar("T")
+
+Scores = NDArray[Any]
+"""(texts, labels). Booleans are a system's own decisions, and need no threshold."""
 
 
 @dataclass(frozen=True)
@@ -158,3 +166,63 @@ class Task:
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Classifier(ABC):
+    """A trained system: raw strings in, labels out."""
+
+    threshold: float | None = None
+    """For several labels a text: the score from which a label applies."""
+    choices: dict[str, Any] | None = None
+    """The settings that dev chose."""
+    topics: list[list[str]] | None = None
+
+    @abstractmethod
+    def scores(self, texts: Sequence[str]) -> Scores: ...
+
+    def run(self, texts: Sequence[str]) -> object:
+        """Do the work that a user would wait for, and none that only a comparison needs."""
+        return self.scores(texts)
+
+    def decide(self, scores: Scores) -> Bools:
+        if scores.dtype == bool:
+            return scores
+        return top_label(scores) if self.threshold is None else scores >= self.threshold
+
+    def save(self, folder: Path) -> Callable[[], "Classifier"]:
+        """Write the model as its library's users would, and return what loads it again."""
+        path = folder / "model.pickle"
+        path.write_bytes(pickle.dumps(self))
+        return lambda: pickle.loads(path.read_bytes())
+
+
+C = TypeVar("C", bound=Classifier)
+
+
+def choose(task: Task, candidates: Iterable[tuple[C, Scores]]) -> C:
+    """The best of some classifiers, each given with its scores on dev."""
+    tried = islice(candidates, None if task.tune else 1)
+    return max(tried, key=lambda candidate: tune_threshold(task, *candidate))[0]
+
+
+def dev_score(task: Task, classifier: Classifier) -> float:
+    return tune_threshold(task, classifier, classifier.scores(task.dev.texts))
+
+
+def tune_threshold(task: Task, classifier: Classifier, scores: Scores) -> float:
+    """Fit the threshold if one is needed, and return micro-F1 on dev.
+
+    With one label a text, that is the accuracy.
+    """
+    if task.corpus.multi_label and scores.dtype != bool:
+        known = ~np.isnan(task.dev.targets)
+        classifier.threshold = _best_threshold(scores[known], task.dev.gold[known])
+    return micro_f1(task.dev.targets, classifier.decide(scores))
+
+
+def _best_threshold(scores: Scores, gold: Bools) -> float:
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(gold, scores)
+    best = (precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()
+    return float(thresholds[max(best - 1, 0) : best + 1].astype(float).mean())

@@ -18,13 +18,11 @@ from threadpoolctl import threadpool_limits
 from ..pipeline.loading import load_pipeline
 from ..runtime.model import Predictor
 from ..tasks.classify import load
+from . import PREDICTOR, REFERENCE
 from .baselines.pipelines import Pipeline
-from .classifier import Classifier, Scores
-from .systems import REFERENCE, SYSTEMS
-from .task import Task
+from .systems import SYSTEMS
+from .task import Classifier, Scores, Task
 
-PREDICTOR = "tmn-predictor"
-NAMES = ("tokenizer", "spacy-bow", "svm-tfidf", "fasttext", "minilm", REFERENCE, PREDICTOR)
 _FEW_TEXTS = 200
 """For MiniLM, which is about a hundred times slower than the others."""
 _N_CALLS = 100

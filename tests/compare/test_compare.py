@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -126,6 +127,20 @@ def test_labels_stay_text(tmp_path):
     markdown = (tmp_path / "comparison.md").read_text()
     assert r"| \[red\]a\|b\\x1b\[2J |" in markdown
     assert r"| \<b\>\$x\$\</b\> |" in markdown
+
+
+@pytest.mark.parametrize(("name", "package"), [("svm-lda", "tomotopy"), ("svm-btm", "bitermplus")])
+def test_a_missing_package_names_its_extra(corpus, tmp_path, monkeypatch, name, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    failure = compare_systems(corpus.folder, tmp_path, systems=name)["failures"][name]
+    assert f"'{package}'" in failure and "[compare]" in failure
+
+
+@pytest.mark.slow
+def test_other_commands_do_not_import_the_comparison():
+    program = "import sys, spacy_tmn.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not [name for name in modules if name.startswith("spacy_tmn.compare.")]
 
 
 def test_list_needs_no_arguments():

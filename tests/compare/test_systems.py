@@ -6,11 +6,11 @@ import spacy
 from spacy.cli.train import train as spacy_train
 
 from spacy_tmn import TMNError, TrainOptions
-from spacy_tmn.compare.baselines import words
-from spacy_tmn.compare.baselines.neural import Network
-from spacy_tmn.compare.classifier import dev_score
-from spacy_tmn.compare.summary import paired_test
+from spacy_tmn.compare.baselines.ngrams import tokenize
+from spacy_tmn.compare.baselines.pipelines import Network
 from spacy_tmn.compare.systems import GROUPS, SYSTEMS, select
+from spacy_tmn.compare.task import dev_score
+from spacy_tmn.evaluation.intervals import paired_test
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.pipeline.config import read_config, shipped_configs
 from tests.compare.conftest import converted
@@ -65,7 +65,7 @@ def test_minilm_learns_and_reloads(task, tmp_path):
 def test_a_peer_on_a_sentence_encoder_learns(task, name, monkeypatch):
     monkeypatch.setenv("NUMBA_OPT", "0")  # Compiling UMAP takes far longer than running it.
     pytest.importorskip(name.removeprefix("svm-"))
-    monkeypatch.setattr("spacy_tmn.compare.baselines.setfit._MOST_PAIRED_TEXTS", 6)
+    monkeypatch.setattr("spacy_tmn.compare.baselines.encoders._MOST_PAIRED_TEXTS", 6)
     assert dev_score(task, SYSTEMS[name].fit(task)) > 0.5
 
 
@@ -90,7 +90,7 @@ def test_characters_are_a_choice_for_chinese(task, tmp_path_factory):
 
 
 def test_words_keep_their_combining_marks():
-    assert words.split("हिन्दी भाषा। OK!", lang="hi", unit="words") == ["हिन्दी", "भाषा", "ok"]
+    assert tokenize("हिन्दी भाषा। OK!", lang="hi", unit="words") == ["हिन्दी", "भाषा", "ok"]
 
 
 def test_a_shared_part_is_built_once_and_charged_to_each_user(task):

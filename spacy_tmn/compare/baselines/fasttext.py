@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import TMNError, import_extra
-from ..classifier import Classifier, Scores, choose
-from ..task import Task
-from . import words
+from ..task import Classifier, Scores, Task, choose
+from .ngrams import token_units, tokenize
 
 _LABEL = "##"
 """No word or character can start with this, as one can with fastText's own "__label__"."""
@@ -64,8 +63,8 @@ def _candidates(task: Task) -> Iterator[tuple[FastText, Scores]]:
     n_labels, loss = len(corpus.labels), "ova" if corpus.multi_label else "softmax"
     fixed = {"input": str(path), "label": _LABEL, "loss": loss, "seed": task.seed % 2**31}
     fixed |= {"lr": 0.5, "dim": 50, "bucket": 200_000, "thread": 1, "verbose": 0}
-    for unit in words.units(corpus.lang):
-        split = partial(words.split, lang=corpus.lang, unit=unit)
+    for unit in token_units(corpus.lang):
+        split = partial(tokenize, lang=corpus.lang, unit=unit)
         with path.open("w", encoding="utf-8") as file:
             for text, gold in zip(task.train.texts, task.train.gold, strict=True):
                 # fastText would skip a text that has no label, so "none" is one more.

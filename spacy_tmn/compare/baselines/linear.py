@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..classifier import Classifier, Scores
-from ..task import Bools, Task
+from ..task import Bools, Classifier, Scores, Task
 
 Features = Callable[[Sequence[str]], Any]
 """From texts to a matrix with a row for each, dense or sparse."""

@@ -1,15 +1,21 @@
-"""The baselines that only count: majority vote, SVMs on n-grams, and naive Bayes."""
+"""The baselines that count words: majority vote, SVMs on n-grams, and naive Bayes."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from spacy.language import Language
 
-from ..classifier import Classifier, Scores, choose
-from ..task import Bools, Task
-from . import linear, words
+from ...data.languages import blank_pipeline
+from ..task import Bools, Classifier, Scores, Task, choose
+from . import linear
+
+_UNSPACED = ("zh", "ja", "th")
+# Python's \w leaves out combining marks, which would tear apart the words of Indic scripts.
+_WORD = re.compile(r"[\w\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0eff]+")
 
 
 @dataclass
@@ -91,9 +97,32 @@ def _ngrams(task: Task, longest: int, *, tfidf: bool) -> Iterator[tuple[str, lin
         if tfidf
         else partial(CountVectorizer, binary=True, dtype=np.float64)
     )
-    for unit in words.units(task.corpus.lang):
-        tokenizer = partial(words.split, lang=task.corpus.lang, unit=unit)
+    for unit in token_units(task.corpus.lang):
+        tokenizer = partial(tokenize, lang=task.corpus.lang, unit=unit)
         vectorizer = make(
             tokenizer=tokenizer, token_pattern=None, lowercase=False, ngram_range=(1, longest)
         )
         yield unit, vectorizer.transform, vectorizer.fit_transform(task.train.texts)
+
+
+def token_units(lang: str) -> list[str]:
+    """What is worth trying. Without spaces between words, characters often do better."""
+    return ["characters", "words"] if lang in _UNSPACED else ["words"]
+
+
+def tokenize(text: str, *, lang: str, unit: str) -> list[str]:
+    """Lower-case characters, or words without punctuation.
+
+    A regular expression is what these libraries' users would run, and spaCy's
+    tokenizer would make them look slower than they are.
+    """
+    if unit == "characters":
+        return list("".join(text.lower().split()))
+    if lang in _UNSPACED:
+        text = " ".join(token.text for token in _segmenter(lang).make_doc(text))
+    return _WORD.findall(text.lower())
+
+
+@cache
+def _segmenter(lang: str) -> Language:
+    return blank_pipeline(lang)

@@ -20,8 +20,7 @@ from ...training.vocabulary import (
     usual_min_texts,
 )
 from ...training.word_vectors import fit_lexicon
-from ..classifier import Classifier, choose, dev_score
-from ..task import Task
+from ..task import Classifier, Task, choose, dev_score
 from .linear import Features, linear_candidates, scaled_svm
 
 N_TOP_WORDS = 10
@@ -77,8 +76,7 @@ def _lda(task: Task) -> Dense:
 
 def _gibbs_lda(task: Task, alpha: float) -> Dense:
     """By collapsed Gibbs sampling. Variational inference finds far worse topics in short texts."""
-    import tomotopy
-
+    tomotopy = import_extra("tomotopy", "compare")
     _, topic_words = choose_vocabulary(*_corpus_and_rules(task))
     model, known = tomotopy.LDAModel(k=N_TOPICS, alpha=alpha, seed=task.seed), set(topic_words)
     model.optim_interval = 0  # Or it would move alpha.
