@@ -65,6 +65,18 @@ class Settings:
     precision: float | None = setting(
         None, "Abstain to reach this precision, as 0.95.", metavar="P"
     )
+    recall: Mapping[str, float] | None = setting(
+        None,
+        "Give a label to this share of its texts, as urgent=0.95. Repeatable.",
+        metavar="LABEL=R",
+        type=list[str],
+    )
+    label_precision: Mapping[str, float] | None = setting(
+        None,
+        "A precision for one label, as refund=0.99. Repeatable.",
+        metavar="LABEL=P",
+        type=list[str],
+    )
     gpu_id: int = setting(-1, "A GPU, or -1 for CPU.", metavar="N", name="--gpu-id -g")
 
     topic_weight: float = setting(0.5, "The weight of the topic model's loss.", COMPONENT)

@@ -33,6 +33,8 @@ Unlabelled = Annotated[Path | None, _flag_of("unlabelled")]
 MultiLabel = Annotated[bool | None, _flag_of("multi_label")]
 IgnoreLabels = Annotated[bool, _flag_of("ignore_labels")]
 ParentColumn = Annotated[str | None, _flag_of("parent_column")]
+Recall = Annotated[list[str] | None, _flag_of("recall")]
+LabelPrecision = Annotated[list[str] | None, _flag_of("label_precision")]
 GpuId = Annotated[int, _flag_of("gpu_id")]
 Seed = Annotated[int, option("--seed", "N", "Seed for all random choices.")]
 Teacher = Annotated[
@@ -191,7 +193,26 @@ def trains(
 def _parse_flags(**values: Any) -> dict[str, Any]:
     if "overrides" in values:
         values["overrides"] = _parse_overrides(values["overrides"])
+    for name, flag in [("recall", "--recall"), ("label_precision", "--label-precision")]:
+        if name in values:
+            values[name] = parse_shares(values[name], flag)
     return values
+
+
+def parse_shares(pairs: list[str] | None, flag: str) -> dict[str, float] | None:
+    """Read the values of a repeatable `flag` that takes LABEL=SHARE. A label may have a "="."""
+    shares: dict[str, float] = {}
+    for pair in pairs or []:
+        label, _, number = pair.rpartition("=")
+        try:
+            share = float(number if label else "")
+        except ValueError:
+            raise TMNError(
+                f"{flag} takes a label and a share, such as urgent=0.95, not '{pair}'."
+            ) from None
+        if shares.setdefault(label, share) != share:
+            raise TMNError(f"{flag} gives '{label}' two values. Leave one out.")
+    return shares or None
 
 
 def _parse_overrides(pairs: list[str] | None) -> dict[str, Any]:

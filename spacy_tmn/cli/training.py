@@ -8,7 +8,7 @@ import typer
 from ..data.options import ReadOptions
 from ..tasks.distill import NOT_DISTILLED, distill
 from .app import app, say
-from .options import reads_table, trains
+from .options import LabelPrecision, Recall, parse_shares, reads_table, trains
 
 
 @app.command("train")
@@ -64,11 +64,22 @@ def calibrate_command(
     precision: Annotated[
         float | None, typer.Option(metavar="P", help="Abstain to reach this precision, as 0.95.")
     ] = None,
+    recall: Recall = None,
+    label_precision: LabelPrecision = None,
     *,
     options: ReadOptions,
 ) -> None:
     """Fit a pipeline's confidence, and when it abstains."""
     from ..tasks.calibrate import calibrate
 
-    calibrate(model, dev, output, precision=precision, options=options, log=say)
+    calibrate(
+        model,
+        dev,
+        output,
+        precision=precision,
+        recall=parse_shares(recall, "--recall"),
+        label_precision=parse_shares(label_precision, "--label-precision"),
+        options=options,
+        log=say,
+    )
     say(f"Saved {output}")

@@ -7,6 +7,8 @@ NOT_COMPARED = (
     "config",
     "init_from",
     "precision",
+    "recall",
+    "label_precision",
     "overrides",
     "label_names",
     "ignore_labels",

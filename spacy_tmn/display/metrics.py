@@ -75,10 +75,10 @@ def describe_seen(metrics: dict[str, Any]) -> str:
 def label_lines(metrics: dict[str, Any]) -> list[Line]:
     """The main scores, with the same wording in the terminal and in the report."""
 
-    def line(name: str, key: str, meaning: str) -> Line:
-        if metrics[key] is None:
+    def line(name: str, key: str, meaning: str, scores: dict[str, Any] = metrics) -> Line:
+        if scores[key] is None:
             return name, "none", meaning
-        return name, f"{metrics[key]:.1%}", f"{meaning}; 95% interval {interval(metrics, key)}"
+        return name, f"{scores[key]:.1%}", f"{meaning}; 95% interval {interval(scores, key)}"
 
     is_flattered = metrics["n_seen"] == metrics["all_texts"]["n_texts"]
     texts = f"{metrics['n_texts']:,} {'training ' * is_flattered}texts"
@@ -99,6 +99,13 @@ def label_lines(metrics: dict[str, Any]) -> list[Line]:
         lines.append(
             line("Precision", "precision", f"of the {metrics['n_given']:,} labels given{asked}")
         )
+    for label, row in metrics["label_targets"].items():
+        for key, n_texts in [("recall", row["support"]), ("precision", row["n_given"])]:
+            own = row[f"target_{key}"]
+            asked = "" if own is None else f"; {100 * own:g}% was asked for"
+            lines.append(
+                line(f"{key.title()} of {label}", key, f"of {n_texts:,} texts{asked}", row)
+            )
     if "parents" in metrics:
         lines.append(line("Parent accuracy", "parent_accuracy", "the best label's parent is right"))
         lines.append(line("Parent macro F1", "parent_macro_f1", "each parent counts the same"))
@@ -124,7 +131,7 @@ def topic_lines(quality: dict[str, Any]) -> list[Line]:
 def metrics_tables(metrics: dict[str, Any]) -> Group:
     summary = make_table("Score", "Value", "", numbers=["Value"])
     for name, value, note in label_lines(metrics) + topic_lines(metrics["topics"]):
-        summary.add_row(name, plain(value, "bold"), plain(note, "dim"))
+        summary.add_row(plain(name), plain(value, "bold"), plain(note, "dim"))
     parts: list[Table | str] = [summary, "", _per_label(metrics["per_label"])]
     if "parents" in metrics:
         parts += ["", _per_label(metrics["per_parent"], "Parent")]

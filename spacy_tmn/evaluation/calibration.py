@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..errors import TMNError
 from ..runtime.decisions import Mask
 from .intervals import Z_95, wilson
 from .predictions import Array
@@ -99,6 +98,30 @@ def fit_min_confidence(
     return float((levels[cut] + below) / 2), float(shown[cut])
 
 
+def fit_recall_cut_off(probs: Array, recall: float) -> tuple[float, float]:
+    """Find the highest probability that enough of a label's texts reach, and what dev shows there.
+
+    As for precision, that is the lower end of the 95% interval. If no cut-off passes, the one
+    returned lets all of these texts through, and any other with over 1 - `recall`.
+
+    Args:
+        probs: The label's probability for each text that has it, or 0 where it cannot be given.
+    """
+    levels = np.sort(probs[probs > 0])[::-1]
+    shown = wilson(np.arange(1, len(levels) + 1), len(probs))[0]
+    if shown.max(initial=0) < recall:
+        return min(1 - recall, _LAST_GAP * float(levels.min(initial=1))), float(
+            shown.max(initial=0)
+        )
+    cut = np.argmax(shown >= recall)
+    return _LAST_GAP * float(levels[cut]), float(shown[cut])
+
+
+def label_rows_needed(share: float) -> int:
+    """Estimate how many held-out texts of a label can show its recall or its precision."""
+    return texts_needed(share) // 2
+
+
 def texts_needed(precision: float) -> int:
     """About how many held-out texts can show a precision.
 
@@ -112,8 +135,3 @@ def fit_familiarity(familiarity: Array) -> tuple[float, ...] | None:
     if len(familiarity) < _FEWEST_FOR_NOVELTY:
         return None
     return tuple(np.quantile(familiarity, np.linspace(0, 1, _N_QUANTILES)).tolist())
-
-
-def check_precision(precision: float | None) -> None:
-    if precision is not None and not 0 <= precision < 1:
-        raise TMNError(f"The precision must lie between 0 and 1, such as 0.95, not {precision:g}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.labels import group_labels, match_labels
 from ..runtime.model import Model
-from .intervals import paired_test
+from .intervals import paired_test, share_interval
 from .predictions import Predictions
 from .scores import (
     abstention_scores,
@@ -59,8 +59,18 @@ def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
         "per_label": per_label,
         "per_label_given": given,
         "below_target": [
-            label for label, row in given.items() if row["precision"] < (calibration.precision or 0)
+            label
+            for label, row in given.items()
+            if row["precision"] < calibration.least_precision(label)
         ],
+        "label_targets": {
+            label: target_scores(predictions, label)
+            | {
+                "target_recall": calibration.recall.get(label),
+                "target_precision": calibration.label_precision.get(label),
+            }
+            for label in calibration.recall | calibration.label_precision
+        },
         "confusions": [
             {"true": names[true], "predicted": names[chosen], "count": len(texts)}
             for (true, chosen), texts in cells
@@ -68,6 +78,22 @@ def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
         ],
         **(parent_scores(predictions, model.parents) if model.parents else {}),
     }
+
+
+def target_scores(predictions: Predictions, label: str) -> dict[str, Any]:
+    """Score the labels that are given: one label's recall and precision, and the others' recall."""
+    gold, given, own = predictions.gold, predictions.given, predictions.labels.index(label)
+    n_true, n_right = (gold == 1).sum(0), (given & (gold == 1)).sum(0)
+    n_given = (given & ~np.isnan(gold))[:, own].sum()
+    scores: dict[str, Any] = {"support": int(n_true[own]), "n_given": int(n_given)}
+    for key, part, whole in [
+        ("recall", n_right[own], n_true[own]),
+        ("precision", n_right[own], n_given),
+        ("others_recall", n_right.sum() - n_right[own], n_true.sum() - n_true[own]),
+    ]:
+        scores[key] = float(part / whole) if whole else None
+        scores[f"{key}_interval"] = share_interval(part, whole)
+    return scores
 
 
 def parent_scores(predictions: Predictions, parents: Mapping[str, str]) -> dict[str, Any]:

@@ -34,6 +34,7 @@ from ..training.initialize import OTHER_ARCHITECTURE
 from ..training.plan import make_plan
 from ..training.settings import Recipe
 from ..training.step import Learner
+from ..training.targets import QualityTargets
 from .examples import (
     Guidance,
     add_corpus_facts,
@@ -248,6 +249,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         examples: Iterable[Example],
         *,
         precision: float | None = None,
+        recall: Mapping[str, float] | None = None,
+        label_precision: Mapping[str, float] | None = None,
         log: Callable[[str], None] | None = None,
     ) -> None:
         """Fit the temperature, the weight of the terms, thresholds, novelty and abstention.
@@ -256,23 +259,26 @@ class TopicMemoryCategorizer(TrainablePipe):
             examples: Labelled texts that the model was not trained on.
             precision: Abstain so that this share of the labels given is right, as 0.95. By
                 default, any target that the model has is kept, and 0 drops it.
+            recall, label_precision: Targets for single labels, as {"urgent": 0.95}. They are
+                kept and dropped in the same way.
             log: Called with what was fitted.
         """
         model = self.detach()
         model.require_labels("Calibration")
-        self.calibrate_on(classify_examples(model, examples), precision, log or silent)
+        targets = QualityTargets(precision, recall or {}, label_precision or {})
+        self.calibrate_on(classify_examples(model, examples), targets, log or silent)
 
-    def calibrate_on(self, found: Predictions, precision: float | None, log: Log) -> None:
+    def calibrate_on(self, found: Predictions, targets: QualityTargets, log: Log) -> None:
         """Calibrate on the model's predictions for labelled texts."""
         if n_seen := (found.seen & found.labelled).sum():
             warn(f"The model was trained on {n_seen:,} of these texts, which are left out.")
-        precision = self.calibration.precision if precision is None else precision or None
-        calibrate_on(self.classifier, found, precision, log)
+        targets = targets.add_to(QualityTargets.of(self.calibration), self.labels)
+        calibrate_on(self.classifier, found, targets, log)
         self._has_warned = False
 
-    def calibrate_checkpoint(self, examples: Sequence[Example], precision: float | None) -> None:
+    def calibrate_checkpoint(self, examples: Sequence[Example], **targets: Any) -> None:
         """Calibrate in the midst of training, which may then go on without a warning."""
-        self.calibrate(examples, precision=precision)
+        self.calibrate(examples, **targets)
         self._has_warned = True
 
     def rehearse(self, examples: Iterable[Example], **kwargs: Any) -> None:

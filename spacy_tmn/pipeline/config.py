@@ -159,9 +159,9 @@ def read_settings(
         if (value := values.get(config_key(name, tmn.name))) is not None:
             block[name] = value
 
-    if calibrates(training):
-        block["precision"] = training["before_to_disk"].get("precision")
-    block["precision"] = options.precision or block.get("precision")
+    of_callback = training["before_to_disk"] if calibrates(training) else {}
+    for name in ("precision", "recall", "label_precision"):
+        block[name] = options.given.get(name, of_callback.get(name))
 
     # The overrides know the component by the name that it has in the user's config.
     named = component_name(read_config(options.config))

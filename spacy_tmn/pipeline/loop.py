@@ -115,8 +115,13 @@ def _batches(
 
 
 @registry.callbacks(CALIBRATE)
-def make_calibrator(precision: float | None = None) -> Callable[[Language], Language]:
-    """Calibrate the TMN components on dev before each save, for any `precision`."""
+def make_calibrator(
+    precision: float | None = None,
+    recall: dict[str, float] | None = None,
+    label_precision: dict[str, float] | None = None,
+) -> Callable[[Language], Language]:
+    """Calibrate the TMN components on dev before each save, for any of these targets."""
+    targets = {"precision": precision, "recall": recall, "label_precision": label_precision}
 
     def calibrate(nlp: Language) -> Language:
         config = nlp.config.interpolate()
@@ -124,7 +129,7 @@ def make_calibrator(precision: float | None = None) -> Callable[[Language], Lang
         examples = list(corpus(nlp))
         for tmn in find_components(nlp):
             if tmn.labels and tmn.name not in config["training"]["frozen_components"]:
-                tmn.calibrate_checkpoint(examples, precision)
+                tmn.calibrate_checkpoint(examples, **targets)
         return nlp
 
     return calibrate

@@ -115,6 +115,13 @@ class Calibration:
     """The labels' mean probabilities among the held-out texts, with those biases."""
     n_held_out: int = 0
     """How many texts those were. It is 0 if that is unknown."""
+    recall: dict[str, float] = field(default_factory=dict)
+    label_precision: dict[str, float] = field(default_factory=dict)
+    """The targets of single labels, which the next two were fitted to reach."""
+    recall_cut_offs: tuple[float | None, ...] | None = None
+    """For each label, any probability from which a text gets it, whatever else scores higher."""
+    precision_cut_offs: tuple[float | None, ...] | None = None
+    """For each label, any probability that takes the place of `min_confidence`."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Calibration":
@@ -138,15 +145,41 @@ class Calibration:
 
     def fill_thresholds(self, default: float, n_labels: int) -> list[float]:
         """List each label's threshold, which is the `default` unless another was fitted."""
-        return [default if own is None else own for own in self.thresholds or [None] * n_labels]
+        return _fill(self.thresholds, default, n_labels)
 
-    def decide(self, probs: NDArray[Any], multi_label: bool, threshold: float = 0.5) -> Mask:
-        """Which of the (texts, labels) apply. `threshold` is used if none were fitted."""
+    def least_precision(self, label: str) -> float:
+        """Return the precision that is expected of a label. Its own targets come first."""
+        general = 0 if label in self.recall else self.precision or 0
+        return self.label_precision.get(label, general)
+
+    def prefer(self, probs: Array, multi_label: bool, threshold: float = 0.5) -> Mask:
+        """Choose among (texts, labels), however unsure. `threshold` is used if none were fitted."""
         if multi_label:
-            chosen = probs >= np.asarray(self.fill_thresholds(threshold, probs.shape[1]))
-        else:
-            chosen = top_label(probs)
-        return chosen & (probs >= self.min_confidence)
+            return probs >= np.asarray(self.fill_thresholds(threshold, probs.shape[1]))
+        return top_label(probs)
+
+    def decide(self, probs: Array, multi_label: bool, threshold: float = 0.5) -> Mask:
+        """Choose the preferred labels that are probable enough for the precision targets."""
+        least: Any = self.min_confidence
+        if self.precision_cut_offs:
+            least = _fill(self.precision_cut_offs, least, probs.shape[1])
+        return self.prefer(probs, multi_label, threshold) & (probs >= least)
+
+    def add_recalled(self, given: Mask, probs: Array, has_words: Mask, multi_label: bool) -> Mask:
+        """Give a label to each text that passes its recall cut-off.
+
+        Where a text has one label, the most probable of those takes the place of any other.
+        """
+        if self.recall_cut_offs is None:
+            return given
+        passes = has_words[:, None] & (probs >= _fill(self.recall_cut_offs, np.inf, probs.shape[1]))
+        if multi_label:
+            return given | passes
+        return np.where(passes.any(1, keepdims=True), top_label(probs * passes), given)
+
+
+def _fill(own: Sequence[float | None] | None, default: float, n_labels: int) -> list[float]:
+    return [default if value is None else value for value in own or [None] * n_labels]
 
 
 @dataclass(frozen=True)
@@ -186,6 +219,12 @@ class Prediction:
         return given
 
     @cached_property
+    def confidence(self) -> NDArray[np.float64]:
+        """The probability of each text's surest label or, if it gets none, of its best."""
+        candidates = self.decisions | ~self.decisions.any(1, keepdims=True)
+        return self.probabilities.max(1, where=candidates, initial=0)
+
+    @cached_property
     def predicted_parent(self) -> list[str | None]:
         """The parent of each text's label. A text that is unsure between siblings has one too."""
         return [None] * len(self) if self.parents is None else self.parents.tolist()
@@ -203,7 +242,7 @@ class Prediction:
         columns = {
             "labels": self.predicted_labels,
             **({} if self.parents is None else {"parent": self.predicted_parent}),
-            "confidence": self.probabilities.max(1) if self.labels else None,
+            "confidence": self.confidence if self.labels else None,
             "novelty": self.novelty,
             "topic": leading,
             **{f"cats.{k}": p for k, p in zip(self.labels, self.probabilities.T, strict=True)},

@@ -156,6 +156,7 @@ class Model:
             novelty[~outputs.has_words] = 1.0
             is_known = is_known & ~self.calibration.is_too_novel(novelty)
         given[~is_known] = False
+        given = self.calibration.add_recalled(given, probs, outputs.has_words, self.multi_label)
         return Prediction(
             list(self.labels),
             probs,
@@ -176,8 +177,7 @@ class Model:
 
     def best_labels(self, probs: Array) -> Mask:
         """Choose the labels that the model prefers, however unsure it is."""
-        sure = replace(self.calibration, min_confidence=0.0)
-        return sure.decide(probs, self.multi_label, self.threshold)
+        return self.calibration.prefer(probs, self.multi_label, self.threshold)
 
     def _choose_parents(self, probs: Array, given: Mask, is_known: Mask) -> Array:
         """Choose each label's parent or, for a text without a label, a probable enough one."""
@@ -208,7 +208,8 @@ class Model:
         outputs = self.run_docs([doc])
         found = self.decide(outputs)
         probs, mixture = found.probabilities[0], found.topics[0]
-        column = int(probs.argmax()) if label is None else self.labels.index(label)
+        best = int((probs + found.decisions[0]).argmax())
+        column = best if label is None else self.labels.index(label)
         direction = np.eye(1, len(self.labels), column, dtype=np.float32)[0]
         if not self.multi_label:  # Only the differences between labels count.
             direction -= 1 / len(self.labels)
@@ -252,6 +253,8 @@ class Model:
         return shares
 
     def _reason_to_abstain(self, found: Prediction) -> str | None:
+        if found.decisions.any():
+            return None
         calibration, reasons = self.calibration, []
         if not calibration.decide(found.probabilities, self.multi_label, self.threshold).any():
             reasons.append("unsure")

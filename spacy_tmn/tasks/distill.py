@@ -17,16 +17,17 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.store import Row
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
-from ..pipeline.component import find_components
+from ..pipeline.component import TopicMemoryCategorizer, find_components
 from ..pipeline.loading import MODEL, device_of, load_on_device
 from ..runtime.decisions import Mask
-from ..runtime.labels import match_labels
+from ..runtime.labels import label_key, match_labels
 from ..runtime.reader import Reader, tokenize
 from ..runtime.vectors import Floats
 from ..training.augmentation import make_variants
 from ..training.dataset import Dataset, Kind, TrainingRow
 from ..training.labels import LabelColumns
 from ..training.settings import TrainOptions, takes_settings
+from ..training.targets import QualityTargets
 from .classify import options_for
 from .train import DATA, Job, check_output_dir, publish, read_corpus, settle_options
 
@@ -53,7 +54,7 @@ def distill(
 ) -> Path:
     """Train a student on the teacher's scores, and return `output_dir`/model-best.
 
-    The student has the teacher's language and precision target. Its soft labels are kept in
+    The student has the teacher's language and targets. Its soft labels are kept in
     `output_dir`/training-data, on which `train` can make another without the teacher.
 
     Args:
@@ -71,11 +72,11 @@ def distill(
     check_output(output_dir / MODEL, nlp.path)
     check_output(output_dir / DATA, source)
     tmns = find_components(nlp)
-    target = train_options.precision or next((tmn.calibration.precision for tmn in tmns), None)
-    settings = replace(train_options, lang=nlp.lang, teacher="none", precision=target)
+    settings = replace(train_options, lang=nlp.lang, teacher="none")
     settings, resumed = settle_options(settings)
     options = options_for(resumed and resumed.classifier, options)
     corpus = read_corpus(source, settings, options, log, min_labels=0 if resumed else 2)
+    settings = replace(settings, **vars(_inherit_targets(settings, tmns, corpus.labels)))
     with device_of(teacher, nlp, gpu_id):
         soft = add_soft_labels(PipelineTeacher(nlp, log or silent), corpus, augment)
     job = Job(soft, settings, resumed, log, may_fold=False)
@@ -83,6 +84,25 @@ def distill(
         student, metrics = job.run(scratch, [tmn.classifier.trained_on for tmn in tmns])
         publish(student, metrics, job, scratch, output_dir)
     return output_dir / MODEL
+
+
+def _inherit_targets(
+    settings: TrainOptions, teachers: list[TopicMemoryCategorizer], labels: list[str]
+) -> QualityTargets:
+    """Add the teacher's targets for the student's `labels` to those that were asked for."""
+    asked = QualityTargets.of(settings)
+    if not teachers:
+        return asked
+    taught = teachers[0].calibration
+    keys = set(map(label_key, labels))
+    recall, label_precision = (
+        {label: share for label, share in shares.items() if label_key(label) in keys}
+        for shares in (taught.recall, taught.label_precision)
+    )
+    precision = taught.precision if asked.precision is None else asked.precision
+    return QualityTargets(
+        precision, {**recall, **asked.recall}, {**label_precision, **asked.label_precision}
+    )
 
 
 @dataclass(frozen=True)

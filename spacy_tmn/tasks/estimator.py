@@ -84,10 +84,21 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The best label of each text, however unsure, or a matrix of 0 and 1 as `y` was."""
+        """Give each text its label, or make a matrix of 0 and 1 as `y` was.
+
+        A classifier cannot abstain, so a text that would get no label gets its best one.
+        """
         model = self._model()
         model.require_labels("A prediction")
-        best = model.best_labels(self._run(X).probabilities)[:, self._columns]
+        found = self._run(X)
+        best = model.best_labels(found.probabilities)
+        if model.multi_label and model.calibration.label_precision:
+            best = found.decisions
+        elif model.multi_label:
+            best |= found.decisions
+        else:
+            best = np.where(found.decisions.any(1, keepdims=True), found.decisions, best)
+        best = best[:, self._columns]
         return best.astype(int) if model.multi_label else self.classes_[best.argmax(1)]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -148,8 +148,6 @@ def settle_options(settings: TrainOptions) -> tuple[TrainOptions, TopicMemoryCat
     lang, multi_label = resumed.nlp.lang, old.multi_label if old.labels else settings.multi_label
     if settings.n_topics not in (None, old.n_topics):
         raise TMNError("With --init-from, the topics are the saved model's. Leave out --n-topics.")
-    if settings.precision is None:
-        settings = replace(settings, precision=old.calibration.precision)
     differs = settings.lang not in (None, lang) or settings.multi_label not in (None, multi_label)
     if differs or settings.embeddings or settings.keep_case:
         raise TMNError(

@@ -13,6 +13,7 @@ from ..nn.device import CPU
 from ..nn.inference import TorchNetwork, torch_network
 from ..nn.network import ModelSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
+from ..runtime.decisions import Calibration
 from ..runtime.labels import match_labels
 from ..runtime.lexicon import Lexicon
 from ..runtime.model import Model
@@ -184,8 +185,17 @@ def _drop_labels(saved: Model, retired: list[str]) -> Model:
         prior=list(compress(saved.prior, is_kept)),
         terms=saved.terms and replace(saved.terms, weights=saved.terms.weights[:, is_kept]),
         head=None,
+        calibration=_keep_targets(saved.calibration, retired),
         parents={label: name for label, name in saved.parents.items() if label not in retired},
     )
+
+
+def _keep_targets(old: Calibration, retired: list[str]) -> Calibration:
+    recall, label_precision = (
+        {label: share for label, share in shares.items() if label not in retired}
+        for shares in (old.recall, old.label_precision)
+    )
+    return replace(old, recall=recall, label_precision=label_precision)
 
 
 def _extend(old: list[str], new: list[str], limit: int) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import TMNError, abridge, warn
-from ..evaluation.calibration import texts_needed
+from ..evaluation.calibration import label_rows_needed, texts_needed
 from ..runtime.decisions import Mask
 from .dataset import Dataset
 from .settings import Recipe
+from .targets import QualityTargets
 from .vocabulary import choose_vocabulary, usual_min_texts
 
 USUAL_FOLDS = 5
@@ -160,6 +161,8 @@ class Plan:
 
 def make_plan(data: Dataset, settings: Recipe) -> Plan:
     """Decide once, from all rows that the shipped model will learn from."""
+    earlier = QualityTargets.of(settings.saved.calibration) if settings.saved else QualityTargets()
+    settings = replace(settings, **vars(QualityTargets.of(settings).add_to(earlier, data.labels)))
     folds = _count_folds(data, settings)
     scored = data.labelled & data.is_real & (data.is_dev | bool(folds))
     scoring: Scoring = "folds" if folds else "dev" if settings.keeps_dev_out else "split"
@@ -226,14 +229,18 @@ def _can_tune(settings: Recipe, n_labelled: int) -> bool:
 
 
 def _count_folds(data: Dataset, settings: Recipe) -> int | None:
-    """Folds if they are asked for, or if dev is too small to show the precision that is."""
+    """Folds if they are asked for, or if dev is too small to show the targets."""
     can_fold = (data.labelled & data.is_real).sum() > len(data.labels) > 0
     if settings.folds and not can_fold:
         raise TMNError("--folds needs more labelled rows than there are labels. Leave it out.")
-    if settings.folds or settings.precision is None or not (can_fold and settings.may_fold):
+    if settings.folds or not (can_fold and settings.may_fold):
         return settings.folds
-    n_dev = (data.labelled & data.is_dev).sum()
-    return USUAL_FOLDS if n_dev < texts_needed(settings.precision) else None
+    dev = data.gold[data.labelled & data.is_dev]
+    is_small = bool(settings.precision and len(dev) < texts_needed(settings.precision))
+    for _, label, share in QualityTargets.of(settings).by_label():
+        n_rows = int(np.nansum(dev[:, data.labels.index(label)]))
+        is_small |= n_rows < label_rows_needed(share)
+    return USUAL_FOLDS if is_small else None
 
 
 def _knows_most(settings: Recipe, data: Dataset, scored: Mask) -> bool:

@@ -12,10 +12,10 @@ import torch
 from spacy_tmn_settings import FIELDS, Function, Settings, keyword_parameters, shows, unset
 
 from ..errors import TMNError
-from ..evaluation.calibration import check_precision
 from ..nn.device import CPU
 from ..nn.network import ModelSpec
 from ..runtime.model import Model
+from .targets import QualityTargets
 
 
 class TrainOptions(Settings):
@@ -27,7 +27,7 @@ class TrainOptions(Settings):
     def __init__(self, **keywords: Any) -> None:
         values = {name: unset(name) for name in FIELDS} | _without_numpy(keywords)
         super().__init__(**values)
-        check_precision(self.precision)
+        QualityTargets.of(self)  # This checks them.
         for name, value in self.given.items():
             least = FIELDS[name].metadata["flag"].get("min")
             if least is not None and value < least:
@@ -65,7 +65,7 @@ class Recipe(Settings):
         context_width: The width of the model's tok2vec, once that layer is initialised.
         scaled: The settings that the plan may fit to the data.
         stops_early: Whether the config has a `patience`, so that dev texts choose the last step.
-        may_fold: Whether `precision` may turn folds on.
+        may_fold: Whether a target for precision or recall may turn folds on.
         keeps_dev_out: Whether the user has set dev aside. If not, it is a split of our own.
         text_columns, parents, random_texts: As in `Corpus`.
     """

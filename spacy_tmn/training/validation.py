@@ -25,6 +25,7 @@ from .calibration import FEW_TEXTS, calibrate_on, keep_cautious
 from .dataset import Dataset
 from .fit import Run, fit
 from .plan import FEW_EXAMPLES, USUAL_FOLDS, Plan
+from .targets import QualityTargets
 from .teacher.encoder import CachedEncoder
 
 UNKNOWN_ACCURACY = (
@@ -147,8 +148,8 @@ def _report_unscored(model: Model, plan: Plan, log: Log) -> None:
     if not model.labels:
         log("There are no labels, so this model has only topics. See `spacy-tmn topics`.")
     else:
-        if plan.settings.precision:
-            keep_cautious(model, plan.settings.precision)
+        if targets := QualityTargets.of(plan.settings):
+            keep_cautious(model, targets)
         warn(UNKNOWN_ACCURACY)
     if problem := describe_collapse([topic["words"] for topic in model.get_topics()]):
         warn(problem)
@@ -159,7 +160,7 @@ def _score(
 ) -> dict[str, Any]:
     """Calibrate the model on held-out predictions, and return and log their scores."""
     settings = plan.settings
-    fair = calibrate_on(model, held_out, settings.precision, log)
+    fair = calibrate_on(model, held_out, QualityTargets.of(settings), log)
     metrics: dict[str, Any] = measure(fair, model) | {"folds": settings.folds}
     log(describe_scores(metrics))
     is_random = np.isin(list(map(text_hash, fair.texts)), list(settings.random_texts)) & ~fair.seen

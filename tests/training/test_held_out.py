@@ -20,6 +20,7 @@ from spacy_tmn.evaluation.predictions import decide
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.decisions import Outputs
 from spacy_tmn.training.calibration import calibrate_on
+from spacy_tmn.training.targets import QualityTargets
 from tests.display.commands import run_command
 from tests.helpers import accuracy
 
@@ -149,7 +150,7 @@ def test_a_cut_off_fitted_to_noise_is_not_reported_as_precise(nlp):
         )
         found = replace(decide(texts, outputs, classifier), gold=gold)
         with pytest.warns(TMNWarning):
-            fair = calibrate_on(classifier, found, 0.6, silent)
+            fair = calibrate_on(classifier, found, QualityTargets(0.6), silent)
         stated.append(fair.gold[fair.given])
         own.append(gold[decide(texts, outputs, classifier).given])
     assert np.concatenate(stated).mean() < np.concatenate(own).mean() - 0.02

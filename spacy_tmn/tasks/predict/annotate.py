@@ -138,7 +138,7 @@ class _Columns:
         columns = (
             map({labels: to_json(labels) for labels in set(decisions)}.get, decisions),
             *[map(to_json, found.predicted_parent)] * (found.parents is not None),
-            probs.max(1).tolist() if found.labels else nulls,
+            found.confidence.round(_DIGITS).tolist() if found.labels else nulls,
             map(
                 topics.__getitem__,
                 np.where(found.has_topic_words, found.topics.argmax(1), -1).tolist(),
