@@ -127,6 +127,13 @@ def add_replayed(data: Dataset, rows: Ints, saved: Model, labels: Sequence[str])
     with torch.no_grad():
         bounds = topics.topic_word_weights().softmax(-1).cumsum(-1).cpu().numpy()
     shares = topics.mean_mixture.tolist()
+    # A word that the model skips stays, or the real texts would look shorter than these.
+    replaced = {
+        word
+        for word in data.corpus.words
+        if is_content_word(word, data.stop_words)
+        and (word in data.whitelist or lexicon.vectors.rows(word))
+    }
 
     def change(words: list[str], rng: random.Random) -> list[str]:
         topic = bounds[rng.choices(range(len(shares)), shares)[0]]
@@ -136,9 +143,7 @@ def add_replayed(data: Dataset, rows: Ints, saved: Model, labels: Sequence[str])
                 return rng.choice(lexicon.words)
             return lexicon.topic_words[topic[:-1].searchsorted(np.float32(rng.random()))]
 
-        return " ".join(
-            write() if is_content_word(w, data.stop_words) else w for w in words
-        ).split()
+        return " ".join(write() if word in replaced else word for word in words).split()
 
     words, sources = make_variants(data, rows, _N_REPLAYED, change)
     corpus = TokenizedCorpus.from_texts(words, lexicon.reader)

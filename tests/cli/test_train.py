@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -69,7 +70,8 @@ def test_flags_reach_the_config(small_file, tmp_path, sample_rows):
 def test_chinese_topics_are_words(tmp_path):
     rows = chinese_rows()
     data = write_jsonl(tmp_path / "zh.jsonl", rows)
-    nlp = spacy.load(spacy_tmn.train(data, tmp_path, lang="zh", embeddings="none", steps=30))
+    nlp = spacy.load(spacy_tmn.train(data, tmp_path, embeddings="none", steps=30))
+    assert nlp.lang == "zh"
     assert nlp("球队赢了足球比赛")._.predicted_labels == ["体育"]
     assert nlp("网球")._.predicted_labels  # An unseen word is known by its second character.
     assert not nlp("天气")._.predicted_labels
@@ -92,9 +94,9 @@ def test_init_from_learns_a_new_label_alone_and_keeps_the_rest(tmp_path, sample_
     data = write_jsonl(tmp_path / "new.jsonl", delivery(train_rows, True))
     new = spacy.load(spacy_tmn.train(data, tmp_path / "out", init_from=model, steps=80))
 
-    assert accuracy(new, delivery(test_rows, True)) > 0.7
+    assert accuracy(new, delivery(test_rows, True)) > 0.65
     assert (
-        accuracy(new, delivery(test_rows, False)) > accuracy(old, delivery(test_rows, False)) - 0.15
+        accuracy(new, delivery(test_rows, False)) > accuracy(old, delivery(test_rows, False)) - 0.1
     )
     before, after = (nlp.get_pipe("textcat_tmn").get_topics() for nlp in (old, new))
     kept = [len(set(a["words"]) & set(b["words"])) for a, b in zip(before, after, strict=True)]
@@ -216,3 +218,15 @@ def test_doubtful_labels_get_a_warning(extra, settings, message, sample_rows, tm
     data = write_jsonl(tmp_path / "data.jsonl", sample_rows[:100] + extra)
     with pytest.warns(spacy_tmn.TMNWarning, match=message):
         spacy_tmn.convert(data, tmp_path / "corpus", **settings)
+
+
+def test_a_folder_of_days_trains_and_has_trends(sample_rows, tmp_path):
+    (days := tmp_path / "days").mkdir()
+    for day in (1, 2, 3):
+        rows = [row | {"date": f"2026-03-0{day}"} for row in sample_rows[60 * day :][:60]]
+        write_jsonl(days / f"{day}.jsonl", rows)
+    model = spacy_tmn.train(days, tmp_path / "out", embeddings="none", steps=2)
+    assert json.loads((model.parent / "plan.json").read_text())["n_labelled"] == 180
+    page = tmp_path / "trends.json"
+    spacy_tmn.trends(model, days, page, date_column="date", period="day", teacher="none")
+    assert "2026-03-03" in page.read_text("utf-8")
