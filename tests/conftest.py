@@ -14,6 +14,7 @@ from filelock import FileLock
 
 import spacy_tmn
 from spacy_tmn.training.teacher.encoder import CachedEncoder
+from tests.helpers import fit, save_tiny_bert
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "assets" / "sample.jsonl"
@@ -26,7 +27,7 @@ def write_jsonl(path, rows):
     return path
 
 
-def run_module(*args, cwd=None, env=None, check=True, stdin=None):
+def run_module(*args, cwd=None, env=None, check=True, stdin=None, timeout=300):
     """Run `python -m ...` in a new process, as a user would."""
     result = subprocess.run(
         [sys.executable, "-m", *map(str, args)],
@@ -35,7 +36,7 @@ def run_module(*args, cwd=None, env=None, check=True, stdin=None):
         input=stdin,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=timeout,
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
@@ -94,6 +95,18 @@ def multi_label_model_dir(shared_dir, multi_label_rows):
     return train_once(shared_dir / "multi", multi_label_rows[:1100])
 
 
+@pytest.fixture(scope="session")
+def pair_dir(tmp_path_factory, model_dir, sample_rows):
+    """A pipeline with two sourced TMN components, of which "kind" tells questions from the rest."""
+    kinds = {True: "question", False: "statement"}
+    rows = [row | {"label": kinds["?" in row["text"]]} for row in sample_rows[:300]]
+    pair, folder = spacy.blank("en"), tmp_path_factory.mktemp("pair")
+    pair.add_pipe("textcat_tmn", source=spacy.load(model_dir))
+    pair.add_pipe("textcat_tmn", "kind", source=fit(rows, epochs=4))
+    pair.to_disk(folder)
+    return folder
+
+
 @pytest.fixture
 def nlp(model_dir):
     return spacy.load(model_dir)
@@ -108,8 +121,6 @@ def multi_label_nlp(multi_label_model_dir):
 def tiny_encoder(shared_dir, sample_rows):
     """A sentence-transformers folder with random weights, which tells texts by their words."""
     from sentence_transformers import SentenceTransformer
-
-    from tests.helpers import save_tiny_bert
 
     with FileLock(shared_dir / "encoder.lock"):
         if not (shared_dir / "encoder").exists():

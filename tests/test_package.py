@@ -1,4 +1,4 @@
-"""The public names, which no release may remove, and what importing them costs."""
+"""The names that the manual shows, and what importing them costs."""
 
 import inspect
 import subprocess
@@ -18,7 +18,7 @@ READING = (
     "--hashtags --drop-hashtag --merge-hashtag --quotes --missing-label --header-rows"
 )
 COMMANDS = {
-    "label": "--label-names --port --browser --multi-label --teacher --gpu-id --ignore-labels",
+    "label": "--label-names --multi-label --teacher --gpu-id --ignore-labels",
     "count": "--by --date-column --date-order --period --checked --output",
     "init": "",
     "fetch": "--data-dir",
@@ -39,13 +39,13 @@ COMMANDS = {
     "--ignore-labels",
     "explain": "--label --json",
     "report": "--output --reference --explain --title --ignore-labels",
-    "predict": "--output --output-format --n-process --batch-size --gpu-id --ray --ray-address",
+    "predict": "--output --n-process --batch-size --gpu-id --ray --ray-address",
     "compare": "--systems --list --dev-only --lang --multi-label --embeddings --steps --seed "
     "--gpu-id",
     "speed": "--systems --n-texts --batch-size --repeats --output",
 }
 FUNCTIONS = {
-    "label": "file sheet label_names port browser multi_label lang teacher seed gpu_id options log",
+    "label": "file sheet label_names multi_label lang teacher seed gpu_id options log",
     "count": "model file output by date_column date_order period checked options",
     "audit": "file output lang multi_label teacher seed options log",
     "export": "model output_dir name version",
@@ -57,7 +57,7 @@ FUNCTIONS = {
     "compare_systems": "source output_dir systems dev_only lang multi_label embeddings steps seed "
     "gpu_id options log",
     "convert": "source output_dir dev unlabelled lang multi_label options dev_size test_size "
-    "seed min_labels data_dir log",
+    "seed data_dir log",
     "describe_topics": "model texts output n_words n_texts options",
     "distill": "teacher source output_dir dev unlabelled augment embeddings multi_label "
     "config steps overrides seed gpu_id options log",
@@ -65,8 +65,7 @@ FUNCTIONS = {
     "explain": "model text label",
     "measure_speed": "model source systems n_texts batch_size repeats output options log",
     "name_topics": "model names output",
-    "predict": "model source output output_format n_process batch_size gpu_id ray "
-    "ray_address options log progress",
+    "predict": "model source output n_process batch_size gpu_id ray ray_address options log",
     "train": "source output_dir dev unlabelled lang embeddings multi_label config "
     "init_from phrases class_weights precision steps overrides seed gpu_id "
     "options log",

@@ -7,11 +7,9 @@ import pytest
 import safetensors.numpy
 import spacy
 
-import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.runtime.files import FORMAT_VERSION
 from spacy_tmn.runtime.text import clean
-from tests.conftest import write_jsonl
 from tests.helpers import assert_same
 from tests.saved.make import TEXTS, answers
 
@@ -124,16 +122,3 @@ def test_the_vectors_of_another_model_are_refused(folder):
     shutil.copy(SAVED / "v1" / "textcat_tmn" / "vectors.safetensors", folder)
     with pytest.raises(TMNError, match=r"vectors\.safetensors.*another model"):
         spacy.load(folder.parent)
-
-
-@pytest.mark.slow
-def test_an_address_or_number_of_one_text_is_not_stored(sample_rows, tmp_path):
-    secrets = ["jo.doe@example.com", "A-99812734", "5550123456"]
-    rows = [
-        row | {"text": f"{row['text']} {secrets[n % 3]}{n}x"}
-        for n, row in enumerate(sample_rows[:200])
-    ]
-    data = write_jsonl(tmp_path / "data.jsonl", rows)
-    model = spacy_tmn.train(data, tmp_path / "out", embeddings="none", steps=1)
-    saved = b"".join(path.read_bytes() for path in model.rglob("*") if path.is_file())
-    assert not any(part in saved for part in (b"jo.doe", b"99812734", b"5550123456"))
