@@ -28,7 +28,7 @@ def _list_systems(wanted: bool) -> None:
 
 
 def report_failures(failures: dict[str, str]) -> None:
-    """End with an error, once the other systems' results are out."""
+    """Raise an error that names the failed systems. Call it once the others' results are out."""
     if failures:
         causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
         raise TMNError(f"{len(failures)} system(s) failed.{causes}")

@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..data.atomic import atomic_file, check_output, scratch_dir, write_json, wr
 from ..data.corpus import Corpus
 from ..data.objects import Data, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
+from ..display.progress import Log, silent
 from ..errors import TMNError, warn
 from ..evaluation.coherence import topic_quality
 from ..evaluation.intervals import paired_test
@@ -37,7 +38,7 @@ def compare_systems(
     systems: str | Iterable[str] = "default",
     dev_only: bool = False,
     options: ReadOptions = DEFAULT_OPTIONS,
-    log: Callable[[str], None] | None = None,
+    log: Log | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train and score systems, and write comparison.json, .md and .png in `output_dir`.
@@ -60,13 +61,11 @@ def compare_systems(
     stem = output_dir / ("comparison-dev" if dev_only else "comparison")
     check_output(stem.with_suffix(".json"), source)
     with use_device(train_options.gpu_id), scratch_dir(stem) as scratch:
-        task = Task(
-            open_corpus(source, scratch, train_options, options, log), scratch, train_options
-        )
-        corpus = task.corpus
+        corpus = open_corpus(source, scratch, train_options, options, log)
+        task = Task(corpus, scratch, train_options)
         split = task.dev if dev_only else task.test
         results = Results(output_dir / "results", task, split)
-        failures = run_systems(names, task, split, results, log or (lambda message: None))
+        failures = run_systems(names, task, split, results, log or silent)
         report = {
             "source": str(source),
             "split": "dev" if dev_only else "test",
@@ -93,9 +92,9 @@ def open_corpus(
     scratch: Path,
     settings: TrainOptions,
     options: ReadOptions,
-    log: Callable[[str], None] | None,
+    log: Log | None,
 ) -> Corpus:
-    """A converted folder as it is, or anything else converted into `scratch` with a test split."""
+    """Open a converted folder, or convert any other source into `scratch` with a test split."""
     unseeded = replace(settings, seed=0)
     splits = read_corpus(source, unseeded, options, log, test_size=TEST_SIZE)
     return Corpus.open(source) if Corpus.is_corpus(source) else splits.save(scratch / "corpus")
@@ -103,7 +102,8 @@ def open_corpus(
 
 def _write(report: dict[str, Any], stem: Path) -> None:
     write_json(report, stem.with_suffix(".json"))
-    write_text("\n".join(t.markdown() for t in comparison_tables(report)), stem.with_suffix(".md"))
+    markdown = "\n".join(table.markdown() for table in comparison_tables(report))
+    write_text(markdown, stem.with_suffix(".md"))
     try:
         with atomic_file(stem.with_suffix(".png")) as path:
             plot(report, path)
@@ -113,8 +113,10 @@ def _write(report: dict[str, Any], stem: Path) -> None:
 
 @dataclass(frozen=True)
 class Result:
+    """Records one system's predictions on a split, and what they cost."""
+
     train_seconds: float
-    """With tuning."""
+    """The time of training, including tuning."""
     train_cpu_seconds: float
     texts_per_second: float
     choices: dict[str, Any]
@@ -124,13 +126,15 @@ class Result:
     """The labels given to each text, in the split's order."""
 
     def chosen(self, labels: list[str]) -> Bools:
+        """Return the predictions as a (texts, labels) mask."""
         return np.array([[label in row for label in labels] for row in self.predictions])
 
 
 class Results:
-    """Files called NAME.KEY.json, where the key is a hash of the data and the settings.
+    """Keeps results between runs, in files named NAME.KEY.json.
 
-    Each is written once and whole, so processes can share the folder without a lock.
+    The key is a hash of the data and the settings. Each file is written once and whole, so
+    processes can share the folder without a lock.
     """
 
     def __init__(self, folder: Path, task: Task, split: Split) -> None:
@@ -142,19 +146,20 @@ class Results:
         write_text(json.dumps(asdict(result)), self._path(name))
 
     def find(self, name: str) -> Result | None:
-        """A saved result of this system, under any name."""
+        """Find a saved result of this system, under its own name or another."""
         key = self._key(name)
         for path in self.folder.glob(f"*.{key}.json"):
             if result := _read(path):
                 return result
         if twin := SYSTEMS[name].twin:
-            result = self.find(twin[0])
-            if result and len(result.topics or []) == twin[1]:
+            twin_name, n_topics = twin
+            result = self.find(twin_name)
+            if result and len(result.topics or []) == n_topics:
                 return result
         return None
 
     def all(self) -> dict[str, Result]:
-        """The results for this data and these settings, whichever run made them."""
+        """Read the results for this data and these settings, whichever run made them."""
         names = {path.name.partition(".")[0] for path in self.folder.glob("*.json")}
         found = {name: _read(self._path(name)) for name in SYSTEMS if name in names}
         return {name: result for name, result in found.items() if result}
@@ -167,7 +172,7 @@ class Results:
 
 
 def _read(path: Path) -> Result | None:
-    """None if the file is absent or damaged: the system is then trained again."""
+    """Read a result. If it is absent or damaged, return None, so that it is made again."""
     try:
         return Result(**json.loads(path.read_text("utf-8")))
     except (FileNotFoundError, ValueError, TypeError):
@@ -175,9 +180,9 @@ def _read(path: Path) -> Result | None:
 
 
 def run_systems(
-    names: Iterable[str], task: Task, split: Split, results: Results, say: Callable[[str], None]
+    names: Iterable[str], task: Task, split: Split, results: Results, say: Log
 ) -> dict[str, str]:
-    """Save a result for each system that lacks one. Returns why any of them failed."""
+    """Train each system that has no saved result, and return why any of them failed."""
     failures = {}
     for name in names:
         try:
@@ -197,10 +202,12 @@ def run_systems(
 
 
 def describe_failure(error: Exception) -> str:
+    """Word an error for the report. One that is not ours needs its type."""
     return str(error) if isinstance(error, TMNError) else f"{type(error).__name__}: {error}"
 
 
 def _run(system: System, task: Task, split: Split) -> Result:
+    """Train a system, predict the split, and score its topics."""
     with task.timed() as training:
         model = system.fit(task)
     texts, labels = split.texts, task.corpus.labels
@@ -225,7 +232,7 @@ def _run(system: System, task: Task, split: Split) -> Result:
 
 
 def score_results(results: dict[str, Result], split: Split, labels: list[str]) -> dict[str, Any]:
-    """Each system's row of the comparison."""
+    """Score each system's predictions, and test them against TMN's."""
     chosen = {name: result.chosen(labels) for name, result in results.items()}
     right = {name: exact_matches(split.targets, given) for name, given in chosen.items()}
     rows = {}

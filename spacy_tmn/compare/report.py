@@ -25,6 +25,8 @@ _OURS, _OTHER = "#d55e00", "#0072b2"
 
 @dataclass(frozen=True)
 class Table:
+    """Shows rows of formatted cells in a terminal, or writes them as Markdown."""
+
     title: str
     headers: list[str]
     rows: list[list[str]]
@@ -50,7 +52,7 @@ class Table:
 
 
 def comparison_tables(report: dict[str, Any]) -> list[Table]:
-    """Scores; topics, if any system has them; and each label, if texts have several."""
+    """Tabulate the scores, any topics' coherence, and each label's scores if multi-label."""
     systems = report["systems"]
     if not systems:
         return []
@@ -59,8 +61,8 @@ def comparison_tables(report: dict[str, Any]) -> list[Table]:
         columns = {"exact match": _percent("accuracy"), "micro-F1": _percent("micro_f1")}
     columns |= {
         "macro-F1": _percent("macro_f1"),
-        "vs tmn": lambda row: f"{100 * t['difference']:+.1f}" if (t := row["against_tmn"]) else "",
-        "p": lambda row: _p_value(t["p"]) if (t := row["against_tmn"]) else "",
+        "vs tmn": _difference,
+        "p": _p_value,
         "train s": _number("train_seconds", ",.1f"),
         "CPU s": _number("train_cpu_seconds", ",.1f"),
         "texts/s": _number("texts_per_second", ",.0f"),
@@ -92,6 +94,7 @@ def comparison_tables(report: dict[str, Any]) -> list[Table]:
 
 
 def speed_table(report: dict[str, Any]) -> Table:
+    """Tabulate the report of `measure_speed`."""
     columns = {
         "new texts/s": _number("new_texts_per_second", ",.0f"),
         "vs tmn": _number("new_vs_tmn", ".3g"),
@@ -122,8 +125,15 @@ def _percent(key: str) -> Callable[[Row], str]:
     return lambda row: f"{100 * row[key]:.1f}"
 
 
-def _p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+def _difference(row: Row) -> str:
+    test = row["against_tmn"]
+    return f"{100 * test['difference']:+.1f}" if test else ""
+
+
+def _p_value(row: Row) -> str:
+    if not (test := row["against_tmn"]):
+        return ""
+    return "<0.001" if test["p"] < 0.001 else f"{test['p']:.3f}"
 
 
 def _escape(text: str) -> str:
@@ -131,6 +141,7 @@ def _escape(text: str) -> str:
 
 
 def plot(report: dict[str, Any], path: Path) -> None:
+    """Draw each system's accuracy, and the sweeps over hops and topics that have been run."""
     systems = report["systems"]
     measure = "exact match" if report["multi_label"] else "accuracy"
     measure = f"{measure} on {report['split']}, %"
@@ -160,6 +171,7 @@ def plot(report: dict[str, Any], path: Path) -> None:
 
 
 def _rank(axes: Any, systems: dict[str, Any]) -> None:
+    """Draw the systems in order of accuracy, each with its interval."""
     names = sorted(systems, key=lambda name: systems[name]["accuracy"])
     for y, name in enumerate(names):
         score = 100 * systems[name]["accuracy"]

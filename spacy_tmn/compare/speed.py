@@ -76,6 +76,7 @@ def measure_speed(
 
 
 def _unseen_texts(task: Task) -> list[str]:
+    """Collect the distinct texts of test and dev that are not in train."""
     seen = set(task.train.texts)
     held_out = (task.test.texts if task.corpus.n_test else []) + task.dev.texts
     texts = [text for text in dict.fromkeys(held_out) if text not in seen]

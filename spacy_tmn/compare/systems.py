@@ -18,6 +18,8 @@ TOPIC_COUNTS = (10, 25, 50, 75, 100)
 
 @dataclass(frozen=True)
 class System:
+    """Describes a system, and says how to train it."""
+
     about: str
     fit: Callable[[Task], Classifier]
     uses_vectors: bool = False
@@ -25,7 +27,7 @@ class System:
     """A system that is this one too, if the data has given it this many topics."""
 
     def settings(self, task: Task) -> dict[str, Any]:
-        """All that decides the result, other than the data and the seed. The name does not."""
+        """Collect what decides the result, other than the data and the seed. The name does not."""
         if isinstance(self.fit, Network):
             return self.fit.settings(task) | {
                 "vectors": task.vectors_id,
@@ -129,7 +131,7 @@ GROUPS = {
 
 
 def split_names(names: str | Iterable[str]) -> list[str]:
-    """A list, or the commas of --systems."""
+    """Read names from a list, or from the commas of --systems."""
     parts = names.split(",") if isinstance(names, str) else names
     found = [part.strip().lower() for part in parts if part.strip()]
     if not found:
@@ -138,7 +140,7 @@ def split_names(names: str | Iterable[str]) -> list[str]:
 
 
 def select(names: str | Iterable[str]) -> list[str]:
-    """The systems that these names and groups stand for, each once."""
+    """Expand names and groups into systems, each once."""
     chosen = [name for part in split_names(names) for name in GROUPS.get(part, [part])]
     if unknown := [name for name in chosen if name not in SYSTEMS]:
         raise TMNError(

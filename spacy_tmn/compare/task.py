@@ -37,7 +37,7 @@ Scores = NDArray[Any]
 
 @dataclass(frozen=True)
 class Split:
-    """Labelled texts."""
+    """Holds the labelled texts of train, dev or test."""
 
     docs: list[Doc]
     targets: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Split:
 
     @cached_property
     def gold(self) -> Bools:
-        """What the baselines learn from. They cannot skip an unknown label, so it is false."""
+        """Mark the true labels. A baseline cannot skip an unknown label, so that is false."""
         return self.targets == 1
 
     @cached_property
@@ -61,7 +61,10 @@ class Cost:
 
 @dataclass
 class Task:
-    """Splits are read on first use, so a run on dev never opens the test file."""
+    """Gives every system the same data and settings.
+
+    Splits are read on first use, so a run on dev never opens the test file.
+    """
 
     corpus: Corpus
     scratch: Path
@@ -86,12 +89,12 @@ class Task:
 
     @cached_property
     def splits(self) -> Splits:
-        """Train and dev, as our own training takes them."""
+        """Load train and dev as our own training takes them."""
         return self.corpus.load()
 
     @cached_property
     def all_docs(self) -> list[Doc]:
-        """The training texts, with or without labels."""
+        """Read the training texts, with or without labels."""
         return self._read(self.corpus.train)
 
     @cached_property
@@ -108,14 +111,14 @@ class Task:
 
     @property
     def vectors_id(self) -> str:
-        """The embeddings' name, and when they last changed if they are files."""
+        """Identify the embeddings by name and, if they are files, by their last change."""
         name = self.embeddings or "auto"
         path = Path(name).expanduser()
         files = [path, *path.rglob("*")] if path.exists() else []
         return f"{name} {max((file.stat().st_mtime_ns for file in files), default=0)}"
 
     def cut(self, n_texts: int) -> "Task":
-        """The same task, with only the first texts of train and dev."""
+        """Copy the task with only the first texts of train and dev."""
         task = replace(self)
         task.train, task.dev = (
             Split(split.docs[:n_texts], split.targets[:n_texts]) for split in (self.train, self.dev)
@@ -123,18 +126,18 @@ class Task:
         return task
 
     def digest(self, split: Split) -> str:
-        """Names the data by its content, so that it may move but not change."""
+        """Hash the data's content, so that its files may move but not change."""
         parts = [self.all_docs, self.dev.docs, split.docs]
         rows = [[(doc.text, doc.cats) for doc in docs] for docs in parts]
         return fingerprint([self.corpus.lang, self.corpus.labels, self.corpus.multi_label, rows])
 
     @contextmanager
     def timed(self) -> Iterator[Cost]:
-        """Measure a block, with child processes and with what `shared` has saved it."""
+        """Time a block, with its child processes and the cost of the `shared` parts it uses."""
         cost, n_borrowed = Cost(), len(self._borrowed)
-        start, cpu_start = time.perf_counter(), sum(os.times()[:4])
+        start, cpu_start = time.perf_counter(), _cpu_seconds()
         yield cost
-        own = Cost(time.perf_counter() - start, sum(os.times()[:4]) - cpu_start)
+        own = Cost(time.perf_counter() - start, _cpu_seconds() - cpu_start)
         for part in [own, *self._borrowed[n_borrowed:]]:
             cost.seconds += part.seconds
             cost.cpu_seconds += part.cpu_seconds
@@ -164,12 +167,17 @@ class Task:
         return Split(docs, gold_array(cats, corpus.labels, multi_label=corpus.multi_label))
 
 
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Classifier(ABC):
-    """A trained system: raw strings in, labels out."""
+    """Predicts labels for raw strings. Every trained system is one."""
 
     threshold: float | None = None
     """For several labels a text: the score from which a label applies."""
@@ -185,6 +193,7 @@ class Classifier(ABC):
         return self.scores(texts)
 
     def decide(self, scores: Scores) -> Bools:
+        """Turn scores into a (texts, labels) mask of predicted labels."""
         if scores.dtype == bool:
             return scores
         return top_label(scores) if self.threshold is None else scores >= self.threshold
@@ -200,12 +209,13 @@ C = TypeVar("C", bound=Classifier)
 
 
 def choose(task: Task, candidates: Iterable[tuple[C, Scores]]) -> C:
-    """The best of some classifiers, each given with its scores on dev."""
+    """Choose the classifier that is best on dev. Each comes with its scores on dev."""
     tried = islice(candidates, None if task.tune else 1)
     return max(tried, key=lambda candidate: tune_threshold(task, *candidate))[0]
 
 
 def dev_score(task: Task, classifier: Classifier) -> float:
+    """Predict dev, and return what `tune_threshold` does."""
     return tune_threshold(task, classifier, classifier.scores(task.dev.texts))
 
 
@@ -221,8 +231,10 @@ def tune_threshold(task: Task, classifier: Classifier, scores: Scores) -> float:
 
 
 def _best_threshold(scores: Scores, gold: Bools) -> float:
+    """Find the threshold with the best F1, halfway to the next lower score."""
     from sklearn.metrics import precision_recall_curve
 
     precision, recall, thresholds = precision_recall_curve(gold, scores)
-    best = (precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()
+    half_f1 = precision * recall / np.maximum(precision + recall, 1e-12)
+    best = half_f1[:-1].argmax()  # The last point has no threshold.
     return float(thresholds[max(best - 1, 0) : best + 1].astype(float).mean())

@@ -30,7 +30,7 @@ _N_CALLS = 100
 
 @dataclass(frozen=True)
 class SavedSystem:
-    """A system on disk."""
+    """Loads a system that has been saved in a folder."""
 
     load: Callable[[], Classifier]
     folder: Path
@@ -107,7 +107,7 @@ def _turn(system: SavedSystem, texts: Sequence[str], batch_size: int) -> dict[st
 
 
 def _resident_mb() -> float | None:
-    """The memory in use. Only Linux with glibc can first hand back what has been freed."""
+    """Measure the memory in use. Only Linux with glibc can first hand back what is freed."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
     if trim is None:
         return None

@@ -23,13 +23,13 @@ _PAIRS = 20
 """Pairs of each kind for each text, as in SetFit's paper."""
 _MOST_PAIRED_TEXTS = 500
 """SetFit is meant for few labels. With more, its pairs would take hours on a CPU."""
-
 _OUTLIERS = -1
+"""BERTopic's topic for the texts that are in no cluster."""
 
 
 @dataclass
 class Features:
-    """Sentence vectors, beside the TF-IDF of a fitted `vectorizer` if there is one."""
+    """Encodes texts, and appends the vectors to their TF-IDF if there is a `vectorizer`."""
 
     encoder: SentenceEncoder
     vectorizer: Any = None
@@ -38,11 +38,9 @@ class Features:
         from scipy.sparse import hstack
 
         vectors = self.encoder(texts)
-        return (
-            hstack([self.vectorizer.transform(texts), vectors], "csr")
-            if self.vectorizer
-            else vectors
-        )
+        if not self.vectorizer:
+            return vectors
+        return hstack([self.vectorizer.transform(texts), vectors], "csr")
 
 
 @dataclass
@@ -61,11 +59,12 @@ class MiniLM(Linear):
 
 
 def fit_minilm(task: Task) -> Classifier:
+    """Fit a logistic regression on the frozen encoder's vectors."""
     return _fit(task, None, logistic, (10.0, 1.0, 100.0))
 
 
 def fit_svm_both(task: Task) -> Classifier:
-    """The ten-line script that users compare us with."""
+    """Fit an SVM on TF-IDF and sentence vectors: the ten-line script that users would write."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2)
@@ -73,16 +72,23 @@ def fit_svm_both(task: Task) -> Classifier:
 
 
 def _fit(task: Task, vectorizer: Any, fit: Callable[..., Any], grid: Sequence[float]) -> Classifier:
-    name, device = default_encoder("auto", task.corpus.lang), find_device(task.settings.gpu_id)
-    features = Features(SentenceEncoder(name, device), vectorizer)
+    features = Features(_frozen_encoder(task), vectorizer)
     best = choose(task, linear_candidates(task, features, fit, grid))
     model = MiniLM(features, best.weights)
     model.threshold, model.choices = best.threshold, best.choices
     return model
 
 
+def _frozen_encoder(task: Task) -> SentenceEncoder:
+    name = default_encoder("auto", task.corpus.lang)
+    return SentenceEncoder(name, find_device(task.settings.gpu_id))
+
+
 def fit_setfit(task: Task) -> Classifier:
-    """The encoder learns from a sample of the texts, and the linear layer from all of them."""
+    """Fit SetFit (Tunstall et al., 2022), which fine-tunes the encoder on pairs of texts.
+
+    The encoder learns from a sample of the texts, and the linear layer from all of them.
+    """
     texts, gold = task.train.texts, task.train.gold
     rows = np.random.default_rng(task.seed).permutation(len(texts))[:_MOST_PAIRED_TEXTS]
     model = train_setfit(
@@ -105,7 +111,7 @@ def train_setfit(
     seed: int,
     gpu_id: int = -1,
 ) -> Any:
-    """A `SetFitModel` from the named `encoder`, trained on texts and their (texts, labels) gold."""
+    """Train a `SetFitModel` from the named `encoder`, on texts and their (texts, labels) gold."""
     setfit, datasets = (import_extra(name, "peers") for name in ("setfit", "datasets"))
     model = setfit.SetFitModel.from_pretrained(
         encoder,
@@ -124,11 +130,9 @@ def train_setfit(
 
 
 def fit_svm_bertopic(task: Task) -> Classifier:
-    """An SVM on a text's cosine with each topic."""
+    """Fit an SVM on a text's cosine with each topic of BERTopic (Grootendorst, 2022)."""
     import_extra("bertopic", "peers")  # Before the minutes that encoding takes.
-    encode = SentenceEncoder(
-        default_encoder("auto", task.corpus.lang), find_device(task.settings.gpu_id)
-    )
+    encode = _frozen_encoder(task)
     words, centres = find_topics(
         [" ".join(token.text for token in doc) for doc in task.all_docs],
         encode([doc.text for doc in task.all_docs]),
@@ -141,7 +145,7 @@ def fit_svm_bertopic(task: Task) -> Classifier:
 def find_topics(
     texts: Sequence[str], vectors: Floats, *, stop_words: list[str] | str, seed: int
 ) -> tuple[list[list[str]], Floats]:
-    """Each topic's words and unit centre, by BERTopic's defaults but at most `N_TOPICS` topics.
+    """Run BERTopic for at most `N_TOPICS` topics, and return their words and unit centres.
 
     Args:
         texts: With spaces between their words.
@@ -161,4 +165,5 @@ def find_topics(
     if not (topics := sorted(set(assigned.tolist()) - {_OUTLIERS})):
         raise TMNError("BERTopic found no topic in these texts. It needs more of them.")
     words = [[word for word, _ in model.get_topic(topic) if word] for topic in topics]
-    return words, unit(np.array([vectors[assigned == topic].mean(0) for topic in topics]))
+    centres = np.array([vectors[assigned == topic].mean(0) for topic in topics])
+    return words, unit(centres)

@@ -42,9 +42,10 @@ class FastText(Classifier):
         scores = np.zeros((len(texts), self.n_labels + 1))
         k = -1 if self.multi_label else 1
         for row, text in zip(scores, texts, strict=True):
+            line = " ".join(self.split(text)) + "\n"
             # The Python wrapper of this method fails under NumPy 2.
-            for p, label in self.model.f.predict(" ".join(self.split(text)) + "\n", k, 0, "strict"):
-                row[int(label.removeprefix(_LABEL))] = p
+            for probability, label in self.model.f.predict(line, k, 0, "strict"):
+                row[int(label.removeprefix(_LABEL))] = probability
         return scores[:, :-1]
 
     def save(self, folder: Path) -> Callable[[], Classifier]:
@@ -59,6 +60,7 @@ def fit_fasttext(task: Task) -> Classifier:
 
 
 def _candidates(task: Task) -> Iterator[tuple[FastText, Scores]]:
+    """Train a model for each token unit and each setting of the grid."""
     corpus, path = task.corpus, task.scratch / "fasttext.txt"
     n_labels, loss = len(corpus.labels), "ova" if corpus.multi_label else "softmax"
     fixed = {"input": str(path), "label": _LABEL, "loss": loss, "seed": task.seed % 2**31}

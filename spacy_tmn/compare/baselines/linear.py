@@ -39,7 +39,7 @@ def linear_candidates(
     train: Any = None,
     **choices: Any,
 ) -> Iterator[tuple[Linear, Scores]]:
-    """A classifier for each C in `grid`. Pass the `train` matrix if it is at hand."""
+    """Fit a classifier for each C in `grid`. Pass the `train` matrix if it is at hand."""
     train = features(task.train.texts) if train is None else train
     dev = features(task.dev.texts)
     for c in grid:
@@ -49,11 +49,12 @@ def linear_candidates(
 
 
 def svm(task: Task, matrix: Any, c: float) -> Weights:
+    """Fit a linear SVM for each label."""
     return _one_vs_rest(task, matrix, _svc(task, c))
 
 
 def scaled_svm(task: Task, matrix: NDArray[Any], c: float) -> Weights:
-    """An SVM on standardised features, so that one grid suits mixtures and vectors alike."""
+    """Fit SVMs on standardised features, so that one grid suits mixtures and vectors alike."""
     mean, spread = matrix.mean(0), matrix.std(0).clip(min=1e-6)
     weights, bias = svm(task, (matrix - mean) / spread, c)
     weights /= spread[:, None]
@@ -61,8 +62,7 @@ def scaled_svm(task: Task, matrix: NDArray[Any], c: float) -> Weights:
 
 
 def nb_svm(task: Task, matrix: Any, c: float) -> Weights:
-    """An SVM on features scaled by naive Bayes' log-count ratios (Wang and Manning, 2012)."""
-
+    """Fit SVMs on features scaled by naive Bayes' log-count ratios (Wang and Manning, 2012)."""
     weights, bias = _constant(matrix, task.train.gold)
     for label in np.flatnonzero(_varies(task.train.gold)):
         gold = task.train.gold[:, label]
@@ -74,6 +74,7 @@ def nb_svm(task: Task, matrix: Any, c: float) -> Weights:
 
 
 def logistic(task: Task, matrix: Any, c: float) -> Weights:
+    """Fit a logistic regression, which is multinomial if a text has one of three or more labels."""
     from sklearn.linear_model import LogisticRegression
 
     model, gold = LogisticRegression(C=c, max_iter=300), task.train.gold
@@ -99,10 +100,12 @@ def _one_vs_rest(task: Task, matrix: Any, model: Any) -> Weights:
 
 
 def _varies(gold: Bools) -> Bools:
+    """Mark the labels that some texts have and others lack. Only those can be fitted."""
     return np.asarray(gold.any(0) & ~gold.all(0))
 
 
 def _constant(matrix: Any, gold: Bools) -> Weights:
+    """Make weights that always predict a label that all texts have, and never any other."""
     return np.zeros((matrix.shape[1], gold.shape[1])), np.where(gold.all(0), _CERTAIN, -_CERTAIN)
 
 

@@ -28,7 +28,7 @@ class Majority(Classifier):
 
 @dataclass
 class LabelSets(Classifier):
-    """Each set of labels seen in training is one class."""
+    """Predicts one of the sets of labels seen in training, each of which is a class."""
 
     features: linear.Features
     model: Any
@@ -89,7 +89,7 @@ def _tune(
 
 
 def _ngrams(task: Task, longest: int, *, tfidf: bool) -> Iterator[tuple[str, linear.Features, Any]]:
-    """For each unit worth trying: its name, its features, and those of the training texts."""
+    """Yield each token unit's name, its fitted vectorizer, and the training texts' features."""
     from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
     make = (
@@ -106,12 +106,12 @@ def _ngrams(task: Task, longest: int, *, tfidf: bool) -> Iterator[tuple[str, lin
 
 
 def token_units(lang: str) -> list[str]:
-    """What is worth trying. Without spaces between words, characters often do better."""
+    """List the units worth trying. Without spaces between words, characters often do better."""
     return ["characters", "words"] if lang in _UNSPACED else ["words"]
 
 
 def tokenize(text: str, *, lang: str, unit: str) -> list[str]:
-    """Lower-case characters, or words without punctuation.
+    """Split a text into lower-case characters, or into words without punctuation.
 
     A regular expression is what these libraries' users would run, and spaCy's
     tokenizer would make them look slower than they are.

@@ -25,13 +25,14 @@ from .topic_models import N_TOP_WORDS, Dense, fit_svm
 
 _MOST_EPOCHS = 30
 _PATIENCE = 3
-
 _COMPONENT = "components.textcat_tmn"
 _LEARN_RATE = "training.optimizer.learn_rate.initial_rate"
 
 
 @dataclass
 class Pipeline(Classifier):
+    """Scores texts by the `doc.cats` of a spaCy pipeline."""
+
     nlp: Language
     labels: Sequence[str]
 
@@ -52,7 +53,7 @@ class Pipeline(Classifier):
 
 @use_ops("numpy")  # Its sparse layer runs on the CPU even where there is a GPU.
 def fit_spacy_bow(task: Task) -> Classifier:
-    """The model of `spacy init config --optimize efficiency`, at its best epoch on dev."""
+    """Train the model of `spacy init config --optimize efficiency` to its best epoch on dev."""
     labels, multi_label = task.corpus.labels, task.corpus.multi_label
     nlp = blank_pipeline(task.corpus.lang)
     model = {
@@ -75,7 +76,8 @@ def fit_spacy_bow(task: Task) -> Classifier:
     optimizer, shuffle = Adam(0.005), random.Random(task.seed).shuffle
     classifier = Pipeline(nlp, labels)
     best_score, best_epoch, best_weights = -1.0, 0, b""
-    for epoch in range(1, (_MOST_EPOCHS if task.tune else 1) + 1):
+    n_epochs = _MOST_EPOCHS if task.tune else 1
+    for epoch in range(1, n_epochs + 1):
         shuffle(examples)
         for batch in minibatch(examples, batch_size):
             pipe.update(batch, sgd=optimizer)
@@ -91,7 +93,7 @@ def fit_spacy_bow(task: Task) -> Classifier:
 
 
 class Decisions(Pipeline):
-    """With several labels a text, a pipeline is judged by its own calibrated thresholds."""
+    """Predicts by a multi-label pipeline's own calibrated thresholds."""
 
     def scores(self, texts: Sequence[str]) -> Scores:
         chosen = (doc._.predicted_labels for doc in self.nlp.pipe(texts))
@@ -100,7 +102,7 @@ class Decisions(Pipeline):
 
 @dataclass(frozen=True)
 class Network:
-    """A shipped config, with some of its component's settings changed."""
+    """Trains a shipped config, with some of its component's settings changed."""
 
     config: str
     changes: Mapping[str, Any] = field(default_factory=dict)
@@ -110,6 +112,7 @@ class Network:
     """The learning rates to choose from on dev, in place of the config's."""
 
     def but(self, changes: Mapping[str, Any]) -> "Network":
+        """Copy the system with further changes."""
         return replace(self, changes={**self.changes, **changes})
 
     def __call__(self, task: Task) -> Classifier:
@@ -120,24 +123,22 @@ class Network:
 
     def fit(self, task: Task, learn_rate: float | None = None) -> Classifier:
         nlp = self.train(task, {_LEARN_RATE: learn_rate} if learn_rate else {})
-        model = (Decisions if task.corpus.multi_label else Pipeline)(nlp, task.corpus.labels)
+        wrapper = Decisions if task.corpus.multi_label else Pipeline
+        model = wrapper(nlp, task.corpus.labels)
         model.choices = {"learn_rate": learn_rate} if learn_rate else None
         if nlp.get_pipe_config(load_component(nlp).name)["topic_weight"]:
             model.topics = _top_words(nlp)
         return model
 
     def train(self, task: Task, overrides: Mapping[str, Any] | None = None) -> Language:
-        options = replace(
-            self.options(task), overrides={**self.overrides(task), **(overrides or {})}
-        )
+        options = self.options(task, overrides)
         with scratch_dir(task.scratch / "pipeline") as folder:
             return Job(task.splits, options).run(folder)[0]
 
-    def options(self, task: Task) -> TrainOptions:
+    def options(self, task: Task, overrides: Mapping[str, Any] | None = None) -> TrainOptions:
         steps: Any = None if self.separate else task.settings.steps
-        return replace(
-            task.settings, config=self.config, overrides=self.overrides(task), steps=steps
-        )
+        overrides = {**self.overrides(task), **(overrides or {})}
+        return replace(task.settings, config=self.config, overrides=overrides, steps=steps)
 
     def overrides(self, task: Task) -> dict[str, Any]:
         overrides = {f"{_COMPONENT}.{key}": value for key, value in self.changes.items()}
@@ -149,16 +150,16 @@ class Network:
         return overrides
 
     def count_steps(self, task: Task) -> int:
-        """Those of the classifier, without any that the config gives to the topics alone."""
+        """Count the classifier's steps, without any that the topic model takes alone."""
         if task.settings.steps:
             return task.settings.steps
         settings = Job(task.splits, replace(task.settings, config=self.config)).plan.settings
         return settings.steps - settings.topic_steps
 
     def settings(self, task: Task) -> dict[str, Any]:
-        """The config with all defaults filled in.
+        """Return the config with all defaults filled in.
 
-        So a changed default makes a saved result stale, and two ways to write
+        A changed default then makes a saved result stale, and two ways to write
         the same network share one.
         """
         config = Job(task.splits, self.options(task)).config.interpolate()
@@ -167,15 +168,13 @@ class Network:
         defaults = Language.get_factory_meta(block["factory"]).default_config
         filled = Config(defaults).merge(block)
         filled["model"] = registry.fill({"model": filled["model"]})["model"]
-        given = config["initialize"]["components"][name]
-        initialize = {key: value for key, value in given.items() if value not in (None, False)}
+        initialize = config["initialize"]["components"][name]
         settings = {"component": filled, "training": config["training"], "initialize": initialize}
-        settings["top_words"] = "ranked"  # Results that scored the shown words are stale.
-        return settings | ({"learn_rates": self.learn_rates} if self.learn_rates else {})
+        return settings | {"learn_rates": self.learn_rates}
 
 
 class TopicsThenSVM(Network):
-    """An SVM on the mixtures of a neural topic model that has seen no label."""
+    """Fits an SVM on the mixtures of a neural topic model that has seen no label."""
 
     def __call__(self, task: Task) -> Classifier:
         nlp = self.train(task)

@@ -33,7 +33,7 @@ _MOST_BITERMS = 1_000_000
 
 @dataclass(frozen=True)
 class Dense:
-    """Features, the topics behind them if there are any, and the settings that dev chose."""
+    """Holds dense features, any topics behind them, and the settings that dev chose."""
 
     features: Features
     topics: list[list[str]] | None = None
@@ -62,6 +62,7 @@ def fit_svm_lda_vectors(task: Task) -> Classifier:
 
 
 def fit_svm(task: Task, dense: Dense) -> Classifier:
+    """Fit an SVM on dense features, and choose its C on dev."""
     grid = (0.01, 0.001, 0.1)
     model = choose(task, linear_candidates(task, dense.features, scaled_svm, grid, **dense.choices))
     model.topics = dense.topics
@@ -69,16 +70,16 @@ def fit_svm(task: Task, dense: Dense) -> Classifier:
 
 
 def _lda(task: Task) -> Dense:
-    """LDA with the prior that serves an SVM best on dev."""
+    """Fit LDA with the prior that serves an SVM best on dev."""
     tried = [_gibbs_lda(task, alpha) for alpha in _LDA_ALPHAS]
     return max(tried, key=lambda dense: dev_score(task, fit_svm(task, dense)))
 
 
 def _gibbs_lda(task: Task, alpha: float) -> Dense:
-    """By collapsed Gibbs sampling. Variational inference finds far worse topics in short texts."""
+    """Fit LDA by collapsed Gibbs sampling. Variational inference does far worse on short texts."""
     tomotopy = import_extra("tomotopy", "compare")
-    _, topic_words = choose_vocabulary(*_corpus_and_rules(task))
-    model, known = tomotopy.LDAModel(k=N_TOPICS, alpha=alpha, seed=task.seed), set(topic_words)
+    known = set(_topic_words(task))
+    model = tomotopy.LDAModel(k=N_TOPICS, alpha=alpha, seed=task.seed)
     model.optim_interval = 0  # Or it would move alpha.
     for text in _training_words(task):
         model.add_doc([word for word in text if word in known])
@@ -97,17 +98,23 @@ def _gibbs_lda(task: Task, alpha: float) -> Dense:
 
 
 def _btm(task: Task) -> Dense:
+    """Fit the biterm topic model."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
     bitermplus = import_extra("bitermplus", "compare")
-    counter, counts = _count_topic_words(task)
+    texts = _training_words(task)
+    counter = CountVectorizer(analyzer=list, vocabulary=_topic_words(task))
+    counts = counter.fit_transform(texts)
     ids = counter.vocabulary_
 
     def encode(texts: list[list[str]]) -> list[NDArray[np.int32]]:
         return [np.array([ids[w] for w in text if w in ids], dtype=np.int32) for text in texts]
 
-    biterms = bitermplus.get_biterms(encode(_training_words(task)), as_array=True)
+    biterms = bitermplus.get_biterms(encode(texts), as_array=True)
     # Paragraphs have millions of pairs of words. A sample of them keeps the cost bounded.
-    share, random = _MOST_BITERMS / sum(map(len, biterms)), np.random.default_rng(task.seed)
-    biterms = [pairs[random.random(len(pairs)) < share] for pairs in biterms]
+    share = _MOST_BITERMS / sum(map(len, biterms))
+    rng = np.random.default_rng(task.seed)
+    biterms = [pairs[rng.random(len(pairs)) < share] for pairs in biterms]
     model = bitermplus.BTM(counts, np.array(counter.vocabulary), T=N_TOPICS, seed=task.seed)
     model.fit(biterms, iterations=200, verbose=False)
     return Dense(
@@ -117,7 +124,7 @@ def _btm(task: Task) -> Dense:
 
 
 def _vectors(task: Task) -> Dense:
-    """The TF-IDF weighted sum of the vectors that TMN would be given."""
+    """Embed texts as the TF-IDF weighted sum of the word vectors that TMN would be given."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     corpus, rules = _corpus_and_rules(task)
@@ -128,13 +135,10 @@ def _vectors(task: Task) -> Dense:
     return Dense(lambda texts: unit(tfidf.transform(_tokenize(task, texts)) @ table))
 
 
-def _count_topic_words(task: Task) -> tuple[Any, Any]:
-    """TMN's own topic words, so that coherence compares models and not vocabularies."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
+def _topic_words(task: Task) -> list[str]:
+    """Choose TMN's own topic words, so that coherence compares models and not vocabularies."""
     _, topic_words = choose_vocabulary(*_corpus_and_rules(task))
-    counter = CountVectorizer(analyzer=list, vocabulary=topic_words)
-    return counter, counter.fit_transform(_training_words(task))
+    return topic_words
 
 
 def _corpus_and_rules(task: Task) -> tuple[TokenizedCorpus, VocabularyRules]:
@@ -161,4 +165,5 @@ def _reader(task: Task) -> Reader:
 
 
 def _top_words(weights: NDArray[Any], vocabulary: list[str]) -> list[list[str]]:
-    return [[vocabulary[word] for word in row] for row in np.argsort(-weights)[:, :N_TOP_WORDS]]
+    ranked = np.argsort(-weights)[:, :N_TOP_WORDS]
+    return [[vocabulary[word] for word in row] for row in ranked]
