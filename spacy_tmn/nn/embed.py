@@ -10,17 +10,19 @@ _DROPOUT_LEVELS = 1 << 16
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
-    """`F.dropout`, from 16 random bits a value. On a CPU that is several times as fast."""
+    """Apply `F.dropout` from 16 random bits a value, which on a CPU is several times as fast."""
     if not (training and rate and values.is_cpu) or rate >= 1:
         return F.dropout(values, rate, training)
-    bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(1 << 63), None)
+    n_draws = (values.numel() + 3) // 4  # A draw of 64 bits serves four values.
+    bits = torch.empty(n_draws, dtype=torch.int64).random_(-(1 << 63), None)
     levels = bits.view(torch.int16)[: values.numel()].view(values.shape).to(values.dtype)
-    keep = levels.sub_(round((rate - 0.5) * _DROPOUT_LEVELS) - 1).clamp_(0, 1)
+    highest_dropped = round((rate - 0.5) * _DROPOUT_LEVELS) - 1
+    keep = levels.sub_(highest_dropped).clamp_(0, 1)
     return values * keep.mul_(1 / (1 - rate))
 
 
 class WordEmbedding(nn.Module):
-    """U = W (8 x) + r, for a frozen unit vector x and the word's learned residual r.
+    """Embeds a word as U = W (8 x) + r, from its frozen unit vector x and a learned residual r.
 
     The residual starts at zero and is often dropped, so that W has to carry what
     words unseen in training will need. In Chinese, a word's characters have residuals
@@ -71,16 +73,16 @@ class WordEmbedding(nn.Module):
             keep = dropout(known, self.residual_dropout, self.training)
             words = words + keep[:, :1] * F.embedding(word_ids[:, 0], self.residual, sparse=True)
             if self.characters is not None:
-                weights = keep[:, 1:] / known[:, 1:].sum(1, keepdim=True).clamp(min=1).sqrt()
-                words = words + (
-                    weights[..., None] * F.embedding(word_ids[:, 1:], self.characters)
-                ).sum(1)
+                n_characters = known[:, 1:].sum(1, keepdim=True).clamp(min=1)
+                weights = keep[:, 1:] / n_characters.sqrt()
+                characters = F.embedding(word_ids[:, 1:], self.characters)
+                words = words + (weights[..., None] * characters).sum(1)
         if self.context is not None:
             words = words + self.context(context)
         return words
 
     def drop_words(self, tokens: Tensor) -> Tensor:
-        """In training, turn some of the (B, L) tokens into padding, in place of the word."""
+        """Turn a random share of the (B, L) tokens into padding, in training only."""
         if not self.training or not self.word_dropout:
             return tokens
         return tokens * (torch.rand(tokens.shape, device=tokens.device) >= self.word_dropout)

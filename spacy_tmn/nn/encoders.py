@@ -15,7 +15,7 @@ _LONGEST_SPAN = 400
 
 
 class Convolution(nn.Module):
-    """A linear map of every window that holds a token: (B, S, E) to (B, S + window - 1, F).
+    """Maps every window that holds a token linearly: (B, S, E) to (B, S + window - 1, F).
 
     There is no bias, so padding stays zero and needs no mask, and the output is
     exactly the sum of what each token puts in.
@@ -36,7 +36,7 @@ class Convolution(nn.Module):
 
 
 class CNN(nn.Module):
-    """Max-pooled convolutions (Kim, 2014), optionally joined to Σ U / √length.
+    """Encodes a text by max-pooled convolutions (Kim, 2014), and optionally Σ U / √length.
 
     Args:
         input_width: E.
@@ -74,22 +74,14 @@ class CNN(nn.Module):
         return self._join(peaks, sequence.sum(1), lengths)
 
     def pool_words(self, words: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """`forward` at a depth of 1, for (N, E) distinct words and the (B, L) tokens of them.
+        """Compute `forward` at a depth of 1, from (N, E) distinct words and their (B, L) tokens.
 
         Each word meets the filters once, however often it occurs. The peaks are found without
         gradients, and only they are then read with them.
         """
-        words, peaks = F.pad(words, (0, 0, 1, 0)), []
-        for convolution in (part for part in self.modules() if isinstance(part, Convolution)):
-            window, weight = convolution.window, convolution.linear.weight
-            # Row `window * n + i` is what word n adds to a window in which it has place i.
-            table = F.linear(words, torch.cat(weight.chunk(window, 1))).view(-1, len(weight))
-            rows = F.pad(tokens, (window - 1, window - 1)).unfold(1, window, 1) * window
-            rows += torch.arange(window, device=rows.device)
-            outputs = F.embedding_bag(rows.flatten(0, 1), table.detach(), mode="sum")
-            places = _max(outputs.unflatten(0, rows.shape[:2]))[1]
-            best = rows.mT.gather(2, places[:, None].expand(-1, window, -1))
-            peaks.append(table.gather(0, best.flatten(0, 1)).view(best.shape).sum(1))
+        words = F.pad(words, (0, 0, 1, 0))  # Row 0 is for padding.
+        convolutions = [part for part in self.modules() if isinstance(part, Convolution)]
+        peaks = [_peaks_of_words(convolution, words, tokens) for convolution in convolutions]
         return self._join(peaks, add_up(words[1:], tokens), lengths)
 
     def _join(self, peaks: list[Tensor], sums: Tensor, lengths: Tensor) -> Tensor:
@@ -100,8 +92,22 @@ class CNN(nn.Module):
         return pooled if self.dense is None else self.dense(pooled).relu()
 
 
+def _peaks_of_words(convolution: Convolution, words: Tensor, tokens: Tensor) -> Tensor:
+    """Find each filter's highest output in each text, (B, F), through a table of the words."""
+    window, weight = convolution.window, convolution.linear.weight
+    # Row `window * n + i` is what word n adds to a window in which it has place i.
+    table = F.linear(words, torch.cat(weight.chunk(window, 1))).view(-1, len(weight))
+    windows = F.pad(tokens, (window - 1, window - 1)).unfold(1, window, 1)
+    rows = windows * window
+    rows += torch.arange(window, device=rows.device)
+    outputs = F.embedding_bag(rows.flatten(0, 1), table.detach(), mode="sum")
+    _, places = _max(outputs.unflatten(0, rows.shape[:2]))
+    peak_rows = rows.mT.gather(2, places[:, None].expand(-1, window, -1))
+    return table.gather(0, peak_rows.flatten(0, 1)).view(peak_rows.shape).sum(1)
+
+
 def _max(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """`outputs.max(1)` of (B, S, F). As a pooling, it is vectorised on a CPU."""
+    """Compute `outputs.max(1)` of (B, S, F) as a pooling, which is vectorised on a CPU."""
     images = outputs[:, :, None].permute(0, 3, 1, 2)
     values, places = F.max_pool2d(images, (outputs.shape[1], 1), return_indices=True)
     return values.flatten(1), places.flatten(1)
@@ -116,7 +122,7 @@ def _tower(window: int, input_width: int, n_filters: int, depth: int) -> nn.Sequ
 
 
 class LSTM(nn.Module):
-    """An LSTM's last state, or the mean of its states weighted by softmax(w tanh(state)).
+    """Encodes a text as an LSTM's last state, or its states' mean by softmax(w tanh(state)).
 
     Args:
         input_width: E.
@@ -135,8 +141,9 @@ class LSTM(nn.Module):
         self.backwards = (
             nn.LSTM(input_width, hidden_width, batch_first=True) if bidirectional else None
         )
-        for lstm in [] if attention else self.children():
-            _start_remembering(lstm)
+        if not attention:
+            for lstm in self.children():
+                _start_remembering(lstm)
         self.attention = nn.Linear(self.output_width, 1, bias=False) if attention else None
 
     def train(self, mode: bool = True) -> Self:
@@ -158,14 +165,15 @@ class LSTM(nn.Module):
             states.append(self.backwards(_reorder(sequence, mirror))[0])
         if self.attention is None:
             return _reorder(torch.cat(states, -1), mirror[:, :1])[:, 0]
-        aligned = torch.cat([states[0], *(_reorder(state, mirror) for state in states[1:])], -1)
+        in_text_order = [_reorder(state, mirror) for state in states[1:]]
+        aligned = torch.cat([states[0], *in_text_order], -1)
         scores = self.attention(aligned.tanh()).masked_fill(from_end[..., None] < 0, -torch.inf)
         return (scores.softmax(1) * aligned).sum(1)
 
 
 @torch.no_grad()
 def _start_remembering(lstm: nn.Module) -> None:
-    """Give each cell a span of its own, after Tallec and Ollivier (2018).
+    """Give each cell a memory span of its own, after Tallec and Ollivier (2018).
 
     With PyTorch's gates, a cell loses half of its state at each word, and the last state
     knows nothing of how a paragraph began.

@@ -19,7 +19,7 @@ _HOP_DROPOUT = 0.1
 
 @dataclass(frozen=True)
 class MemoryInput:
-    """A batch as it enters the memory."""
+    """Holds a batch as it enters the memory."""
 
     words: Tensor
     """(N, E)"""
@@ -35,7 +35,7 @@ class MemoryInput:
 
 @dataclass(frozen=True)
 class MemoryOutput:
-    """A batch after the memory. All that follows depends on `words` and `topics` alone."""
+    """Holds a batch after the memory. All that follows depends on `words` and `topics` alone."""
 
     words: Tensor
     """(B, L, E): the tokens, with zeros as padding."""
@@ -68,7 +68,7 @@ class Memory(nn.Module, ABC):
         self.summary_width = 0
 
     def basis_weights(self) -> list[Tensor]:
-        """The weights that read `MemoryInput.basis`."""
+        """List the weights that read `MemoryInput.basis`."""
         return []
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Memory(nn.Module, ABC):
 
 
 class NoMemory(Memory):
-    """The classifier reads the words and ignores the topics."""
+    """Passes the words on, and ignores the topics."""
 
     def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
         sequence = gather(inputs.words, inputs.tokens)
@@ -85,7 +85,7 @@ class NoMemory(Memory):
 
 
 class TopicFeatures(Memory):
-    """θ goes to the last layer, beside the encoder's output: the paper's CNN+NTM."""
+    """Passes θ to the last layer, beside the encoder's output: the paper's CNN+NTM."""
 
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
@@ -97,7 +97,7 @@ class TopicFeatures(Memory):
 
 
 class TopicEnrichedWords(Memory):
-    """Each word is joined to an embedding of its text's topics: the paper's CNN+TEWE."""
+    """Joins each word to an embedding of its text's topics: the paper's CNN+TEWE."""
 
     def __init__(self, *, width: int, n_topics: int, basis_width: int) -> None:
         super().__init__(width=width, n_topics=n_topics, basis_width=basis_width)
@@ -109,16 +109,14 @@ class TopicEnrichedWords(Memory):
 
     def forward(self, inputs: MemoryInput, trace: bool = False) -> MemoryOutput:
         sequence = gather(inputs.words, inputs.tokens)
-        topics = (inputs.mixture @ self.embed_topics(inputs.basis))[:, None] * (inputs.tokens > 0)[
-            ..., None
-        ]
-        return MemoryOutput(
-            sequence, inputs.mixture, torch.cat([sequence, topics], -1), inputs.mixture[:, :0]
-        )
+        real = (inputs.tokens > 0)[..., None]
+        topics = inputs.mixture @ self.embed_topics(inputs.basis)
+        enriched = torch.cat([sequence, topics[:, None] * real], -1)
+        return MemoryOutput(sequence, inputs.mixture, enriched, inputs.mixture[:, :0])
 
 
 class HopMemory(Memory):
-    """H hops over the matrices M_0 to M_H, each ReLU(W basis + b) of shape (K, E).
+    """Makes the matrices M_0 to M_H of H hops, each ReLU(W basis + b) of shape (K, E).
 
     Hop h has the source M_h and the target M_(h+1), after Sukhbaatar et al. (2015).
 
@@ -143,7 +141,7 @@ class HopMemory(Memory):
 
 
 class PaperMemory(HopMemory):
-    """Equations 3 to 5 of Zeng et al. (2018). The encoder reads the K rows of R, then U.
+    """Computes equations 3 to 5 of Zeng et al. (2018). The encoder reads R's K rows, then U.
 
     P_kl = sigmoid(w [S_k; U_l] + b), ξ_k = θ_k + γ Σ_l P_kl, R_k = ξ_k T_k.
     Between hops, the mean of R's rows is added to the query U.
@@ -164,10 +162,11 @@ class PaperMemory(HopMemory):
         matrices = self.matrices(inputs.basis)
         matches = []
         for hop in range(self.n_hops):
-            scores = matrices[hop] @ of_topic + (query @ of_word)[..., None] + self.match.bias
+            source, target = matrices[hop : hop + 2]
+            scores = source @ of_topic + (query @ of_word)[..., None] + self.match.bias
             matches.append(scores.sigmoid() * real)
             weights = inputs.mixture + self.gamma * matches[-1].sum(1)
-            query = query + (weights @ matrices[hop + 1] / weights.shape[1])[:, None]
+            query = query + (weights @ target / weights.shape[1])[:, None]
         joined = torch.cat([weights[..., None] * matrices[-1], sequence], 1)
         return MemoryOutput(
             sequence, weights, joined, inputs.mixture[:, :0], matches if trace else []
@@ -175,7 +174,9 @@ class PaperMemory(HopMemory):
 
 
 class DotMemory(HopMemory):
-    """Each hop: P = sigmoid(U M_hᵀ / √E + A - 2), then U += 0.1 P M_(h+1).
+    """Matches words with topics by a dot product, and adds what they recall to the words.
+
+    Each hop computes P = sigmoid(U M_hᵀ / √E + A - 2), and then U += 0.1 P M_(h+1).
 
     A is the word's affinity to each topic. Without it, P is whatever serves the labels,
     and says little about which topics a word belongs to.
@@ -201,16 +202,15 @@ class DotMemory(HopMemory):
         scale = words.shape[-1] ** -0.5
         matches = []
         for hop in range(self.n_hops):
-            matches.append(
-                (F.linear(words, scale * matrices[hop]) + affinity + MATCH_BIAS).sigmoid()
-            )
-            words = words + dropout(
-                matches[-1] @ (HOP_SCALE * matrices[hop + 1]), _HOP_DROPOUT, self.training
-            )
+            source, target = matrices[hop : hop + 2]
+            scores = F.linear(words, scale * source) + affinity + MATCH_BIAS
+            matches.append(scores.sigmoid())
+            recalled = matches[-1] @ (HOP_SCALE * target)
+            words = words + dropout(recalled, _HOP_DROPOUT, self.training)
         return words, matches
 
     def recall(self, inputs: MemoryInput) -> tuple[Tensor, list[Tensor], Tensor, Tensor]:
-        """The (N, E) words and each hop's P, and then each text's ξ and summary."""
+        """Return the (N, E) words after the hops, each hop's P, and each text's ξ and summary."""
         matrices = self.matrices(inputs.basis)
         words, matches = self.hop(inputs.words, inputs.affinity, matrices)
         lengths = (inputs.tokens > 0).sum(1, keepdim=True).clamp(min=1)

@@ -17,7 +17,7 @@ from .topics import TopicModel, Topics
 
 @dataclass(frozen=True)
 class SentenceSpec:
-    """The config's block for `spacy_tmn.SentenceEncoder.v1`, which explains it."""
+    """Holds the config's block for `spacy_tmn.SentenceEncoder.v1`, which explains it."""
 
     name: str
     n_neighbours: int
@@ -26,7 +26,7 @@ class SentenceSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """The config's block for `spacy_tmn.TMN.v1`, which explains it. The parts await their sizes."""
+    """Holds the config's block for `spacy_tmn.TMN.v1`. Its parts are built once sizes are known."""
 
     embed: Callable[..., WordEmbedding]
     topics: Callable[..., TopicModel]
@@ -45,7 +45,7 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class Sizes:
-    """What the training data decides."""
+    """Holds the network's sizes that the training data decides."""
 
     n_labels: int
     n_topics: int
@@ -58,7 +58,7 @@ class Sizes:
 
 
 class TopicMemoryNetwork(nn.Module):
-    """Zeng et al. (2018): words and topics meet in a memory, which an encoder classifies."""
+    """Classifies texts from their words and topics, which meet in a memory (Zeng et al., 2018)."""
 
     def __init__(self, spec: ModelSpec, sizes: Sizes) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class TopicMemoryNetwork(nn.Module):
         return self.output.weight.device
 
     def rate_factors(self) -> dict[Tensor, float]:
-        """The dense weights that learn at a multiple of the optimizer's rate."""
+        """Map the dense weights that learn at a multiple of the optimizer's rate to that factor."""
         of_memory = dict.fromkeys(self.memory.basis_weights(), self.topics.basis_gain)
         return self.topics.rate_factors() | of_memory
 
@@ -115,21 +115,21 @@ class TopicMemoryNetwork(nn.Module):
         return self.memory(self._embed(sequences, mixture, topics), trace)
 
     def classify(self, recalled: MemoryOutput, tokens: Tensor, rate: float = 0.0) -> Tensor:
-        """The (B, labels) logits, with dropout at this `rate` before the last layer."""
+        """Compute the (B, labels) logits, with dropout at this `rate` before the last layer."""
         n_extra_rows = recalled.sequence.shape[1] - tokens.shape[1]
         lengths = (tokens > 0).sum(1).clamp(min=1) + n_extra_rows
         return self._score(self.encoder(recalled.sequence, lengths), recalled.summary, rate)
 
     @property
     def reads_words_once(self) -> bool:
-        """Whether all the work before the pooling is done once for each distinct word."""
+        """Tell whether all the work before the pooling is done once for each distinct word."""
         is_shallow = isinstance(self.encoder, CNN) and self.encoder.depth == 1
         return is_shallow and isinstance(self.memory, DotMemory) and not self.sizes.context_width
 
     def forward(
         self, sequences: Sequences, bags: Bags, topics: Topics, rate: float = 0.0
     ) -> Tensor:
-        """The (heads, B, labels) logits to train: the classifier's, then the topic head's.
+        """Compute the (heads, B, labels) logits to train: the classifier's and the topic head's.
 
         The classifier can do without θ, so it does little to line topics up with labels.
         The topic head cannot. It has no part in predictions.
@@ -158,13 +158,14 @@ class TopicMemoryNetwork(nn.Module):
         )
 
     def _score(self, pooled: Tensor, summary: Tensor, rate: float) -> Tensor:
-        return self.output(dropout(torch.cat([pooled, summary], -1), rate, self.training)).float()
+        features = torch.cat([pooled, summary], -1)
+        return self.output(dropout(features, rate, self.training)).float()
 
 
 def classification_loss(
     logits: Tensor, targets: Tensor, weights: Tensor, *, multi_label: bool, smoothing: float
 ) -> Tensor:
-    """Each head's cross entropy, summed over the texts: (heads,).
+    """Compute each head's cross entropy, summed over the texts: (heads,).
 
     Args:
         logits: (heads, B, labels).

@@ -10,7 +10,7 @@ from .network import TopicMemoryNetwork
 
 
 class NetworkOptimizer:
-    """Holds Adam's moments. The settings come with each step, so a schedule can change them.
+    """Updates a network by AdamW. Settings come with each step, so a schedule can change them.
 
     It calls PyTorch's function and not its class, which takes seconds to import the compiler.
     """
@@ -34,15 +34,15 @@ class NetworkOptimizer:
             settings: A Thinc optimizer. As there, its `grad_clip` bounds each tensor's norm.
             scale: Multiplies its learning rate.
         """
-        rate, groups = scale * settings.learn_rate, dict[float, list[Any]]()
+        rate = scale * settings.learn_rate
+        groups: dict[float, list[Any]] = {}
         for weight, moments in self._moments.items():
             # None, not zero: momentum must not move a part that sits a step out.
             gradient, weight.grad = weight.grad, None
             if gradient is not None and gradient.is_sparse:
                 # Each row sees few texts, so it has to learn faster than shared weights.
-                self._step_rows(
-                    weight, gradient, settings, rate * self._network.embed.residual_rate
-                )
+                row_rate = rate * self._network.embed.residual_rate
+                self._step_rows(weight, gradient, settings, row_rate)
             elif gradient is not None:
                 if settings.grad_clip:
                     gradient *= (settings.grad_clip / gradient.norm()).clamp(max=1.0)
@@ -63,7 +63,7 @@ class NetworkOptimizer:
             )
 
     def _step_rows(self, weight: Tensor, sparse: Tensor, settings: Any, rate: float) -> None:
-        """`torch.optim.SparseAdam`, which would wait for a GPU to find the distinct rows.
+        """Update rows as `torch.optim.SparseAdam` does, without waiting for a GPU to deduplicate.
 
         Here a row that comes twice gets the same update twice over, and is written with it.
         """
@@ -72,13 +72,16 @@ class NetworkOptimizer:
         gradient = self._row_gradients.index_add_(0, rows, values).index_select(0, rows)
         self._row_gradients.index_fill_(0, rows, 0)
         if settings.grad_clip:
-            gradient *= (settings.grad_clip / (gradient * values).sum().abs().sqrt()).clamp(max=1.0)
+            norm = (gradient * values).sum().abs().sqrt()  # It counts each distinct row once.
+            gradient *= (settings.grad_clip / norm).clamp(max=1.0)
         means, squares, _ = self._moments[weight]
         mean = means.index_select(0, rows).lerp_(gradient, 1 - settings.b1)
         square = squares.index_select(0, rows).lerp_(gradient.square_(), 1 - settings.b2)
         means.index_copy_(0, rows, mean)
         squares.index_copy_(0, rows, square)
         self._n_row_steps += 1
-        rate *= (1 - settings.b2**self._n_row_steps) ** 0.5 / (1 - settings.b1**self._n_row_steps)
+        n_steps = self._n_row_steps
+        bias_correction = (1 - settings.b2**n_steps) ** 0.5 / (1 - settings.b1**n_steps)
         change = mean.div_(square.sqrt_().add_(settings.eps))
-        weight.index_copy_(0, rows, weight.index_select(0, rows).sub_(change, alpha=rate))
+        updated = weight.index_select(0, rows).sub_(change, alpha=rate * bias_correction)
+        weight.index_copy_(0, rows, updated)

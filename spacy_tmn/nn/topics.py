@@ -31,7 +31,10 @@ _PAPER_BASIS_WORDS = 100
 
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """KL(N(mean, variance) || N(0, I)) of each row: (B, K) to (B,)."""
+    """Compute KL(N(mean, variance)
+
+    N(0, I)) of each row: (B, K) to (B,).
+    """
     return 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1)
 
 
@@ -41,7 +44,7 @@ def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Topics:
-    """The topics as the memory sees them."""
+    """Holds the topics as the memory sees them."""
 
     basis: Tensor
     """(K, basis width): what the memory's matrices are made from."""
@@ -49,13 +52,13 @@ class Topics:
     """(K, V): log φ - log f, how much likelier a word is in a topic than overall."""
 
     def affinity(self, topic_ids: Tensor) -> Tensor:
-        """The lift of N words, (N, K). A word that is no topic word (-1) is unlikely in all."""
+        """Look up N words' lift, (N, K). One that is no topic word (-1) is unlikely in all."""
         lift = self.lift.index_select(1, topic_ids.clamp(min=0)).T
         return lift.masked_fill(topic_ids[:, None] < 0, NO_AFFINITY)
 
 
 class TopicModel(nn.Module, ABC):
-    """A variational autoencoder of bags of words, whose code is a mixture θ of K topics.
+    """Encodes bags of words as mixtures θ of K topics, as a variational autoencoder.
 
     Attributes:
         basis_width: The width of a topic, as the memory reads it.
@@ -85,36 +88,36 @@ class TopicModel(nn.Module, ABC):
 
     @abstractmethod
     def rate_factors(self) -> dict[Tensor, float]:
-        """The weights that learn at a multiple of the optimizer's rate."""
+        """Map the weights that learn at a multiple of the optimizer's rate to that factor."""
 
     @abstractmethod
     def topic_word_weights(self) -> Tensor:
-        """The (K, V) matrix whose rows give each topic's words after a softmax."""
+        """Return the (K, V) matrix whose rows give each topic's words after a softmax."""
 
     @abstractmethod
     def basis(self, weights: Tensor) -> Tensor:
-        """What the memory is made from: `topic_word_weights` as (K, `basis_width`)."""
+        """Turn `topic_word_weights` into what the memory is made from: (K, `basis_width`)."""
 
     @abstractmethod
     def infer(self, bags: Bags) -> Tensor:
-        """θ at the mean of the posterior: (B, K)."""
+        """Infer θ at the mean of the posterior: (B, K)."""
 
     @abstractmethod
     def loss(self, bags: Bags, weights: Tensor) -> Tensor:
-        """Each text's negative lower bound, (B,), given `topic_word_weights`."""
+        """Compute each text's negative ELBO, (B,), given `topic_word_weights`."""
 
     def log_phi(self, weights: Tensor) -> Tensor:
-        """Each topic's log distribution over words, (K, V), given `topic_word_weights`."""
+        """Turn `topic_word_weights` into each topic's log distribution over words, (K, V)."""
         return weights.log_softmax(-1)
 
     def describe(self, weights: Tensor | None = None) -> Topics:
-        """Pass `topic_word_weights` if they are at hand."""
+        """Return the topics for the memory. Pass `topic_word_weights` if they are at hand."""
         weights = self.topic_word_weights() if weights is None else weights
         # Detached, or labels would use each word's place in φ as one more residual.
         return Topics(self.basis(weights), self.log_phi(weights.detach()) - self.log_frequency)
 
     def mixture(self, bags: Bags) -> Tensor:
-        """θ, (B, K). A text with no topic word gets the mean mixture."""
+        """Infer θ, (B, K), and give the mean mixture to a text with no topic word."""
         return torch.where(bags.lengths[:, None] > 0, self.infer(bags).float(), self.mean_mixture)
 
     @torch.no_grad()
@@ -125,7 +128,7 @@ class TopicModel(nn.Module, ABC):
 
 
 class PaperTopics(TopicModel):
-    """Equations 1 and 2 of Zeng et al. (2018), "Topic Memory Networks".
+    """Computes equations 1 and 2 of Zeng et al. (2018), "Topic Memory Networks".
 
     h = ReLU(W x_BoW + b); μ and log σ are linear in h; z ~ N(μ, σ²);
     θ = softmax(ReLU(W z + b)); words ~ softmax(θ W^φ + b); the loss is KL - E log p(x | z).
@@ -195,7 +198,7 @@ class PaperTopics(TopicModel):
 
 
 class EmbeddedTopics(TopicModel):
-    """Topics as directions t among the topic words' unit vectors X.
+    """Learns topics as directions t among the topic words' unit vectors X.
 
     e is the unit sum of a text's rows of X, and h = ReLU(W 4e + b).
     μ = W h + b + s cos(e, t), θ = softmax(z), φ = softmax(t Xᵀ / temperature + r + log f).
@@ -276,25 +279,21 @@ class EmbeddedTopics(TopicModel):
         # One row for each word that occurs, in place of a batch-by-vocabulary matrix.
         joint = log_mixture.index_select(0, bags.texts) + weights.T.index_select(0, bags.ids)
         surprise = -bags.total(joint.logsumexp(-1) * held_out)
-        scale = (
-            _RECONSTRUCTION_WEIGHT
-            * _FULL_WEIGHT_LENGTH
-            / bags.lengths.clamp(min=_FULL_WEIGHT_LENGTH)
-        )
+        lengths = bags.lengths.clamp(min=_FULL_WEIGHT_LENGTH)
+        scale = _RECONSTRUCTION_WEIGHT * _FULL_WEIGHT_LENGTH / lengths
         return scale * surprise + self.kl_weight * gaussian_kl(mean, log_variance)
 
     def _encode(self, bags: Bags, word_weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        text = F.normalize(
-            F.embedding_bag(
-                bags.ids, self.vectors, bags.offsets, mode="sum", per_sample_weights=word_weights
-            )
+        """Return μ and h of each text, whose words count by their `word_weights`."""
+        sums = F.embedding_bag(
+            bags.ids, self.vectors, bags.offsets, mode="sum", per_sample_weights=word_weights
         )
+        text = F.normalize(sums)
         hidden = self.hidden(INPUT_SCALE * text).relu()
-        return self.mean(hidden) + self.sharpness * F.linear(
-            text, F.normalize(self.centres)
-        ), hidden
+        cosines = F.linear(text, F.normalize(self.centres))
+        return self.mean(hidden) + self.sharpness * cosines, hidden
 
 
 def _pick(bags: Bags, share: float) -> Tensor:
-    """1 for a random share of the words, and 0 for the others."""
+    """Draw a mask that is 1 for a random share of the words, and 0 for the others."""
     return (torch.rand(bags.ids.shape, device=bags.ids.device) < share).float()
