@@ -20,7 +20,7 @@ def make_batches(
     max_tokens: int,
     min_labelled: int,
 ) -> Iterator[Ints]:
-    """One epoch, as the indices of each batch's texts. `spacy_tmn.batcher.v1` has the settings."""
+    """Yield the indices of each batch of one epoch. `spacy_tmn.batcher.v1` has the settings."""
     share = min(min_labelled / size, 0.5)
     if not 0 < labelled.sum() < share * len(lengths):
         yield from _by_length(np.arange(len(lengths)), lengths, size, max_tokens, rng)
@@ -38,11 +38,13 @@ def make_batches(
 def _by_length(
     rows: Ints, lengths: Ints, size: int, max_tokens: int, rng: np.random.Generator
 ) -> list[Ints]:
+    """Group rows of like length into batches that fit both limits, and shuffle the batches."""
     rows = rows[np.argsort(lengths[rows] * rng.uniform(*_LENGTH_NOISE, len(rows)))]
     batches, start = [], 0
     while start < len(rows):
         longest = np.maximum.accumulate(lengths[rows[start : start + size]])
-        n_texts = max(1, int((longest * np.arange(1, len(longest) + 1) <= max_tokens).sum()))
+        padded_sizes = longest * np.arange(1, len(longest) + 1)
+        n_texts = max(1, int((padded_sizes <= max_tokens).sum()))
         batches.append(rows[start : start + n_texts])
         start += n_texts
     return [batches[place] for place in rng.permutation(len(batches))]

@@ -42,6 +42,7 @@ class LabelColumns:
         self._cells, self._values, self._n_cells = array("i"), array("f"), array("i")
 
     def add(self, text: str, cats: Cats) -> None:
+        """Check a text's `cats`, and keep its known values."""
         if not all(isinstance(p, int | float | np.number) and 0 <= p <= 1 for p in cats.values()):
             raise TMNError(f"The cats of {text[:60]!r} must be numbers from 0 to 1: {cats}")
         total = 1.0 if self.multi_label else sum(cats.values())
@@ -52,18 +53,17 @@ class LabelColumns:
                 "(--multi-label)."
             )
         columns = list(map(self._column, cats))
-        known = (
-            zip(columns, cats.values(), strict=True)
-            if is_labelled(cats, multi_label=self.multi_label)
-            else ()
-        )
-        cells = [(column, value / total) for column, value in known if value or self.multi_label]
+        cells = []
+        if is_labelled(cats, multi_label=self.multi_label):
+            for column, value in zip(columns, cats.values(), strict=True):
+                if value or self.multi_label:
+                    cells.append((column, value / total))
         self._cells.extend(column for column, _ in cells)
         self._values.extend(value for _, value in cells)
         self._n_cells.append(len(cells))
 
     def finish(self) -> tuple[list[str], Floats]:
-        """The labels, and the (texts, labels) values. An unknown value is NaN."""
+        """Return the labels, and the (texts, labels) values. An unknown value is NaN."""
         spelled = set(map(label_key, self._labels))
         for label in self._others:
             if label_key(label) not in spelled:
@@ -74,7 +74,9 @@ class LabelColumns:
         gold = np.full((len(n_cells), len(labels)), np.nan, np.float32)
         if not self.multi_label:
             gold[n_cells > 0] = 0
-        gold[np.arange(len(gold)).repeat(n_cells), places[np.asarray(self._cells)]] = self._values
+        rows = np.arange(len(gold)).repeat(n_cells)
+        columns = places[np.asarray(self._cells)]
+        gold[rows, columns] = self._values
         return labels, gold
 
     def _column(self, label: str) -> int:
@@ -86,7 +88,7 @@ class LabelColumns:
 
 
 def label_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[tuple[int, str]]:
-    """Each label's number with its name in words, and again with its description if it has one.
+    """Pair each label's number with its name in words, and again with any description.
 
     A code says nothing: "3" and "L17" have no word, and "class_1" has those of "class_2".
     Among labels that are mostly words, one such as "w2" is taken to be a word too.

@@ -42,7 +42,8 @@ def choose_terms(
         whitelist: What may be stored. Without it, the index must never be saved.
     """
     n_chars = sum(min(len(text), MAX_CHARS) for text in texts)
-    sample = list(dict.fromkeys(texts))[:: 1 + n_chars // _MAX_INDEXED_CHARS]
+    stride = 1 + n_chars // _MAX_INDEXED_CHARS
+    sample = list(dict.fromkeys(texts))[::stride]
     seen = Counter(word for text in sample for word in set(split_words([text[:MAX_CHARS]])))
     words = sorted(word for word, n in seen.items() if n >= min_texts and word != END)
     words = [word for word in words if whitelist is None or word.decode() in whitelist]
@@ -51,13 +52,15 @@ def choose_terms(
     found = [index.keys]
     for group in _groups(sample):
         keys, owners, _ = index.find_keys(group)
-        found.append(np.unique(keys * len(group) + owners % len(group)) // len(group))
+        pairs = np.unique(keys * len(group) + owners % len(group))  # Each term once a text.
+        found.append(pairs // len(group))
     keys, counts = np.unique(np.concatenate(found), return_counts=True)
     usable = np.flatnonzero(counts >= min_texts)
     if whitelist is not None:
         usable = usable[[term in whitelist for term in index.spell(keys[usable])]]
     limit = min(_MAX_TERMS, _MAX_WEIGHTS // max(1, n_labels))
-    kept = np.sort(usable[np.argsort(-counts[usable], kind="stable")[:limit]])
+    commonest = np.argsort(-counts[usable], kind="stable")[:limit]
+    kept = np.sort(usable[commonest])
     if not len(kept):
         return index
     idf = 1 + np.log((1 + len(sample)) / (1 + counts[kept]))
@@ -65,18 +68,19 @@ def choose_terms(
 
 
 def count_terms(index: TermIndex, texts: Sequence[str]) -> Any:
-    """The sparse (texts, terms) TF-IDF of cleaned texts."""
+    """Compute the sparse (texts, terms) TF-IDF of cleaned texts."""
     from scipy.sparse import csr_array, vstack
 
     parts = [csr_array((0, len(index.keys)), dtype=np.float32)]
     for group in _groups(texts):
-        owners, terms, values = index.weigh(*index.find_keys(group)[:2], len(group))
+        keys, owners, _ = index.find_keys(group)
+        owners, terms, values = index.weigh(keys, owners, len(group))
         parts.append(csr_array((values, (owners, terms)), (len(group), len(index.keys))))
     return csr_array(vstack(parts, "csr"))
 
 
-def fit_ridge(rows: Any, targets: Floats, row_weights: Floats, penalty: float = 1.0) -> Floats:
-    """The (terms, labels) weights W that minimise the weighted |rows W - targets|² + penalty |W|².
+def fit_ridge(rows: Any, targets: Floats, row_weights: Floats) -> Floats:
+    """Fit (terms, labels) weights W that minimise the weighted |rows W - targets|² + |W|².
 
     It is as accurate on text as a linear SVM, and takes soft labels. Each label's mean is taken
     off its targets, and an unknown target counts as that mean.
@@ -85,11 +89,13 @@ def fit_ridge(rows: Any, targets: Floats, row_weights: Floats, penalty: float = 
     means = (known * np.nan_to_num(targets)).sum(0) / known.sum(0).clip(min=1e-9)
     roots = np.sqrt(row_weights, dtype=np.float32)[:, None]
     rows = rows.multiply(roots).tocsr()
-    # Conjugate gradients on the dual problem, for all labels at once.
+    # Conjugate gradients on the dual problem, for all labels at once. scikit-learn's `Ridge`
+    # solves for one label after another.
     residual = (roots * np.nan_to_num(targets - means)).astype(np.float32)
-    dual, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
+    dual, direction = np.zeros_like(residual), residual.copy()
+    size = (residual**2).sum(0)
     for _ in range(_N_ITERATIONS):
-        image = rows @ (rows.T @ direction) + np.float32(penalty) * direction
+        image = rows @ (rows.T @ direction) + direction
         step = size / (direction * image).sum(0).clip(min=1e-20)
         dual += step * direction
         residual -= step * image
@@ -99,15 +105,14 @@ def fit_ridge(rows: Any, targets: Floats, row_weights: Floats, penalty: float = 
 
 
 def fit_lsa(rows: Any) -> Callable[[Any], Floats]:
-    """Latent semantic analysis: a function from TF-IDF to the main directions of these `rows`."""
+    """Fit latent semantic analysis on these `rows` of TF-IDF, and return its projection."""
     from sklearn.utils.extmath import randomized_svd
 
     counts: Ints = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-counts, kind="stable")[:_LSA_TERMS])
     rows = rows[:, columns]
-    left, values, right = randomized_svd(
-        rows, min(_LSA_WIDTH, *rows.shape), n_iter=2, random_state=0
-    )
+    width = min(_LSA_WIDTH, *rows.shape)
+    left, values, right = randomized_svd(rows, width, n_iter=2, random_state=0)
     centre = unit(left * values).mean(0)
     return lambda other: _LSA_WEIGHT * unit(unit(other[:, columns] @ right.T) - centre)
 

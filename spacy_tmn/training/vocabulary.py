@@ -29,7 +29,7 @@ _LEAST_PHRASE_NPMI = 0.5
 
 @dataclass(frozen=True)
 class TokenizedCorpus:
-    """The training texts, end to end.
+    """Holds the training texts end to end, as word ids.
 
     Attributes:
         words: The distinct words, each in its commonest spelling.
@@ -62,7 +62,7 @@ class TokenizedCorpus:
         return cls(words, merged[np.asarray(spelled)], np.array(lengths, np.int64), reader)
 
     def count_texts(self, ids: Ints, n_ids: int) -> Ints:
-        """In how many texts each id occurs, given one id a token (-1 for none)."""
+        """Count the texts in which each id occurs, given one id a token (-1 for none)."""
         texts = np.repeat(np.arange(len(self.lengths)), self.lengths)
         pairs = np.unique((texts * n_ids + ids)[ids >= 0])
         return np.bincount(pairs % max(n_ids, 1), minlength=n_ids)
@@ -72,13 +72,13 @@ class TokenizedCorpus:
         return list(map(self.words.__getitem__, tokens.tolist()))
 
     def select(self, texts: Mask) -> "TokenizedCorpus":
-        """Some of the texts, with only the words that they have."""
+        """Select some of the texts, and keep only the words that they have."""
         used, tokens = np.unique(self.tokens[texts.repeat(self.lengths)], return_inverse=True)
         words = list(map(self.words.__getitem__, used.tolist()))
         return TokenizedCorpus(words, tokens, self.lengths[texts], self.reader)
 
     def extend(self, texts: Sequence[list[str]]) -> "TokenizedCorpus":
-        """With further texts after these."""
+        """Return a corpus with further texts after these."""
         ids = {word: index for index, word in enumerate(self.words)}
         tokens = [ids.setdefault(word, len(ids)) for text in texts for word in text]
         return replace(
@@ -89,12 +89,12 @@ class TokenizedCorpus:
         )
 
     def count_words(self) -> dict[str, int]:
-        """How often each word occurs."""
+        """Count how often each word occurs."""
         counts = np.bincount(self.tokens, minlength=len(self.words)).tolist()
         return dict(zip(self.words, counts, strict=True))
 
     def join(self, words: Sequence[str]) -> str:
-        """Words as a text, with spaces unless the corpus is in a script without them."""
+        """Join words into a text, with spaces unless the corpus is in a script without them."""
         return (" " if self._has_spaces else "").join(words)
 
     @cached_property
@@ -107,13 +107,13 @@ class TokenizedCorpus:
 
 
 def is_read_by_character(words: Sequence[str]) -> bool:
-    """Whether a fifth of the words are in a script such as Chinese."""
+    """Tell whether a fifth of the words are in a script such as Chinese."""
     return 5 * sum(bool(characters_of(word)) for word in words) > len(words)
 
 
 @dataclass(frozen=True)
 class VocabularyRules:
-    """Which words a model keeps.
+    """Decides which words a model keeps.
 
     Attributes:
         stop_words: Words that are never topic words.
@@ -138,12 +138,12 @@ class VocabularyRules:
         return self.whitelist is None or self.whitelist.is_shared(string)
 
     def is_content_word(self, word: str) -> bool:
-        """Whether the word can be a topic word, if it is frequent enough."""
+        """Tell whether the word can be a topic word, if it is frequent enough."""
         return is_content_word(word, self.stop_words)
 
 
 def usual_min_texts(n_texts: int) -> int:
-    """In how many texts a topic word must occur, unless the config says."""
+    """Choose the minimum document frequency of a topic word, where the config gives none."""
     return max(_MIN_TEXTS, n_texts // _TEXTS_PER_MIN_TEXT)
 
 
@@ -182,7 +182,7 @@ def choose_vocabulary(
 
 
 def topic_tokens(corpus: TokenizedCorpus, topic_words: list[str]) -> Ints:
-    """Each token's place in `topic_words`, or -1, with phrases joined."""
+    """Map each token to its place in `topic_words`, or -1, with phrases joined."""
     ids = {word: index for index, word in enumerate(topic_words)}
     of_word = np.array([ids.get(word, -1) for word in corpus.words], dtype=np.int64)
     return PhraseIndex(ids).join(of_word[corpus.tokens], corpus.lengths)
@@ -195,7 +195,8 @@ def count_name_phrases(
     ids = topic_tokens(corpus, [word for word in topic_words if " " not in word])
     size = len(topic_words)
     pairs, numbers = np.unique(_pair_ids(ids, corpus.lengths, size), return_inverse=True)
-    counts = corpus.count_texts(np.append(numbers, -1)[: len(ids)], len(pairs)) * (pairs >= 0)
+    of_tokens = np.append(numbers, -1)[: len(ids)]  # The last token starts no pair.
+    counts = corpus.count_texts(of_tokens, len(pairs)) * (pairs >= 0)
     phrases = {}
     for place in np.argsort(-counts, kind="stable")[:_MAX_NAME_PHRASES]:
         first, second = divmod(pairs[place], size)
@@ -206,6 +207,7 @@ def count_name_phrases(
 
 
 def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None:
+    """Warn that the vocabulary rests on too few texts, or raise if none can be built."""
     remedy = (
         "Texts without labels count too (--unlabelled). Pass all your training texts if you "
         "call nlp.initialize(), and check that the pipeline's language is that of the texts."
@@ -223,7 +225,7 @@ def _complain(n_texts: int, n_words: int, n_common: int, min_texts: int) -> None
 
 
 def _is_word(word: str) -> bool:
-    """Letters and their marks. One letter is a word only in a script without case."""
+    """Tell whether it is letters and marks. One letter is a word only in a script without case."""
     if len(word) == 1 and word.lower() != word.upper():
         return False
     return word[0].isalpha() and all(unicodedata.category(char)[0] in "LM" for char in word)
@@ -232,11 +234,12 @@ def _is_word(word: str) -> bool:
 def _find_phrases(
     corpus: TokenizedCorpus, topic_words: list[str], rules: VocabularyRules
 ) -> list[str]:
-    """The pairs of topic words that follow each other far more often than chance, best first."""
+    """Find collocations, best first: pairs of topic words that are adjacent far beyond chance."""
     ids, size = topic_tokens(corpus, topic_words), len(topic_words)
     pairs, counts = np.unique(_pair_ids(ids, corpus.lengths, size), return_counts=True)
     kept = (pairs >= 0) & (counts >= max(rules.min_texts, _LEAST_PHRASE_COUNT))
-    (firsts, seconds), together = np.divmod(pairs[kept], size), counts[kept] / len(ids)
+    firsts, seconds = np.divmod(pairs[kept], size)
+    together = counts[kept] / len(ids)
     alone = np.bincount(ids[ids >= 0], minlength=size) / len(ids)
     npmi = np.log(together / (alone[firsts] * alone[seconds])) / -np.log(together)
     best = np.argsort(-npmi, kind="stable")[: np.count_nonzero(npmi > _LEAST_PHRASE_NPMI)]
@@ -245,7 +248,7 @@ def _find_phrases(
 
 
 def _pair_ids(ids: Ints, lengths: Ints, size: int) -> Ints:
-    """For each token but the last, a number for it and the next, if both are topic words."""
+    """Number each pair of adjacent topic words in a text. Any other pair gets -1."""
     is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0) & (ids[:-1] != ids[1:])
     is_pair &= ~np.isin(np.arange(1, len(ids)), lengths.cumsum())
     return np.where(is_pair, ids[:-1] * size + ids[1:], -1)

@@ -43,9 +43,9 @@ def fit_lexicon(
     else:
         vectors = pretrained
     vectors = vectors.in_8_bits()
-    characters = (
-        sorted(set("".join(map(characters_of, words)))) if is_read_by_character(words) else []
-    )
+    characters = []
+    if is_read_by_character(words):
+        characters = sorted({character for word in words for character in characters_of(word)})
     table = raw_vectors(vectors, words, by_character=bool(characters))
     return Lexicon(
         words=words,
@@ -78,15 +78,14 @@ def enrich_vectors(
     table = vectors.table * vectors.scales[:, None]
     table = unit(table - table[rows[:n_common]].mean(0))
     outputs = unit(outputs - outputs[:n_common].mean(0))
-    left, _, right = np.linalg.svd(
-        outputs[:n_common].T @ table[rows[:n_common]], full_matrices=False
-    )
+    covariance = outputs[:n_common].T @ table[rows[:n_common]]
+    left, _, right = np.linalg.svd(covariance, full_matrices=False)
     table[rows] = unit(table[rows] + outputs @ (left @ right))
     return type(vectors)(table, vectors.index, vectors.source)
 
 
 def fit_topic_vectors(corpus: TokenizedCorpus, lexicon: Lexicon, ids: Ints) -> Floats:
-    """The topic words' vectors X: the main directions of two kinds side by side.
+    """Fit the topic words' vectors X: the main directions of two kinds side by side.
 
     Pretrained vectors know which words mean the same, and vectors fitted on the
     texts know which come together here. Topics need both.
@@ -108,6 +107,7 @@ def fit_topic_vectors(corpus: TokenizedCorpus, lexicon: Lexicon, ids: Ints) -> F
 
 
 def log_frequencies(corpus: TokenizedCorpus, ids: Ints, n_ids: int) -> Floats:
+    """Compute each id's log document frequency, normalised over the ids."""
     counts = corpus.count_texts(ids, n_ids).clip(min=1)
     return np.log(counts / counts.sum()).astype(np.float32)
 
@@ -115,7 +115,7 @@ def log_frequencies(corpus: TokenizedCorpus, ids: Ints, n_ids: int) -> Floats:
 def fit_vectors(
     words: Ints, contexts: Ints, lengths: Ints, *, n_words: int, n_contexts: int, width: int
 ) -> Floats:
-    """An SVD of the positive PMI of words and contexts that share a text.
+    """Fit word vectors by an SVD of the positive PMI of words and contexts that share a text.
 
     `words` and `contexts` give each token's id as either, or -1. Context counts are
     raised to the power 0.75 (Levy, Goldberg and Dagan, 2015).
@@ -129,14 +129,13 @@ def fit_vectors(
     context_shares /= context_shares.sum()
     pmi = np.log(counts.data / (word_totals[counts.row] * context_shares[counts.col]))
     counts.data = np.maximum(pmi, 0).astype(np.float32)
-    left, values, _ = randomized_svd(
-        counts.tocsr(), min(width, *counts.shape), n_iter=4, random_state=0
-    )
+    width = min(width, *counts.shape)
+    left, values, _ = randomized_svd(counts.tocsr(), width, n_iter=4, random_state=0)
     return unit(left * np.sqrt(values) * (word_totals > 0)[:, None])
 
 
 def incidence(ids: Ints, lengths: Ints, n_ids: int, passage: int = _PASSAGE_LENGTH) -> Any:
-    """A sparse (passages, ids) matrix of 0 and 1, given each token's id or -1."""
+    """Build a sparse (passages, ids) matrix of 0 and 1, given each token's id or -1."""
     from scipy.sparse import csr_matrix
 
     position = np.arange(len(ids)) - np.repeat(starts_of(lengths), lengths)

@@ -1,1 +1,1 @@
-"""The teacher: a sentence encoder that gives soft labels to the texts that have no gold ones."""
+"""The teacher: a sentence encoder that gives soft pseudo-labels to unlabelled texts."""

@@ -25,7 +25,10 @@ _SCHEMA = (
 
 
 def cache_file() -> Path | None:
-    """In the folder that `SPACY_TMN_CACHE` names, or the user's cache. None if that is "none"."""
+    """Locate the cache in the folder that `SPACY_TMN_CACHE` names, or else in the user's cache.
+
+    If that variable is "none", return None.
+    """
     from platformdirs import user_cache_path
 
     folder = os.environ.get("SPACY_TMN_CACHE") or user_cache_path("spacy_tmn") / "vectors"
@@ -33,7 +36,7 @@ def cache_file() -> Path | None:
 
 
 def read_vectors(keys: Sequence[bytes]) -> dict[bytes, bytes]:
-    """The vectors that the cache has of these keys, and that are undamaged."""
+    """Look up these keys, and return the vectors that the cache has undamaged."""
     found: dict[bytes, bytes] = {}
     with suppress(sqlite3.Error, OSError), _connect() as database:
         stale = []
@@ -50,12 +53,14 @@ def read_vectors(keys: Sequence[bytes]) -> dict[bytes, bytes]:
 
 
 def write_vectors(vectors: Mapping[bytes, bytes]) -> None:
+    """Store vectors by their keys, and drop the least recently used if the cache is too large."""
     rows = [(key, vector, zlib.crc32(key + vector), _today()) for key, vector in vectors.items()]
     with suppress(sqlite3.Error, OSError), _connect() as database:
         database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
-        while _size(database) > MAX_BYTES and (
-            n_rows := _ask(database, "SELECT count(*) FROM vectors")
-        ):
+        while _size(database) > MAX_BYTES:
+            n_rows = _ask(database, "SELECT count(*) FROM vectors")
+            if not n_rows:
+                break
             oldest = "SELECT rowid FROM vectors ORDER BY day, rowid LIMIT ?"
             n_dropped = max(1, int(_DROPPED_SHARE * n_rows))
             database.execute(f"DELETE FROM vectors WHERE rowid IN ({oldest})", [n_dropped])
@@ -63,7 +68,7 @@ def write_vectors(vectors: Mapping[bytes, bytes]) -> None:
 
 @contextmanager
 def _connect() -> Iterator[sqlite3.Connection]:
-    """One transaction. A file that turns out to be damaged is removed, so that it fills again."""
+    """Open one transaction. A file that proves damaged is removed, so that it fills again."""
     path = cache_file()
     if path:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,7 +84,7 @@ def _connect() -> Iterator[sqlite3.Connection]:
 
 
 def _size(database: sqlite3.Connection) -> int:
-    """The bytes in use. SQLite fills freed pages before it lets the file grow."""
+    """Count the bytes in use. SQLite fills freed pages before it lets the file grow."""
     n_pages = _ask(database, "PRAGMA page_count") - _ask(database, "PRAGMA freelist_count")
     return n_pages * _ask(database, "PRAGMA page_size")
 

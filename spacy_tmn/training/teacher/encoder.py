@@ -31,7 +31,7 @@ _LIBRARIES = ("torch", "transformers", "sentence-transformers")
 
 
 class CachedEncoder(SentenceEncoder):
-    """A sentence encoder that is loaded only if the cache lacks one of the texts.
+    """Encodes texts through the cache, and loads its model only if the cache lacks one of them.
 
     A text's vector does not depend on the texts that it is encoded with, so a run gives the
     same model whatever the cache holds. It is computed in bfloat16 where the processor has that,
@@ -58,7 +58,7 @@ class CachedEncoder(SentenceEncoder):
         self.is_tuned = False
 
     def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
-        """The unit vectors of texts from `Reader.excerpt`. The log names their `kind`."""
+        """Encode texts from `Reader.excerpt` as unit vectors. The log names their `kind`."""
         cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
@@ -75,14 +75,14 @@ class CachedEncoder(SentenceEncoder):
         return vectors.reshape(len(keys), -1)[: len(texts)].astype(np.float32)
 
     def with_model(self, model: Any) -> "CachedEncoder":
-        """An encoder like this one, for a tuned copy of its `model`."""
+        """Copy this encoder, to run a tuned copy of its `model`."""
         tuned = CachedEncoder(self.name, self.device, self._log, self.prompt)
         tuned._model, tuned._n_threads, tuned.is_tuned = model, self._n_threads, True
         return tuned
 
     @cached_property
     def _identity(self) -> bytes:
-        """A hash of all that the vectors depend on, other than the texts."""
+        """Hash all that the vectors depend on, other than the texts."""
         folder = Path(self.name).expanduser()
         if folder.is_dir():
             stats = [(path, path.stat()) for path in sorted(folder.resolve().rglob("*.*"))]
@@ -98,19 +98,18 @@ class CachedEncoder(SentenceEncoder):
             self.dtype,
             _BATCH_PIECES,
         )
-        return hashlib.blake2b(
-            repr([revision, settings, *map(version, _LIBRARIES)]).encode()
-        ).digest()
+        description = repr([revision, settings, *map(version, _LIBRARIES)])
+        return hashlib.blake2b(description.encode()).digest()
 
     @cached_property
     def _rounded(self) -> Any:
-        """The copy that encodes. `model` itself takes memory only if it is tuned."""
+        """Load the model that encodes, in `dtype`. `model` takes memory only if it is tuned."""
         if not self.is_tuned:
             return load_model(self.name, self.device).to(self.dtype)
         return copy.deepcopy(self.model).to(self.dtype)
 
     def _encode_new(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
-        """The vectors of these texts, by their keys. They are written to the cache too."""
+        """Encode these texts, write their vectors to the cache, and return them by key."""
         lengths = dict(zip(texts, self._count_pieces(list(texts.values())), strict=True))
         progress, n_pieces = Progress(sum(lengths.values())), 0
         found: dict[bytes, bytes] = {}
@@ -129,19 +128,20 @@ class CachedEncoder(SentenceEncoder):
     def _run(
         self, texts: dict[bytes, str], lengths: dict[bytes, int]
     ) -> Iterator[tuple[list[bytes], Floats]]:
-        """Batches of keys, each with its vectors. Threads take whole batches, and so never wait.
+        """Yield batches of keys with their vectors. Threads take whole batches, and never wait.
 
         Rounding depends on a batch's shape. So a batch holds texts of one length, and always
         as many of them: the last one is filled up with copies.
         """
+        shortest_first = sorted(texts, key=lengths.__getitem__)
         running: deque[tuple[list[bytes], Future[Floats]]] = deque()
         pool = ThreadPoolExecutor(self._n_threads, initializer=torch.set_num_threads, initargs=(1,))
         with one_thread(), pool:
-            for length, group in groupby(
-                sorted(texts, key=lengths.__getitem__), lengths.__getitem__
-            ):
-                keys, size = list(group), max(1, _BATCH_PIECES[self.device.type] // length)
-                for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
+            for length, group in groupby(shortest_first, lengths.__getitem__):
+                keys = list(group)
+                size = max(1, _BATCH_PIECES[self.device.type] // length)
+                for start in range(0, len(keys), size):
+                    batch = keys[start : start + size]
                     filled = batch + batch[-1:] * (size - len(batch))
                     inputs = [texts[key] for key in filled]
                     running.append((batch, pool.submit(self.encode, self._rounded, inputs, size)))
@@ -151,13 +151,14 @@ class CachedEncoder(SentenceEncoder):
             yield from ((batch, vectors.result()) for batch, vectors in running)
 
     def _count_pieces(self, texts: list[str]) -> Iterator[int]:
-        """A static model pads nothing, and counts as reading one piece."""
+        """Count each text's word pieces. A static model pads nothing, and counts as one piece."""
         for start in range(0, len(texts), _TEXTS_A_WRITE):
             batch = texts[start : start + _TEXTS_A_WRITE]
             mask = self.tokenize(batch).get("attention_mask", torch.ones(len(batch), 1))
             yield from mask.sum(1).clamp(min=1).long().tolist()
 
     def tokenize(self, texts: list[str]) -> dict[str, Any]:
+        """Turn texts into the model's inputs, each after the prompt."""
         model = self._rounded
         prompt = self.prompt or model.prompts.get(model.default_prompt_name) or ""
         # sentence-transformers 6 has renamed the method.

@@ -14,7 +14,7 @@ _SHARPNESS = 20.0
 
 
 def neighbour_graph(vectors: Floats) -> Any:
-    """A sparse matrix that averages each row's neighbours, and the rows that have it as one."""
+    """Build the symmetric k-nearest-neighbour graph, as a sparse matrix whose rows sum to 1."""
     from scipy.sparse import csr_array
 
     rows, _ = nearest(vectors, vectors, _N_NEIGHBOURS + 1)
@@ -25,7 +25,7 @@ def neighbour_graph(vectors: Floats) -> Any:
 
 
 def smooth(values: Floats, graph: Any, share: float) -> Floats:
-    """Label spreading (Zhou et al., 2004): a few steps of Q = (1 - share) P + share W Q."""
+    """Spread labels (Zhou et al., 2004), by a few steps of Q = (1 - share) P + share W Q."""
     smoothed = values
     for _ in range(_N_STEPS):
         smoothed = (1 - share) * values + share * (graph @ smoothed)
@@ -33,7 +33,7 @@ def smooth(values: Floats, graph: Any, share: float) -> Floats:
 
 
 def cluster(vectors: Floats, n_clusters: int, *, seed: int, n_init: int = 1) -> Floats:
-    """The unit k-means centres, which are fewer if the vectors are not distinct enough."""
+    """Find unit k-means centres. There are fewer if the vectors are not distinct enough."""
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
@@ -45,7 +45,7 @@ def cluster(vectors: Floats, n_clusters: int, *, seed: int, n_init: int = 1) -> 
 
 
 def soft_topics(vectors: Floats, n_topics: int, seed: int) -> Floats:
-    """Each text's (texts, topics) weights in clusters of the smoothed vectors."""
+    """Cluster the smoothed vectors, and return each text's (texts, topics) weights."""
     smoothed = unit(vectors - vectors.mean(0))
     graph = neighbour_graph(smoothed)
     for _ in range(_N_SMOOTHINGS):

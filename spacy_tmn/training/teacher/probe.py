@@ -22,7 +22,7 @@ def fit_probe(
     multi_label: bool,
     start: Probe | None = None,
 ) -> Probe:
-    """Minimise the weighted cross entropy plus |W|² / 2c.
+    """Fit a linear probe that minimises the weighted cross entropy plus |W|² / 2c.
 
     Args:
         vectors: (texts, width).
@@ -52,9 +52,8 @@ def fit_probe(
             log_probs = log_softmax(logits, 1)
             losses, probs = -targets * log_probs, np.exp(log_probs)
         gradient = inputs.T @ (scales * (probs - targets)) + weights / c
-        return (scales * losses).sum(dtype=float) + flat @ flat / (2 * c), gradient.astype(
-            float
-        ).ravel()
+        penalty = flat @ flat / (2 * c)
+        return (scales * losses).sum(dtype=float) + penalty, gradient.astype(float).ravel()
 
     options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-5}
     found = minimize(cost, first.ravel(), jac=True, method="L-BFGS-B", options=options).x

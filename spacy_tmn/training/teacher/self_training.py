@@ -21,7 +21,6 @@ _LEAST_COUNT = 1e-3
 _ESTIMATE_WEIGHT = 20.0
 """Beside the rows that were drawn at random, the other rows' shares count as this many rows."""
 _STATED_TOLERANCE = 1.2
-
 C = 10.0
 """The inverse strength of the probe's regularisation."""
 NAME_WEIGHT = 2.0
@@ -57,7 +56,7 @@ _MISLEADING_RANK = 0.4
 
 @dataclass(frozen=True)
 class Prior:
-    """What is known of the labels' shares.
+    """Holds what is known of the labels' shares. With few labels, nothing matters as much.
 
     Attributes:
         shares: Each label's expected share of the texts, which is never quite 0.
@@ -80,7 +79,7 @@ class Prior:
         *,
         multi_label: bool,
     ) -> "Prior":
-        """The prior that some rows give.
+        """Estimate the prior from the labelled rows, and from the shares that the user states.
 
         Args:
             gold: (texts, labels), with NaN for unknown.
@@ -96,7 +95,8 @@ class Prior:
         shares[[label for label in named if not seen[label]]] = typical
         shares /= 1 if multi_label else shares.sum()
 
-        drawn, n_drawn = np.nansum(gold[is_random], 0), (~np.isnan(gold[is_random])).sum(0)
+        drawn = np.nansum(gold[is_random], 0)
+        n_drawn = (~np.isnan(gold[is_random])).sum(0)
         shares = (drawn + _ESTIMATE_WEIGHT * shares) / (n_drawn + _ESTIMATE_WEIGHT)
         is_stated = ~np.isnan(stated)
         # A count of n has a standard error of about 1 / √n in its logarithm.
@@ -106,7 +106,7 @@ class Prior:
         return prior if multi_label else prior.with_estimate(shares)
 
     def with_estimate(self, sizes: Floats) -> "Prior":
-        """With what the stated shares leave divided among the other labels by their `sizes`."""
+        """Divide what the stated shares leave among the other labels, by their `sizes`."""
         shares, free = self.shares.copy(), ~self.is_stated
         left = max(_LEAST_COUNT, 1 - shares[self.is_stated].sum())
         shares[free] = left * sizes[free] / sizes[free].sum()
@@ -115,7 +115,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the teacher learns from.
+    """Holds what the teacher learns from.
 
     Attributes:
         vectors: (texts, width), of the real texts.
@@ -141,14 +141,14 @@ class Evidence:
 
     @property
     def floor(self) -> float:
-        """For `Probe.floor`."""
+        """Choose `Probe.floor`, which is finite if nearly all multi-label texts have a label."""
         has_label = (self.gold[self.labelled] == 1).any(1)
         is_usual = self.multi_label and len(has_label) and has_label.mean() >= _MOSTLY
         return _TOP_LOGIT_FLOOR if is_usual else -np.inf
 
 
 class ProbeTeacher:
-    """A teacher that fits a probe on the dataset's sentence vectors.
+    """Makes pseudo-labels with a linear probe on the dataset's sentence vectors.
 
     Args:
         prior: What is known of the labels' shares.
@@ -165,9 +165,10 @@ class ProbeTeacher:
         self._prior, self._index = prior, index
 
     def soft_labels(self, data: Dataset, rows: Mask) -> Floats:
-        """Make (texts, labels) targets from the `rows` alone, with NaN where it cannot judge."""
+        """Make (texts, labels) pseudo-labels from the `rows` alone, with NaN where it has none."""
         kinds, usable = data.kinds[data.encoded], rows[data.encoded]
-        is_name, is_augmented = usable & (kinds == Kind.NAME), usable & (kinds == Kind.AUGMENTED)
+        is_name = usable & (kinds == Kind.NAME)
+        is_augmented = usable & (kinds == Kind.AUGMENTED)
         is_text = usable & ~is_name & ~is_augmented
         texts, names = data.encoded[is_text], data.encoded[is_name]
         self.evidence = Evidence(
@@ -188,12 +189,14 @@ class ProbeTeacher:
 
 
 def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
-    """A probe on sentence vectors, and (texts, labels) soft labels for the texts of `evidence`."""
-    gold, labelled, centre = evidence.gold, evidence.labelled, evidence.vectors.mean(0)
+    """Fit a probe on sentence vectors, and return it with the texts' soft pseudo-labels."""
+    gold, labelled = evidence.gold, evidence.labelled
+    centre = evidence.vectors.mean(0)
     # Names alone cannot show how often labels come together, so each text is given one.
     multi_label = evidence.multi_label and bool(labelled.any())
     vectors = np.vstack([evidence.vectors, evidence.names])
-    targets = np.vstack([gold, np.eye(gold.shape[1], dtype=np.float32)[evidence.name_labels]])
+    name_targets = np.eye(gold.shape[1], dtype=np.float32)[evidence.name_labels]
+    targets = np.vstack([gold, name_targets])
     weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
     soft = np.nan_to_num(gold)
     if not labelled.all():
@@ -207,15 +210,23 @@ def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
 def _self_train(
     features: Floats, targets: Floats, weights: Floats, evidence: Evidence, multi_label: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """The soft labels, and the `targets` and `weights` with those of the unlabelled texts."""
-    gold, known, origin = evidence.gold, weights > 0, np.zeros(features.shape[1], np.float32)
+    """Pseudo-label the unlabelled texts, and fit again on the result, for a few rounds.
+
+    Returns the soft labels, and the `targets` and `weights` with those of the unlabelled texts.
+    """
+    gold, known = evidence.gold, weights > 0
+    origin = np.zeros(features.shape[1], np.float32)
     fit = partial(fit_probe, centre=origin, c=C, multi_label=multi_label)
     probe = fit(features[known], targets=targets[known], row_weights=weights[known])
     ridge = fit_ridge(evidence.terms[known], targets[known], weights[known])
-    texts, rows = features[: len(gold)], np.flatnonzero(~evidence.labelled)
+
+    unlabelled = np.flatnonzero(~evidence.labelled)
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
-    targets, weights, graph = targets.copy(), weights.copy(), neighbour_graph(texts)
-    weights[rows] = min(1.0, total / len(rows))
+    targets, weights = targets.copy(), weights.copy()
+    weights[unlabelled] = min(1.0, total / len(unlabelled))
+
+    texts = features[: len(gold)]  # The names follow them.
+    graph = neighbour_graph(texts)
     share, nearness = _NEIGHBOURS_SHARE, np.ones_like(gold)
     doubt = _doubt(probe(texts).argmax(1), graph, evidence.terms)
     if not evidence.labelled.any():
@@ -223,40 +234,44 @@ def _self_train(
         cosines = _match_names(evidence)
         nearness = np.exp(doubt * _NAME_SHARPNESS * cosines)
         evidence = replace(evidence, prior=_prior_from_names(evidence.prior, cosines, graph))
-    for done in range(_N_ROUNDS):
-        if done:
+
+    sharpen = _sharpen_each if multi_label else _sharpen
+    for n_done in range(_N_ROUNDS):
+        if n_done:
             probe = fit(features, targets=targets, row_weights=weights, start=probe)
             ridge = fit_ridge(evidence.terms, targets, weights) if doubt else ridge
         logits = probe(texts) + doubt * TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
         probs = probabilities(logits, multi_label=multi_label).astype(np.float32)
         spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
         spread = spread.clip(1e-6, 1 - 1e-6) * nearness
-        soft = (_sharpen_each if multi_label else _sharpen)(spread, evidence)
-        targets[rows] = soft[rows]
+        soft = sharpen(spread, evidence)
+        targets[unlabelled] = soft[unlabelled]
     return soft, targets, weights
 
 
 def _doubt(guesses: Ints, graph: Any, terms: Any) -> float:
-    """From 0 to 1, how much the sentence vectors miss. Where they miss nothing, terms only harm.
+    """Estimate how much the sentence vectors miss, from 0 to 1. At 0, terms would only harm.
 
     The signs are that neighbours' `guesses` agree little beyond chance, or that texts are long.
     """
     links = graph.tocoo()
     agreeing = links.data[guesses[links.row] == guesses[links.col]].sum() / len(guesses)
     chance = ((np.bincount(guesses) / len(guesses)) ** 2).sum()
-    by_neighbours = np.interp((agreeing - chance) / max(1 - chance, 1e-9), _AGREEMENT, (1, 0))
-    return float(max(by_neighbours, np.interp(terms.nnz / terms.shape[0], _TERMS_A_TEXT, (0, 1))))
+    kappa = (agreeing - chance) / max(1 - chance, 1e-9)
+    by_neighbours = np.interp(kappa, _AGREEMENT, (1, 0))
+    by_length = np.interp(terms.nnz / terms.shape[0], _TERMS_A_TEXT, (0, 1))
+    return float(max(by_neighbours, by_length))
 
 
 def _match_names(evidence: Evidence) -> Floats:
-    """The (texts, labels) cosines with each label's name or description, whichever is nearer."""
+    """Compute (texts, labels) cosines with the nearer of each label's name and description."""
     cosines = np.zeros((evidence.gold.shape[1], len(evidence.vectors)), np.float32)
     np.maximum.at(cosines, evidence.name_labels, evidence.names @ evidence.vectors.T)
     return cosines.T
 
 
 def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
-    """Shares from the name that is nearest to each text and to its neighbours.
+    """Estimate the labels' shares from the name nearest to each text and its neighbours.
 
     A vague name draws too many texts or too few, so skewed counts go by their square roots,
     and nearly even ones are taken to be even.
@@ -270,7 +285,10 @@ def _prior_from_names(prior: Prior, cosines: Floats, graph: Any) -> Prior:
 
 
 def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
-    """A name stands in for all the rows of a label that has none. Misleading ones count for 0."""
+    """Weigh each name as a training example.
+
+    A name stands in for all the rows of a label that has none. Misleading names weigh 0.
+    """
     true, labels = evidence.gold == 1, evidence.name_labels
     counts = true.sum(0)
     typical = np.median(counts[counts > 0]) if counts.any() else 0.0
@@ -278,9 +296,12 @@ def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
     weight = NAME_WEIGHT
     if len(rows) and len(labels) > 1:
         cosines = unit(evidence.vectors[rows] - centre) @ unit(evidence.names - centre).T
-        n_nearer = (cosines > cosines[np.arange(len(rows)), columns, None]).sum(1)
-        weight *= n_nearer.mean() / (len(labels) - 1) < _MISLEADING_RANK
-    alone = np.maximum(NAME_WEIGHT, typical / np.bincount(labels, minlength=1)[labels])
+        own_cosines = cosines[np.arange(len(rows)), columns, None]
+        n_nearer = (cosines > own_cosines).sum(1)
+        if n_nearer.mean() / (len(labels) - 1) >= _MISLEADING_RANK:
+            weight = 0.0
+    n_names = np.bincount(labels, minlength=1)[labels]
+    alone = np.maximum(NAME_WEIGHT, typical / n_names)
     return np.where(counts[labels] > 0, weight, alone).astype(np.float32)
 
 

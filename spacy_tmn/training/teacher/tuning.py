@@ -48,7 +48,7 @@ _LAST_SHARE = 0.3
 
 
 class TunedTeacher(ProbeTeacher):
-    """A teacher that fits its probe on a tuned encoder, unless that is worse than the frozen.
+    """Fine-tunes its encoder before it fits the probe, unless the frozen encoder does better.
 
     Args:
         encoder: The frozen encoder, or that of an earlier teacher on fewer rows to go on from.
@@ -78,52 +78,63 @@ class TunedTeacher(ProbeTeacher):
         return np.where(np.isnan(frozen), soft, (soft + frozen) / 2)
 
     def _tune(self, data: Dataset, places: Ints) -> None:
-        """Tune on the texts at these `places` of the dataset's sentence vectors."""
-        rng, rows = np.random.default_rng(int(torch.randint(2**31, ()))), data.encoded[places]
+        """Fine-tune on the texts at these `places` of the dataset's sentence vectors."""
+        rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        rows = data.encoded[places]
         texts, frozen, gold = data.excerpts(rows), data.sentence_vectors[places], data.gold[rows]
-        for_texts = max(
-            _STEPS_PER_ROOT_TEXT * len(rows) ** 0.5, _LEAST_EPOCHS * len(rows) / _BATCH_SIZE
-        )
-        n_steps = min(_MAX_STEPS, math.ceil(for_texts))
+        n_steps = _count_steps(len(rows))
         n_last = math.ceil(_LAST_SHARE * n_steps)
         n_steps = n_last if self._is_checked else n_steps
         start = self.encoder(texts[:_MAX_PROBED]) if self._is_checked else frozen
         tuner = _Tuner(self.encoder, texts, gold, start, n_steps, data.multi_label, rng, self._log)
         if not tuner.weights:
-            return self._log(f"{self.encoder.name} has only a table of words, and stays frozen")
+            self._log(f"{self.encoder.name} has only a table of words, and stays frozen")
+            return
         if not self._is_checked:
             drawn = rng.permutation(np.flatnonzero(data.is_real[rows]))
-            held_out = drawn[: min(_MAX_CHECKED, math.ceil(_CHECKED_SHARE * len(drawn)))]
+            n_held_out = min(_MAX_CHECKED, math.ceil(_CHECKED_SHARE * len(drawn)))
+            held_out = drawn[:n_held_out]
             rest = rng.permutation(np.setdiff1d(np.arange(len(rows)), held_out))
             tuner.run(rest, n_steps - n_last)
             probed = np.append(held_out, rest[:_MAX_PROBED])
             tuned = self.encoder.with_model(tuner.model)([texts[n] for n in probed], kind=None)
-            before, after = (
-                _find_errors(vectors, gold[probed], len(held_out), data.multi_label)
-                for vectors in (frozen[probed], tuned)
-            )
-            error = np.sqrt(((after - before) ** 2).sum())
-            is_worse = (after - before).sum() > max(error, _CHANCE_ERRORS)
-            is_worse |= not np.isfinite(tuned).all()
-            verdict = ", so that one is kept" if is_worse else ""
-            self._log(
-                f"  On {len(held_out):,} held-out texts, the tuned encoder makes {after.sum():,} "
-                f"error(s) and the frozen one {before.sum():,}{verdict}"
-            )
-            if is_worse:
-                return None
+            if self._is_worse(tuned, frozen[probed], gold[probed], n_held_out, data.multi_label):
+                return
         tuner.run(np.arange(len(rows)), n_last)
         self.encoder = self.encoder.with_model(tuner.model)
-        return None
+
+    def _is_worse(
+        self, tuned: Floats, frozen: Floats, gold: Floats, n_held_out: int, multi_label: bool
+    ) -> bool:
+        """Compare the two encoders' vectors on the first texts, and log the verdict."""
+        before = _find_errors(frozen, gold, n_held_out, multi_label)
+        after = _find_errors(tuned, gold, n_held_out, multi_label)
+        added = after - before
+        standard_error = np.sqrt((added**2).sum())
+        has_diverged = not np.isfinite(tuned).all()
+        is_worse = has_diverged or added.sum() > max(standard_error, _CHANCE_ERRORS)
+        verdict = ", so that one is kept" if is_worse else ""
+        self._log(
+            f"  On {n_held_out:,} held-out texts, the tuned encoder makes {after.sum():,} "
+            f"error(s) and the frozen one {before.sum():,}{verdict}"
+        )
+        return is_worse
+
+
+def _count_steps(n_texts: int) -> int:
+    usual = _STEPS_PER_ROOT_TEXT * n_texts**0.5
+    least = _LEAST_EPOCHS * n_texts / _BATCH_SIZE
+    return min(_MAX_STEPS, math.ceil(max(usual, least)))
 
 
 def _find_errors(vectors: Floats, gold: Floats, n_held_out: int, multi_label: bool) -> Ints:
-    """How many labels of each of the first texts a probe on the other texts gets wrong."""
+    """Count the wrong labels of each of the first texts, by a probe fitted on the others."""
     rest, true = vectors[n_held_out:], round_gold(gold[:n_held_out], multi_label=multi_label)
     weights = np.ones(len(rest), np.float32)
     probe = fit_probe(rest, rest.mean(0), gold[n_held_out:], weights, c=C, multi_label=multi_label)
     logits = probe(vectors[:n_held_out])
-    wrong = ((logits > 0 if multi_label else top_label(logits)) != true) & ~np.isnan(true)
+    predicted = logits > 0 if multi_label else top_label(logits)
+    wrong = (predicted != true) & ~np.isnan(true)
     return wrong.sum(1) if multi_label else wrong.any(1).astype(np.int64)
 
 
@@ -173,6 +184,7 @@ class _Tuner:
         )
 
     def run(self, rows: Ints, n_steps: int) -> None:
+        """Take some steps on these rows, going on with the one schedule."""
         if not self._step:
             self._announce(rows)
         for batch in islice(self._batches(rows), n_steps):
@@ -183,14 +195,14 @@ class _Tuner:
             self._schedule.step()
             self._step += 1
             if self._progress.is_due():
-                self._log(
-                    f"  step {self._step}/{self._n_steps}, {self._progress.time_left(self._step)}"
-                )
+                time_left = self._progress.time_left(self._step)
+                self._log(f"  step {self._step}/{self._n_steps}, {time_left}")
 
     def _announce(self, rows: Ints) -> None:
         """Say how long the steps will take, by a trial on texts of middling length."""
         ranked = sorted(rows, key=lambda row: len(self._texts[row]))
-        batch = np.array(ranked[max(0, (len(rows) - _BATCH_SIZE) // 2) :][:_BATCH_SIZE])
+        start = max(0, (len(rows) - _BATCH_SIZE) // 2)
+        batch = np.array(ranked[start : start + _BATCH_SIZE])
         for _ in range(2):  # The first pass is slow.
             trial = Progress(self._n_steps + 1)
             self._loss(batch).backward()
@@ -200,16 +212,14 @@ class _Tuner:
         self._progress = Progress(self._n_steps)
 
     def _batches(self, rows: Ints) -> Iterator[Ints]:
+        """Yield batches of even size and like length, epoch after epoch."""
         lengths = np.array([len(self._texts[row]) for row in rows])
-        size = math.ceil(len(rows) / math.ceil(len(rows) / _BATCH_SIZE))
+        n_batches = math.ceil(len(rows) / _BATCH_SIZE)
+        size = math.ceil(len(rows) / n_batches)
+        max_tokens, labelled = size * lengths.max(), np.ones(len(rows), bool)
         while True:
             batches = make_batches(
-                lengths,
-                lengths < 0,
-                self._rng,
-                size=size,
-                max_tokens=size * lengths.max(),
-                min_labelled=0,
+                lengths, labelled, self._rng, size=size, max_tokens=max_tokens, min_labelled=0
             )
             yield from (rows[batch] for batch in batches)
 
@@ -226,6 +236,5 @@ class _Tuner:
         if not self._multi_label:
             return F.cross_entropy(logits, gold)
         known = (~gold.isnan()).float()
-        return F.binary_cross_entropy_with_logits(
-            logits, gold.nan_to_num(), known, reduction="sum"
-        ) / len(batch)
+        loss = F.binary_cross_entropy_with_logits(logits, gold.nan_to_num(), known, reduction="sum")
+        return loss / len(batch)
