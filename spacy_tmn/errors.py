@@ -21,7 +21,8 @@ def warn(message: str) -> None:
 def abridge(items: Iterable[str], limit: int = 5) -> str:
     """Join the first few items for a message."""
     items = list(items)
-    return ", ".join(items[:limit] + ["..."] * (len(items) > limit))
+    shown = ", ".join(items[:limit])
+    return f"{shown}, ..." if len(items) > limit else shown
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -11,7 +11,7 @@ _PAUSE_SECONDS = 15
 
 
 def silent(message: str) -> None:
-    """The `Log` of a caller who gave none."""
+    """Drop a message. It is the `Log` of a caller who gave none."""
 
 
 class Progress:
@@ -29,7 +29,8 @@ class Progress:
         return True
 
     def time_left(self, done: int) -> str:
+        """Estimate the time left in words, once `done` units are done."""
         seconds = (time.monotonic() - self._start) * (self._total - done) / done
-        return (
-            f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
-        )
+        if seconds < 90:
+            return f"about {seconds:.0f} s left"
+        return f"about {seconds / 60:.0f} min left"

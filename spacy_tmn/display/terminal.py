@@ -17,17 +17,17 @@ def printable(text: str) -> str:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """One line of users' text, for a table cell or a message."""
+    """Turn users' text into one printable line, for a table cell or a message."""
     return Text(printable(text).replace("\n", " ").replace("\t", " "), style=style)
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that prints strings as they are, without markup, emoji codes or highlights."""
+    """Make a console that prints strings as they are, without markup, emoji codes or highlights."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def make_table(*headers: str, numbers: Collection[str] = ()) -> Table:
-    """A table in the commands' common style, with the columns in `numbers` right-aligned."""
+    """Make a table in the commands' common style, with the columns in `numbers` right-aligned."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         if header in numbers:
@@ -38,5 +38,5 @@ def make_table(*headers: str, numbers: Collection[str] = ()) -> Table:
 
 
 def shorten(text: str, limit: int) -> str:
-    """The text in at most `limit` characters. It may be cut inside a word."""
+    """Cut a text to at most `limit` characters, even inside a word."""
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -14,11 +14,11 @@ _TEXT_CHARS = 120
 
 
 def topics_table(topics: list[dict[str, Any]]) -> Table:
-    """The topics of `describe_topics` for the terminal, with the largest first."""
+    """Tabulate the topics of `describe_topics` for the terminal, with the largest first."""
     has_labels = any(topic["labels"] for topic in topics)
-    table = make_table(
-        "Topic", "Share", "Name and words", *["Labels"] * has_labels, numbers=("Share",)
-    )
+    headers = ["Topic", "Share", "Name and words", "Labels"]
+    n_columns = 4 if has_labels else 3
+    table = make_table(*headers[:n_columns], numbers=("Share",))
     for topic in sorted(topics, key=lambda topic: -topic["share"]):
         about, words = plain(""), ", ".join(topic["words"])
         if topic["name"] != ", ".join(topic["words"][:2]):
@@ -27,12 +27,13 @@ def topics_table(topics: list[dict[str, Any]]) -> Table:
         for text in topic["texts"]:
             about.append("\n").append(plain(f"“{shorten(text, _TEXT_CHARS)}”", "dim"))
         ids = ", ".join(map(str, topic["topics"]))
-        table.add_row(ids, f"{topic['share']:.1%}", about, *[plain(_labels(topic))] * has_labels)
+        cells = (ids, f"{topic['share']:.1%}", about, plain(_labels(topic)))
+        table.add_row(*cells[:n_columns])
     return table
 
 
 def topic_rows(topics: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """One flat row for each topic, for a spreadsheet."""
+    """Flatten each topic into one row, for a spreadsheet."""
     return [
         {
             "topic": topic["topic"],
@@ -47,7 +48,7 @@ def topic_rows(topics: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def topic_map(topics: list[dict[str, Any]], predictions: Predictions) -> dict[str, Any]:
-    """Each topic's shares by label, with the topics of one label together."""
+    """Arrange each topic's shares by label, with the topics of one label together."""
     columns = shown_columns(predictions)
     shares = label_shares(topics, predictions)[:, columns]
     order = np.lexsort((-shares.max(1), shares.argmax(1))).tolist() if columns else []

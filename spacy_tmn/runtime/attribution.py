@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Attribution:
-    """A label's `logit`, shared out among the tokens and the topics.
+    """Attributes a label's `logit` to a text's tokens and topics.
 
     The logit is calibrated, as `doc.cats` is. In a single-label model only differences between
     labels count, so the mean of all labels' logits is subtracted.
@@ -48,7 +48,7 @@ class Attribution:
     """Why it gets no label, if so: "unsure", "novel", "unsure and novel" or "no known word"."""
 
     def top_tokens(self, n: int = 5) -> list[tuple[str, float]]:
-        """The tokens that speak most for the label."""
+        """List the `n` tokens that speak most for the label, each with its share."""
         pairs = zip(self.tokens, self.token_shares, strict=True)
         return sorted(pairs, key=lambda pair: -pair[1])[:n]
 
@@ -58,7 +58,7 @@ class Attribution:
 
 @dataclass(frozen=True)
 class Shares:
-    """The parts of one text's score, as in `Attribution`."""
+    """Holds the parts of one text's score, as in `Attribution`."""
 
     tokens: NDArray[Any]
     topics: NDArray[Any]

@@ -17,7 +17,7 @@ TRUE_FROM = 0.5
 
 
 def label_key(label: str) -> str:
-    """What all spellings of one label have in common.
+    """Normalise a label, so that all its spellings have one key.
 
     Letter case, spacing, invisible characters and full-width letters do not count.
     Nor does the ".0" that a data frame puts after a whole number.
@@ -37,22 +37,27 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 
 def group_labels(labels: Sequence[str], parents: Mapping[str, str]) -> tuple[list[str], Array]:
-    """The parents, and a (labels, parents) matrix of 0 and 1. A label without one is its own."""
+    """List the parents, with a (labels, parents) matrix of 0 and 1.
+
+    A label without a parent is its own.
+    """
     of_labels = [parents.get(label, label) for label in labels]
     names = sorted(set(of_labels))
-    return names, np.eye(len(names), dtype=np.float32)[list(map(names.index, of_labels))]
+    columns = [names.index(parent) for parent in of_labels]
+    return names, np.eye(len(names), dtype=np.float32)[columns]
 
 
 def is_labelled(cats: Cats, *, multi_label: bool) -> bool:
-    """In single-label data, `cats` that are all zero name no label."""
+    """Tell whether a text has gold labels. Single-label `cats` that are all zero name none."""
     return bool(cats) if multi_label else any(cats.values())
 
 
-def cats_to_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
-    """The (texts, labels) values, with NaN for unknown. Raises KeyError for any other label.
+def gold_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
+    """Turn `cats` into (texts, labels) values of 1 or 0, with NaN for unknown.
 
     A label that is absent from a text's cats is unknown in multi-label data, and false in
-    single-label data. All labels of an unlabelled text are unknown.
+    single-label data. All labels of an unlabelled text are unknown. A label that is not among
+    `labels` raises KeyError.
     """
     columns = {label: column for column, label in enumerate(labels)}
     values = np.full((len(rows), len(labels)), np.nan, dtype=np.float32)
@@ -60,15 +65,10 @@ def cats_to_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: b
         if is_labelled(cats, multi_label=multi_label):
             row[:] = np.nan if multi_label else 0
             row[[columns[label] for label in cats]] = list(cats.values())
-    return values
-
-
-def gold_array(rows: Sequence[Cats], labels: Sequence[str], *, multi_label: bool) -> Array:
-    """`cats_to_array`, with soft labels rounded to 1 or 0."""
-    return round_gold(cats_to_array(rows, labels, multi_label=multi_label), multi_label=multi_label)
+    return round_gold(values, multi_label=multi_label)
 
 
 def round_gold(values: Array, *, multi_label: bool) -> Array:
-    """Soft labels rounded to 1 or 0. NaN stays, for unknown."""
+    """Round soft labels to 1 or 0. NaN stays, for unknown."""
     true = values >= TRUE_FROM if multi_label else top_label(values)
     return np.where(np.isnan(values), values, true)

@@ -46,7 +46,7 @@ _CANDIDATE = regex.compile(
 
 
 def find_markup(text: str) -> list[Edit]:
-    """The edits that take out a text's tags, comments and hidden elements. Entities stay."""
+    """Find the edits that take out a text's tags, comments and hidden elements. Entities stay."""
     if "<" not in text or ">" not in text:
         return []
     reader = _PageReader()
@@ -58,7 +58,7 @@ def find_markup(text: str) -> list[Edit]:
 
 
 def _mask(text: str) -> str:
-    """A copy of the same length, in which every "<" starts complete and plain markup.
+    """Mask a text, keeping its length, so that every "<" starts complete and plain markup.
 
     Most texts are no web pages, and a parser would take `List<String>` or "a<b and c>d" for a
     tag. Python's parser also needs quadratic time for markup that is never closed.
@@ -93,8 +93,15 @@ def _mask(text: str) -> str:
 
 
 def _key(name: str) -> str:
-    """Tags are written in one case, so `<Table>` is a type's name and not `<table>`."""
+    """Normalise a tag's name. Tags are written in one case, so `<Table>` is not `<table>`."""
     return name.lower() if name.isupper() else name
+
+
+def _separator(tag: str) -> str:
+    """Choose the white space that takes a tag's place."""
+    if tag in _INLINE:
+        return ""
+    return "\n" if tag in _BLOCKS else " "
 
 
 class _PageReader(HTMLParser):
@@ -124,7 +131,7 @@ class _PageReader(HTMLParser):
         self._add("")
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add("" if tag in _INLINE else "\n" if tag in _BLOCKS else " ")
+        self._add(_separator(tag))
         values = dict(attrs)
         hides = "hidden" in values or _HIDING_STYLE.search(values.get("style") or "")
         self._open.setdefault(tag, []).append(len(self.parts) if hides or tag in _UNSEEN else None)
@@ -132,4 +139,4 @@ class _PageReader(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if self._open.get(tag) and (n_parts := self._open[tag].pop()) is not None:
             del self.parts[n_parts:]
-        self._add("" if tag in _INLINE else "\n" if tag in _BLOCKS else " ")
+        self._add(_separator(tag))

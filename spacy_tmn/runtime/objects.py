@@ -8,7 +8,7 @@ from .text import join_cells
 
 
 def as_rows(data: Any, *, pairs: bool = True) -> Iterator[dict[str, Any]]:
-    """Rows of strings, Spans, (text, label) pairs or dicts, a dict of columns, or a table.
+    """Read rows from strings, Spans, (text, label) pairs, dicts, a dict of columns, or a table.
 
     A table may be of pandas, Polars, Arrow or Hugging Face Datasets. Missing values become None.
 
@@ -58,6 +58,7 @@ def as_texts(texts: Any, columns: Sequence[str] = ()) -> list[str]:
 
 
 def _items(data: Any) -> Iterable[Any]:
+    """Iterate over the rows of Arrow, Polars, pandas, Datasets, a dict of columns, or a list."""
     if hasattr(data, "to_pylist"):
         return data.to_pylist()
     if hasattr(data, "iter_rows"):
@@ -71,10 +72,7 @@ def _items(data: Any) -> Iterable[Any]:
         return (_name_classes(row, data.features or {}) for row in data)
     if isinstance(data, Mapping):
         columns = data.values()
-        if any(
-            isinstance(c, str) or hasattr(c, "features") or not hasattr(c, "__len__")
-            for c in columns
-        ):
+        if not all(map(_is_column, columns)):
             raise TMNError(
                 f"Cannot read a dict of {list(data)[:5]}. Give one split, or columns as lists."
             )
@@ -88,10 +86,16 @@ def _items(data: Any) -> Iterable[Any]:
     return data
 
 
+def _is_column(value: Any) -> bool:
+    is_split = hasattr(value, "features")  # Of a DatasetDict.
+    return hasattr(value, "__len__") and not isinstance(value, str) and not is_split
+
+
 def _name_classes(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
-    """Hugging Face keeps a class as its number, and a missing one as -1."""
+    """Replace Hugging Face's class numbers with their names. It keeps a missing class as -1."""
     for column, feature in features.items():
-        names, value = getattr(getattr(feature, "feature", feature), "names", None), row[column]
+        item_feature = getattr(feature, "feature", feature)  # A list's is that of its items.
+        names, value = getattr(item_feature, "names", None), row[column]
         if names and isinstance(value, list):
             row[column] = [names[number] for number in value]
         elif names and value is not None:
@@ -100,5 +104,6 @@ def _name_classes(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str,
 
 
 def _present(value: Any) -> Any:
+    """Turn each library's missing value into None."""
     is_missing = type(value).__name__ in ("NAType", "NaTType")
     return None if is_missing or (isinstance(value, float) and value != value) else value

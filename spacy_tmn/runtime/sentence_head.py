@@ -36,7 +36,7 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True)
 class Probe:
-    """A linear classifier of vectors: logits = unit(vector - centre) W + b.
+    """Classifies vectors linearly: logits = unit(vector - centre) W + b.
 
     Attributes:
         floor: A text's logits are raised together until the top one reaches this.
@@ -91,7 +91,7 @@ class SentenceHead:
     def add_shares(
         self, shares: Shares, doc: Doc, excerpt: Callable[[str], str], direction: Floats
     ) -> Shares:
-        """Give each token what the probe loses without it, and an even part of what is left."""
+        """Attribute the probe's logit to tokens by occlusion, and spread what is left evenly."""
         spans = np.array_split(np.arange(len(doc)), min(len(doc), _MAX_SPANS))
         occluded = [doc[: span[0]].text_with_ws + doc[span[-1] + 1 :].text for span in spans]
         vectors = self.encoder([excerpt(text) for text in (doc.text, *occluded)])
@@ -109,6 +109,7 @@ class SentenceHead:
         )
 
     def _score(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Compute the weighted logits of the probe and of the vote."""
         return self.weights[1] * self.probe(vectors), self.weights[2] * self._vote(vectors)
 
     @cached_property
@@ -116,6 +117,7 @@ class SentenceHead:
         return unit(self.vectors - self.probe.centre)
 
     def _vote(self, vectors: Floats) -> Floats:
+        """Compute logits from the labels of each vector's k nearest neighbours."""
         if not len(self.votes):
             return np.zeros((len(vectors), self.votes.shape[1]), np.float32)
         queries = unit(vectors - self.probe.centre)

@@ -21,13 +21,13 @@ _NEVER_TOGETHER = -0.7
 
 
 def rank_words(log_phi: Floats, log_frequency: Floats, n_words: int) -> Ints:
-    """Each topic's most relevant topic words, from its (topics, words) log probabilities."""
+    """Rank each topic's words by relevance, from its (topics, words) log probabilities."""
     relevance = log_phi - _DISCOUNT * log_frequency
     return np.argsort(-relevance, 1, kind="stable")[:, : max(n_words, _N_CANDIDATES)]
 
 
 def choose_words(ranked: Ints, incidence: Any) -> list[list[int]]:
-    """Of each topic's most relevant words, ten that occur together and that few others show.
+    """Choose ten of each topic's most relevant words that co-occur and that few others show.
 
     The topics take turns at adding the word with the best mean NPMI to those that they have.
 
@@ -37,11 +37,13 @@ def choose_words(ranked: Ints, incidence: Any) -> list[list[int]]:
     """
     ranked = ranked[:, :_N_CANDIDATES]
     npmis = [_npmi(incidence[:, words]) for words in ranked]
-    uses, costs = np.zeros(incidence.shape[1]), _RANK_COST * np.arange(ranked.shape[1])
+    uses = np.zeros(incidence.shape[1])
+    rank_costs = _RANK_COST * np.arange(ranked.shape[1])
     chosen: list[list[int]] = [[] for _ in ranked]
     for _ in range(min(N_WORDS, ranked.shape[1])):
         for words, npmi, places in zip(ranked, npmis, chosen, strict=True):
-            scores = npmi[places].sum(0) / max(1, len(places)) - costs - _REPEAT_COST * uses[words]
+            mean_npmi = npmi[places].sum(0) / max(1, len(places))
+            scores = mean_npmi - rank_costs - _REPEAT_COST * uses[words]
             scores[places] = -np.inf
             places.append(int(scores.argmax()) if places else 0)
             uses[words[places[-1]]] += 1
@@ -49,14 +51,15 @@ def choose_words(ranked: Ints, incidence: Any) -> list[list[int]]:
 
 
 def _npmi(incidence: Any) -> Floats:
-    """The normalised pointwise mutual information of each pair of columns."""
+    """Compute the normalised pointwise mutual information of each pair of columns."""
     joint = (incidence.T @ incidence).toarray() / (incidence.shape[0] + 1)
-    log_joint, log_alone = np.log(joint.clip(min=1e-12)), np.log(joint.diagonal().clip(min=1e-12))
+    log_joint = np.log(joint.clip(min=1e-12))
+    log_alone = log_joint.diagonal()
     return np.where(joint > 0, (log_alone + log_alone[:, None]) / log_joint - 1, _NEVER_TOGETHER)
 
 
 def default_names(topics: Sequence[Sequence[str]], lexicon: Lexicon) -> list[str]:
-    """A distinct name for each topic: the best phrase made of its words, or else two of them."""
+    """Give each topic a distinct name: the best phrase made of its words, or else two of them."""
     if lexicon.name_phrases is None:
         return [" ".join(words[:2]) for words in topics]
     offers = sorted(
@@ -72,7 +75,7 @@ def default_names(topics: Sequence[Sequence[str]], lexicon: Lexicon) -> list[str
 
 
 def _score_names(words: Sequence[str], phrases: Mapping[str, int]) -> dict[str, float]:
-    """A phrase is better the more texts have it, and the earlier its words come in the topic."""
+    """Score a topic's possible names, by how many texts have them and how high their words rank."""
     scores = {f"{words[0]}, {word}": 1e-3 / rank for rank, word in enumerate(words[1:], 1)}
     scores |= {word: 1 / rank for rank, word in enumerate(words, 1) if " " in word}
     for (i, first), (j, second) in permutations(enumerate(words, 1), 2):

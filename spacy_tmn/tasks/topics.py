@@ -32,7 +32,7 @@ def describe_topics(
     n_texts: int = 3,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> list[dict[str, Any]]:
-    """Each topic's id, name, words, share, labels and typical texts, in the order of the ids.
+    """List each topic's id, name, words, share, labels and typical texts, in the order of ids.
 
     Topics that a user gave one name count as one, whose "topics" has all their ids.
 
@@ -55,13 +55,13 @@ def describe_topics(
     named = model.topic_names
     if label_names_output is not None and not named:
         raise TMNError("No topic has a name of yours yet. Name some, as in: --name 3=refunds")
-    topics, ten_words = (merge_topics(model.get_topics(n), named) for n in (n_words, 10))
-    top_words = [topic["words"] for topic in ten_words]
+    topics = merge_topics(model.get_topics(n_words), named)
+    ten_words = merge_topics(model.get_topics(10), named)
     if problem := describe_problem([topic["words"] for topic in model.get_topics()]):
         warn(problem)
 
     if texts is None:
-        probs = classify_texts(model, [" ".join(words) for words in top_words]).probs
+        probs = classify_texts(model, [" ".join(topic["words"]) for topic in ten_words]).probs
         shares = merged_weights(topics, model.network.topic_shares()[None])[0].tolist()
         for topic, share, row in zip(topics, shares, probs, strict=True):
             topic.update(share=share, labels=leading_labels(row, model.labels), texts=[])

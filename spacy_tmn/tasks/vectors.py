@@ -23,7 +23,7 @@ from ..training.vocabulary import is_content_word
 
 
 class TextSpace:
-    """Centred unit vectors for texts without their boilerplate, fitted on some `texts`.
+    """Embeds texts without their boilerplate as centred unit vectors, fitted on some `texts`.
 
     Args:
         has_title: Whether each text's first line is its title.
@@ -50,9 +50,8 @@ class TextSpace:
     ) -> None:
         known = model and model.reader.boilerplate
         self.cleaned = list(map(clean, texts))
-        self.boilerplate = Boilerplate(has_title, known.shared if known else frozenset()).learn(
-            self.cleaned
-        )
+        shared = known.shared if known else frozenset()
+        self.boilerplate = Boilerplate(has_title, shared).learn(self.cleaned)
         self.contents = list(map(self.boilerplate.blank, self.cleaned))
         self._encoder, self._index, parts = None, None, []
         if teacher.lower() != "none":
@@ -62,22 +61,24 @@ class TextSpace:
             parts.append(unit(vectors - self._centre))
         if with_words or not parts:
             self._index = choose_terms(self.contents, has_title=False, min_texts=1)
-            self._project = fit_lsa(terms := count_terms(self._index, self.contents))
+            terms = count_terms(self._index, self.contents)
+            self._project = fit_lsa(terms)
             parts.append(self._project(terms))
         self.vectors = unit(np.hstack(parts))
 
     def __call__(self, cleaned: Sequence[str]) -> Floats:
-        """The vectors of further texts, which `clean` has cleaned."""
+        """Embed further texts, which `clean` has cleaned."""
         contents, parts = list(map(self.boilerplate.blank, cleaned)), []
         if self._encoder:
-            parts.append(unit(self._encoder(list(map(excerpt_of, contents))) - self._centre))
+            vectors = self._encoder(list(map(excerpt_of, contents)))
+            parts.append(unit(vectors - self._centre))
         if self._index:
             parts.append(self._project(count_terms(self._index, contents)))
         return unit(np.hstack(parts))
 
 
 def teacher_of(model: Model | None, teacher: str) -> str:
-    """With a model, "auto" is the encoder behind its embeddings, or "none" if there is none."""
+    """Resolve "auto" to the encoder behind a model's embeddings, or "none" if there is none."""
     if model is None or teacher != "auto":
         return teacher
     vectors = model.lexicon.vectors
