@@ -77,11 +77,11 @@ def multi_label_rows(sample_rows):
     return rows
 
 
-def train_once(folder, rows):
+def train_once(folder, rows, steps=100):
     with FileLock(f"{folder}.lock"):
         if not (folder / "model-best").exists():
             source = write_jsonl(folder.with_suffix(".jsonl"), rows)
-            spacy_tmn.train(source, folder, embeddings="none", steps=100)
+            spacy_tmn.train(source, folder, embeddings="none", steps=steps)
     return folder / "model-best"
 
 

@@ -1,15 +1,20 @@
 """An explanation for the terminal, and the wording that its HTML form uses too."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from textwrap import shorten
 
 import numpy as np
 from rich.console import Group
 from rich.text import Text
 
+from ..errors import abridge
 from ..runtime.attribution import Attribution
 from .terminal import make_table, plain
 
 _N_PARTS = 6
+_QUOTED_CHARS = 80
 _METHODS = {
     "exact": "The shares are exact.",
     "exact, in context": "The shares are exact, but a word's includes what its context gave it.",
@@ -27,6 +32,17 @@ def summary(why: Attribution) -> str:
         + (f"the vote of similar training texts {why.vote:+.2f}, " if why.vote else "")
         + f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
     )
+
+
+def passages_read(why: Attribution) -> str:
+    """Quote the passages that the network read, or return "" if it read all of the text."""
+    tokens = zip(why.tokens, why.spaces, why.is_read, strict=True)
+    words = [(token + " " * space, is_read) for token, space, is_read in tokens if token.strip()]
+    runs = [(is_read, [word for word, _ in run]) for is_read, run in groupby(words, itemgetter(1))]
+    if all(is_read for is_read, _ in runs):
+        return ""
+    shown = (shorten("".join(run), _QUOTED_CHARS, placeholder="…") for read, run in runs if read)
+    return f"The network read only {abridge(map(repr, shown))}."
 
 
 def decision(why: Attribution) -> str:
@@ -54,11 +70,15 @@ def strongest(shares: Sequence[float], n: int) -> list[int]:
 def explanation_tables(why: Attribution) -> Group:
     heading = plain(f"{why.label} {why.probability:.1%}", "bold")
     text = Text()
-    for token, space, strength in zip(
-        why.tokens, why.spaces, strengths(why.token_shares), strict=True
+    for token, space, is_read, strength in zip(
+        why.tokens, why.spaces, why.is_read, strengths(why.token_shares), strict=True
     ):
-        text.append(plain(token, _shade(strength))).append(" " * space)
+        text.append(plain(token, _shade(strength) or ("" if is_read else "dim"))).append(
+            " " * space
+        )
     parts = [heading, text, plain(summary(why), "dim")]
+    if read := passages_read(why):
+        parts.insert(2, plain(read))
     if why.abstention:
         parts.insert(1, plain(decision(why), "yellow"))
     if why.method == "prior":

@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import RenderableType
 
 from ..runtime.attribution import Attribution
-from .explanation import decision, explanation_tables, strengths, strongest, summary
+from .explanation import decision, explanation_tables, passages_read, strengths, strongest, summary
 from .terminal import printable, shorten
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def environment() -> "Environment":
         shorten=lambda text, limit=200: shorten(text, limit),
     )
     jinja.globals.update(zip=zip, strengths=strengths, summary=summary, heat_map=_heat_map)
-    jinja.globals.update(decision=decision, max_tokens=_MAX_TOKENS)
+    jinja.globals.update(decision=decision, passages_read=passages_read, max_tokens=_MAX_TOKENS)
     return jinja
 
 

@@ -115,7 +115,7 @@ class TokenBatch:
         positions: Ints | None = None,
     ) -> "TokenBatch":
         """Read texts whose `tokens`, which lie end to end, are indices into `words`."""
-        spelled = list(map(lexicon.spell, words))
+        spelled = list(map(lexicon.recognize, words))
         vectors = np.empty((len(words), lexicon.width), np.float32)
         novelties, is_known = np.empty((len(words), 2), np.float32), np.empty(len(words), bool)
         for start in range(0, len(words), _WORDS_AT_A_TIME):

@@ -19,7 +19,7 @@ from ..runtime.decisions import Outputs, familiarity
 from ..runtime.files import REMEDY, Files, read_file
 from ..runtime.lexicon import Lexicon
 from ..runtime.model import Model
-from ..runtime.network import FoldedNetwork
+from ..runtime.network import FoldedNetwork, sum_rows
 from ..runtime.reader import Doc
 from ..runtime.topic_words import N_WORDS, rank_words
 from ..runtime.vectors import Floats, Ints
@@ -62,6 +62,10 @@ class TorchNetwork:
         self.multi_label = multi_label
         self.read_context: Callable[[Sequence[Doc]], Tensor | None] | None = None
         self._table: WordTable | None = None
+
+    @property
+    def reads_strings(self) -> bool:
+        return not self.module.sizes.context_width
 
     @property
     def table(self) -> WordTable | None:
@@ -130,11 +134,9 @@ class TorchNetwork:
             recalled = module.read(sequences, mixtures.index_select(0, index), topics)
             scores.index_copy_(0, index, module.classify(recalled, sequences.tokens))
         logits, theta = to_host(scores, mixtures)
-        owners = np.arange(len(texts)).repeat(texts.lengths)
         n_skipped = (texts.full_lengths - texts.lengths) * self.lexicon.reader.own_tokens
-        familiar = familiarity(
-            logits, owners, texts.novelties[texts.rows], n_skipped, multi_label=self.multi_label
-        )
+        novelties = sum_rows(texts.novelties, texts.rows, texts.lengths) + n_skipped[:, None]
+        familiar = familiarity(logits, novelties, multi_label=self.multi_label)
         has_topic_words = texts.count(texts.topic_ids >= 0) > 0
         return Outputs(logits, theta, texts.lengths > 0, has_topic_words, familiar, logits[:, None])
 

@@ -44,7 +44,7 @@ MAX_STREAMED_TEXTS = 1_000_000
 """How much of a streamed corpus, which may have no end, the vocabulary is built from."""
 _SPACY_STREAM_SAMPLE = 100
 _NETWORK_CHARS = 800
-"""Where the terms read on, the network stops after this much. More would only cost time."""
+"""Where the terms read on, the network reads this much at most. More would only cost time."""
 
 
 def read_dataset(
@@ -112,12 +112,13 @@ def _choose_reader(settings: Recipe, nlp: Language) -> Reader:
     own_tokens = not needs_docs and _has_default_rules(nlp)
     # The terms read the rest. If the plan then leaves them out, the texts are short on average.
     is_cut = own_tokens and settings.use_terms is not False
+    boilerplate = Boilerplate(settings.has_title, stop_words=frozenset(nlp.Defaults.stop_words))
     return Reader(
         str(nlp.lang),
         settings.keep_case,
         own_tokens=own_tokens,
         max_chars=_NETWORK_CHARS if is_cut else sys.maxsize,
-        boilerplate=Boilerplate(settings.has_title) if settings.boilerplate == "auto" else None,
+        boilerplate=boilerplate if settings.boilerplate == "auto" else None,
     )
 
 
@@ -211,7 +212,7 @@ def read_batch(
 ) -> tuple[TokenBatch, Targets]:
     """The examples and any rows that the `guidance` adds, with their targets."""
     network, docs = torch_network(model), [example.predicted for example in examples]
-    contents = [model.reader.content(doc.text) for doc in docs]
+    contents = model.reader.contents(doc.text for doc in docs)
     columns = LabelColumns(model.labels, multi_label=model.multi_label)
     for example in examples:
         columns.add(example.text, example.reference.cats)

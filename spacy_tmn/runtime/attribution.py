@@ -20,6 +20,8 @@ class Attribution:
     tokens: list[str] = field(repr=False)
     spaces: list[bool] = field(repr=False)
     """Whether a space follows each token."""
+    is_read: list[bool] = field(repr=False)
+    """Whether each token is in a passage that the network read."""
     label: str
     probability: float
     logit: float

@@ -1,199 +1,239 @@
-"""Boilerplate: the parts of a text that say nothing about its subject.
+"""Choosing the passages of a text that are read.
 
-A passage is a line, or one of a line's sentences. Greetings, footers and the headings of a form
-are passages that many training texts share. Quoted replies, signatures, logs, code and many
-greetings are known by their layout. Neither way depends on the language.
+Evidence chooses, and layout only tips the scale. A passage counts for less if it is quoted, if it
+looks like a log, or if it is boilerplate: one that many training texts share, such as a footer.
+Such passages are still read where the others say much less.
 """
 
-import re
 import sys
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 
-_LETTER = r"[^\s\d!-/:-@\[-`{-~]"
-_PLAIN_WORD = re.compile(
-    rf"(?<!\S)[(\[\"'*_#>]{{0,3}}+({_LETTER}++(?:['/-]{_LETTER}++)?+)[)\]\"'*_.,:;!?-]{{0,5}}+(?!\S)"
-)
-"""A word between spaces, which rules out numbers, addresses, paths and the names in code."""
-_UNSPACED_WORD = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff]+")
-_SENTENCE = re.compile(r"(?=.|\n)[^.!?。！？]*+(?:[.!?](?! )[^.!?。！？]*+)*+(?:[.!?] |.)?")
-_QUOTE = re.compile(r"\s{0,8}(?:\w{1,4}>|[|:]? ?>|[|:] )")
-_FIELD = r"[^\s:][^\n:]{0,20}: [^\n]*+\n"
-_ADDRESS_FIELD = r"(?=[^\n@]*+@)" + _FIELD
-_EARLIER_MAIL = re.compile(
-    rf"\n(?:[-_]{{4}}[^\n]*+\n\n?(?:{_FIELD}){{3}}|{_ADDRESS_FIELD}(?:{_FIELD})?{_ADDRESS_FIELD}{_FIELD})"
-)
-"""The header of a mail that is being answered: fields below a rule, or with two addresses."""
-QUOTED = "quoted replies"
-_KEPT = "never boilerplate"
-_SIGNATURE_MARK = "--"
-_SIGNATURE_LINES = 12
-_FORMULA = re.compile(rf"{_LETTER}++(?: {_LETTER}++){{0,3}}+,")
-"""A line such as "Dear support team," or "Kind regards,"."""
-_PROSE_SHARE = 0.5
-"""A line in which plain words make up less than this is taken for a log or for code."""
-_PROSE_WORDS = 12
-"""With this many plain words, a line is prose whatever else it has."""
-_FENCED_PROSE = (0.7, 8)
-"""Between Markdown's code fences, prose needs this share and this number of plain words."""
+import numpy as np
 
-_LEAST_TEXTS = 5
-_LEAST_SHARE = 0.005
+from .decisions import Array, Mask
+from .passages import LONGEST_PASSAGE, Passages
+from .vectors import Ints
+
+QUOTED, LOGS = "quoted replies", "logs or code"
+_FOCUS, _MULTI_LABEL_FOCUS = 0.75, 0.5
+"""A model of short texts reads the passages that have this share of the best one's evidence.
+One of long texts has learned to weigh many passages, and is given all that fit."""
+_QUOTED_WEIGHT = 0.4
+_MAX_DEPTH = 3
+_BOILERPLATE_WEIGHT, _UNJUDGED_BOILERPLATE_WEIGHT = 0.3, 0.03
+"""The weight of logs and shared passages where a model gives the evidence, and where none does."""
+_HALF_SIZE = 3
+"""A passage of this many words has half its evidence. "Country: UK" then says little."""
+_LATER_DISCOUNT = 0.3
+"""What stands below a request is often a footer, and loses up to this share of its evidence."""
+_EARLY_PRIORITY = 2
+"""Where not all passages fit, those at a text's beginning count this many times."""
+_N_CANDIDATES = 12
+"""The network runs on this many of a text's passages, those with the most salient words."""
+_WORD_SCORE, _STOP_WORD_SCORE, _FULL_SCORE = 10, 1, 40
+"""Without a model, evidence is the number of words that are no stop words, up to four."""
+
+_LEAST_TEXTS, _LEAST_SHARE = 5, 0.005
 """A passage is shared if it is in this many distinct texts, and in this share of them."""
-_LEAST_WORDS = 3
-"""Fewer words than this say too little: to tell a part of a line by, or to be a text's own."""
+_LEAST_OWN_WORDS = 3
 _MAX_TEXTS = 20_000
 """A sample of this size shows every passage that is common enough."""
+_SHORT_SHARE = 0.8
 
 
-Passage = tuple[str, list[str], str]
-"""A part of a text, its plain words, and what its layout shows it to be, such as "quoted replies",
-or else "". Together, a text's passages are as long as it is. A class would double their cost."""
+@dataclass(frozen=True)
+class Judge:
+    """A trained model's view of how much a passage says about the labels.
+
+    Attributes:
+        find_salience: Tells how much each word says by itself, as a whole number.
+        find_evidence: Runs the network on some passages, and gives each a positive score.
+        multi_label: Whether each passage may bring a label of its own.
+    """
+
+    find_salience: Callable[[], Mapping[str, int]]
+    find_evidence: Callable[[list[str]], Array]
+    multi_label: bool
 
 
 @dataclass(frozen=True)
 class Boilerplate:
-    """What a model leaves out of a text. It is saved with the model.
+    """What training has learned about the parts of its texts. It is saved with the model.
 
     Attributes:
-        has_title: Whether a text's first line is its title, which is always kept.
+        has_title: Whether a text's first line is its title, which is always read.
         shared: The keys of the passages that many training texts have.
+        stop_words: Those of the language.
+        has_short_texts: Whether most training texts were one short line, beside any title.
     """
 
     has_title: bool = False
     shared: frozenset[int] = frozenset()
+    stop_words: frozenset[str] = frozenset()
+    has_short_texts: bool = True
 
-    def blank(self, text: str, max_chars: int = sys.maxsize) -> str:
-        """The text with spaces in place of its boilerplate, or whole if no word would be left.
+    def blank(
+        self, texts: Sequence[str], max_chars: int = sys.maxsize, judge: Judge | None = None
+    ) -> list[str]:
+        """Put spaces in place of what is not read of cleaned texts. No character moves.
 
         Args:
-            max_chars: Stop once this much has been kept.
+            max_chars: About how much of a text is read at most.
+            judge: Gives the evidence. Without one, a passage says as much as it has words.
         """
-        if "\n" not in text and (self.has_title or not self.shared):
-            return text[:max_chars]
-        parts, has_words, room = [], False, max_chars
-        for passage, words, layout in self.split(text):
-            if self._is_boilerplate(words, layout):
-                parts.append(" " * len(passage))
-                continue
-            parts.append(passage[:room])
-            has_words = has_words or bool(words)
-            if (room := room - len(passage.strip())) <= 0:
-                break
-        return "".join(parts) if has_words else text[:max_chars]
+        contents = list(texts)
+        rows = [row for row, text in enumerate(texts) if self.shared or not self._is_short(text)]
+        texts = [texts[row] for row in rows]
+        if rows and len(passages := self._cut(texts, judge)):
+            chosen = self._choose(texts, passages, max_chars, judge)
+            for owner, content in _keep_only(texts, passages, chosen).items():
+                contents[rows[owner]] = content
+        return contents
 
     def mark(self, text: str) -> list[tuple[str, bool]]:
-        """The text in runs, each with whether it is boilerplate."""
-        runs: list[tuple[str, bool]] = []
-        for passage, words, layout in (
-            self.split(text) if self.blank(text) != text else [(text, [], "")]
-        ):
-            is_marked = self._is_boilerplate(words, layout)
-            if runs and (is_marked == runs[-1][1] or passage.isspace()):
-                runs[-1] = runs[-1][0] + passage, runs[-1][1]
-            else:
-                runs.append((passage, is_marked))
+        """Cut a text into runs, each with whether it is left unread."""
+        content, runs = self.blank([text])[0].ljust(len(text)), []
+        passages = self._cut([text])
+        starts = [0, *passages.starts[1:].tolist()]
+        is_unread = [content[start] == " " for start in passages.starts] or [False]
+        pieces = (text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+        for unread, group in groupby(zip(pieces, is_unread, strict=True), lambda pair: pair[1]):
+            runs.append(("".join(piece for piece, _ in group), unread))
         return runs
 
     def learn(self, texts: Sequence[str]) -> "Boilerplate":
-        """With the passages that many of these texts have beside words of their own.
+        """Add the passages that many of these texts have beside words of their own.
 
         A short text that is merely common has no words beside it, and so is no boilerplate.
         """
         sample = list(dict.fromkeys(texts))
-        read = (self.split(text) for text in sample[:: 1 + len(sample) // _MAX_TEXTS])
-        distinct = {
-            frozenset((_key(words), len(words)) for _, words, _ in text if words) for text in read
-        }
+        sample = sample[:: 1 + len(sample) // _MAX_TEXTS]
+        passages = self._cut(sample)
+        of_texts: list[dict[int, int]] = [{} for _ in sample]
+        columns = np.stack([passages.owners, passages.keys, passages.n_words], 1)
+        for owner, key, n_words in columns[(passages.keys > 0) & ~passages.is_log].tolist():
+            of_texts[owner][key] = n_words
+        distinct = {frozenset(text.items()) for text in of_texts}
+
         counts = Counter(key for text in distinct for key, _ in text)
         least = max(_LEAST_TEXTS, _LEAST_SHARE * len(distinct))
-        beside = Counter(
-            key
-            for text in distinct
-            if sum(n_words for key, n_words in text if counts[key] < least) >= _LEAST_WORDS
-            for key, _ in text
-        )
+        beside: Counter[int] = Counter()
+        for text in distinct:
+            if sum(n_words for key, n_words in text if counts[key] < least) >= _LEAST_OWN_WORDS:
+                beside.update(key for key, _ in text)
         found = {key for key, n in beside.items() if n >= max(least, counts[key] / 2)}
-        return replace(self, shared=self.shared | found)
+        is_short = sum(map(self._is_short, sample)) >= _SHORT_SHARE * len(sample)
+        return replace(
+            self, shared=self.shared | found, has_short_texts=self.has_short_texts and is_short
+        )
 
     def count(self, texts: Sequence[str]) -> Counter[str]:
-        """In how many of the texts each layout occurs, and each shared passage, in quotes."""
-        counts: Counter[str] = Counter()
+        """Count the texts in which each layout is left unread, and each shared passage."""
+        passages = self._cut(texts)
+        if not len(passages):
+            return Counter()
+        unread = ~self._choose(texts, passages, sys.maxsize, None)
         spellings: dict[int, str] = {}
-        for text in (text for text in texts if self.blank(text) != text):
-            found = (
-                layout or spellings.setdefault(_key(words), repr(passage.strip()[:60]))
-                for passage, words, layout in self.split(text)
-                if self._is_boilerplate(words, layout)
+        found: dict[tuple[int, str], None] = {}
+        for row, passage in zip(np.flatnonzero(unread), passages.read(texts, unread), strict=True):
+            layout = QUOTED if passages.depths[row] else LOGS if passages.is_log[row] else ""
+            name = layout or spellings.setdefault(passages.keys[row], repr(passage[:60]))
+            found[passages.owners[row], name] = None
+        return Counter(name for _, name in found)
+
+    def _is_short(self, text: str) -> bool:
+        return len(text) <= LONGEST_PASSAGE and text.count("\n") <= self.has_title
+
+    @cached_property
+    def _word_scores(self) -> Mapping[str, int]:
+        return dict.fromkeys(self.stop_words, _STOP_WORD_SCORE)
+
+    @cached_property
+    def _shared_keys(self) -> Ints:
+        return np.array(sorted(self.shared), np.int64)
+
+    def _cut(self, texts: Sequence[str], judge: Judge | None = None) -> Passages:
+        if judge:
+            return Passages.of(texts, judge.find_salience(), 1, has_title=self.has_title)
+        return Passages.of(texts, self._word_scores, _WORD_SCORE, has_title=self.has_title)
+
+    def _choose(
+        self, texts: Sequence[str], passages: Passages, max_chars: int, judge: Judge | None
+    ) -> Mask:
+        is_title = (passages.lines == 0) & self.has_title
+        is_boilerplate = ~is_title & (passages.is_log | np.isin(passages.keys, self._shared_keys))
+        weights = _QUOTED_WEIGHT ** passages.depths.clip(max=_MAX_DEPTH)
+        weights[is_boilerplate] *= _BOILERPLATE_WEIGHT if judge else _UNJUDGED_BOILERPLATE_WEIGHT
+        weights[is_title] = _QUOTED_WEIGHT  # It outweighs a footer, but hides no forwarded mail.
+        is_short = np.array(list(map(self._is_short, texts)))[passages.owners]
+        is_whole = is_short & ~passages.best(is_boilerplate)
+
+        evidence = np.minimum(passages.salience, _FULL_SCORE) + 1.0
+        priorities = np.zeros(len(passages))
+        if judge:
+            priorities = passages.salience / np.sqrt(passages.sizes + _HALF_SIZE)
+            evidence = self._ask(judge, texts, passages, priorities + 1, weights, ~is_whole)
+        evidence *= passages.sizes / (passages.sizes + _HALF_SIZE)
+        if judge and self.has_short_texts:
+            above = passages.best_above(evidence * ~(is_title | is_boilerplate))
+            evidence *= 1 - _LATER_DISCOUNT * above / passages.best(evidence).clip(min=1e-9)
+
+        # The best passage is read, and the others that the layout does not mark any more.
+        weighted = evidence * weights
+        is_best = weighted == passages.best(weighted)
+        chosen = weights >= passages.best(weights * is_best)
+        if judge and self.has_short_texts:
+            focus = _MULTI_LABEL_FOCUS if judge.multi_label else _FOCUS
+            is_strong = evidence >= focus * passages.best(evidence * is_best)
+            sentences = (~passages.continues).cumsum()
+            chosen &= np.isin(sentences, sentences[is_strong & chosen])
+        chosen |= is_title
+        priorities[passages.starts < max_chars] *= _EARLY_PRIORITY
+        priorities[is_title | (is_best & bool(judge))] = np.inf
+        lengths = (passages.ends - passages.starts) * chosen
+        return is_whole | (chosen & (passages.total_above(priorities, lengths) < max_chars))
+
+    def _ask(
+        self,
+        judge: Judge,
+        texts: Sequence[str],
+        passages: Passages,
+        screened: Array,
+        weights: Array,
+        is_open: Mask,
+    ) -> Array:
+        """Find the evidence of passages. Their salience is enough where the choice is plain."""
+        if not self.has_short_texts:
+            of_unmarked = passages.best(screened * (weights == 1))
+            of_marked = passages.best(screened * weights * (weights < 1))
+            is_open = is_open & (_QUOTED_WEIGHT * of_unmarked < of_marked)
+        evidence = np.where(is_open, 0.0, screened)
+        if is_open.any():
+            is_open = is_open & passages.is_first_copy()
+            ranks = passages.total_above(screened * weights, is_open.astype(int))
+            asked = is_open & (ranks < _N_CANDIDATES)
+            candidates = passages.read(texts, asked)
+            # A weak model is as sure of "Please see below" as of a request.
+            parts = self._cut(candidates)
+            n_content_words = (
+                np.bincount(parts.owners, parts.salience, len(candidates)) / _WORD_SCORE
             )
-            counts.update(dict.fromkeys(found, 1))
-        return counts
-
-    def _is_boilerplate(self, words: list[str], layout: str) -> bool:
-        return layout != _KEPT if layout else bool(words) and _key(words) in self.shared
-
-    def split(self, text: str) -> Iterator[Passage]:
-        """The text's passages, in order."""
-        text = text.replace("\r\n", " \n")
-        earlier = _EARLIER_MAIL.search(text) if ": " in text else None
-        if earlier and "\n" not in text[: earlier.start()].strip() and self.has_title:
-            earlier = None  # A mail that is passed on without a word is itself the subject.
-        end = earlier.start() if earlier else len(text)
-        lines, is_fenced = text[:end].splitlines(keepends=True), False
-        find_words = _PLAIN_WORD.findall if text.isascii() else _plain_words
-        for number, line in enumerate(lines):
-            if not (bare := line.strip()):
-                yield line, [], ""
-            elif number == 0 and self.has_title:
-                yield line, find_words(line), _KEPT
-            elif _QUOTE.match(line) or (bare[-1] == ":" and _introduces_quote(lines, number)):
-                yield line, [], QUOTED
-            elif (bare[-1] == "," or bare == _SIGNATURE_MARK) and _starts_signature(lines, number):
-                yield "".join(lines[number:]), [], "signatures"
-                break
-            elif number == self.has_title and len(lines) > number + 1 and _FORMULA.fullmatch(bare):
-                yield line, [], "greetings"
-            else:
-                is_fenced ^= line.count("```") == 1
-                parts = [(part, find_words(part), "") for part in _SENTENCE.findall(line)]
-                words = parts[0][1] if len(parts) == 1 else [w for part in parts for w in part[1]]
-                if number and not _is_prose(words, len(bare), is_fenced):
-                    yield line, [], "logs or code"
-                    continue
-                for part, own, _ in parts:
-                    yield part, own, _KEPT if len(own) < min(_LEAST_WORDS, len(words)) else ""
-        if earlier:
-            yield text[end:], [], QUOTED
+            substance = (n_content_words + 0.5) / (n_content_words + 1.5)
+            evidence[asked] = judge.find_evidence(candidates) * substance
+        return evidence
 
 
-def _key(words: list[str]) -> int:
-    """A passage's hash, so that a saved model holds none of its text."""
-    return zlib.crc32(" ".join(words).lower().encode())
-
-
-def _plain_words(text: str) -> list[str]:
-    return (not text.isascii() and _UNSPACED_WORD.findall(text)) or _PLAIN_WORD.findall(text)
-
-
-def _introduces_quote(lines: list[str], number: int) -> bool:
-    """Whether a line that ends in a colon is one such as "On Monday, Ann wrote:"."""
-    following = [line for line in lines[number + 1 : number + 3] if not line.isspace()]
-    return bool(following and _QUOTE.match(following[0]))
-
-
-def _starts_signature(lines: list[str], number: int) -> bool:
-    """Whether a line near the end is "--", or a closing formula above a name."""
-    line, rest = lines[number].strip(), "".join(lines[number + 1 : number + 3]).strip()
-    if len(lines) - number > _SIGNATURE_LINES or line == _SIGNATURE_MARK:
-        return len(lines) - number <= _SIGNATURE_LINES
-    name = rest.partition("\n")[0].split()
-    is_name = 0 < len(name) <= _LEAST_WORDS and all(word.istitle() for word in name)
-    return number > 0 and is_name and name[-1][-1].isalpha() and bool(_FORMULA.fullmatch(line))
-
-
-def _is_prose(words: list[str], n_chars: int, is_fenced: bool) -> bool:
-    if is_fenced:
-        return len(words) >= _FENCED_PROSE[1] and len(" ".join(words)) >= _FENCED_PROSE[0] * n_chars
-    return len(words) >= _PROSE_WORDS or len(" ".join(words)) >= _PROSE_SHARE * n_chars
+def _keep_only(texts: Sequence[str], passages: Passages, chosen: Mask) -> dict[int, str]:
+    """Blank out the other passages, in those texts that have any."""
+    chosen = chosen & passages.best(~chosen)
+    is_joined = np.append(False, chosen[:-1] & chosen[1:] & (np.diff(passages.owners) == 0))
+    is_first, is_last = chosen & ~is_joined, chosen & ~np.append(is_joined[1:], False)
+    runs = np.stack([passages.owners[is_first], passages.starts[is_first], passages.ends[is_last]])
+    contents: dict[int, str] = {}
+    for owner, start, end in runs.T.tolist():
+        contents[owner] = contents.get(owner, "").ljust(start) + texts[owner][start:end]
+    return contents

@@ -14,7 +14,7 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 _RUNNER_UP_SHARE = 0.25
-_UNSEEN_PENALTY = 2.8
+UNSEEN_PENALTY = 2.8
 """A text loses this much familiarity if none of its words occurred in training."""
 NOVEL_FROM = 0.95
 """A model with a precision target abstains on texts whose novelty is above this."""
@@ -49,30 +49,25 @@ class Outputs:
         return cls(*map(np.concatenate, columns))
 
 
-def familiarity(
-    logits: NDArray[Any],
-    texts: NDArray[Any],
-    novelties: NDArray[Any],
-    n_skipped: Array,
-    *,
-    multi_label: bool,
-) -> NDArray[np.float32]:
-    """How far each text's top logit leads, less a penalty for words that training never had.
+def lead(logits: NDArray[Any], *, multi_label: bool) -> Array:
+    """Measure how far the top one of each text's (texts, labels) logits leads the others."""
+    if not logits.shape[1]:
+        return np.zeros(len(logits))
+    if multi_label:
+        return logits.max(1)
+    runner_up, top = np.sort(logits)[:, -2:].T
+    mean = logits.sum(1) / logits.shape[1]
+    return top - _RUNNER_UP_SHARE * runner_up - (1 - _RUNNER_UP_SHARE) * mean
+
+
+def familiarity(logits: NDArray[Any], novelties: Array, *, multi_label: bool) -> Array:
+    """Take a penalty for words that training never had off each text's `lead`.
 
     Args:
-        logits: (texts, labels).
-        texts: For each token, the number of its text.
-        novelties: Each token's row of `WordInputs.novelties`.
-        n_skipped: Each text's number of tokens that have no vector and count as unseen.
+        novelties: For each text, the sum of its tokens' rows of `WordInputs.novelties`.
     """
-    if not logits.shape[1]:
-        return np.zeros(len(logits), np.float32)
-    total, unseen = (np.bincount(texts, column, len(logits)) + n_skipped for column in novelties.T)
-    top = logits.max(1)
-    if not multi_label:
-        runner_up = np.partition(logits, -2)[:, -2]
-        top = top - _RUNNER_UP_SHARE * runner_up - (1 - _RUNNER_UP_SHARE) * logits.mean(1)
-    return (top - _UNSEEN_PENALTY * unseen / np.maximum(total, 1e-6)).astype(np.float32)
+    unseen = novelties[:, 1] / np.maximum(novelties[:, 0], 1e-6)
+    return (lead(logits, multi_label=multi_label) - UNSEEN_PENALTY * unseen).astype(np.float32)
 
 
 def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.float64]:

@@ -1,9 +1,11 @@
 """The words that a trained model knows, their vectors, and the files that hold them."""
 
 import json
-import string
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import islice, takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,7 @@ _LEAST_MISSPELT = 5
 """A real word has pieces of about this length, a known part this long, or is this long and one
 slip from a known word. Shorter strings would pass by chance."""
 _LONGEST_WORD = 40
+_MAX_TARGETS = 8000
 _CHECKED_CHARS = 500
 _LEXICON_FILE = "lexicon.json"
 _VECTORS_FILE = "vectors.safetensors"
@@ -124,12 +127,46 @@ class Lexicon:
             return word
         return self._spellings.get(fold(word), word)
 
+    def recognize(self, token: str) -> str:
+        """Spell a token. An unseen word that is one slip from a training word is read as that."""
+        word = self.spell(token)
+        if word in self._word_ids or not self.reader.corrects_slips:
+            return word
+        meant = self._find_meant(word)
+        return meant if meant and len(self.vectors.rows(word)) != 1 else word
+
+    def _find_meant(self, word: str) -> str | None:
+        """Find the commonest training word that differs by one letter, or by two swapped."""
+        if not (_LEAST_MISSPELT - 1 <= len(word) <= _LONGEST_WORD and word.isalpha()):
+            return None
+        by_shortened = self._by_shortened
+        for rank in sorted({n for key in _shorten(word) for n in by_shortened.get(key, ())}):
+            if _is_one_slip(word, self._targets[rank]):
+                return self._targets[rank]
+        return None
+
+    @cached_property
+    def _targets(self) -> list[str]:
+        """The words that a slip is looked for in. Topic words are the commonest."""
+        words = dict.fromkeys([*self.topic_words, *self.words])
+        long = (word for word in words if len(word) >= _LEAST_MISSPELT and word.isalpha())
+        return list(islice(long, _MAX_TARGETS))
+
+    @cached_property
+    def _by_shortened(self) -> dict[str, tuple[int, ...]]:
+        """Two words that are one slip apart are equal once each has lost a letter at most."""
+        ranks: dict[str, tuple[int, ...]] = {}
+        for rank, word in enumerate(self._targets):
+            for key in _shorten(word):
+                ranks[key] = (*ranks.get(key, ()), rank)
+        return ranks
+
     def is_gibberish(self, content: str) -> bool:
         """Whether a text has words, but none that is known whole, misspelt or in a compound.
 
         Any string of letters has pieces, and so a vector, which says nothing.
         """
-        words = [self.spell(token) for token in cut_words(content[:_CHECKED_CHARS])]
+        words = [self.recognize(token) for token in cut_words(content[:_CHECKED_CHARS])]
         words = [word for word in words if word[:1].isalnum() or is_emoji(word)]
         return bool(words) and not any(map(self._is_real, words))
 
@@ -140,12 +177,10 @@ class Lexicon:
         if not _LEAST_MISSPELT <= len(word) <= _LONGEST_WORD:
             return False
         cuts = [(word[:n], word[n:]) for n in range(len(word) + 1)]
-        letters = {*string.ascii_lowercase, *word, ""}
         return (
             0 < _CHARS_A_PIECE * n_pieces <= len(word)
             or any(len(part) >= _LEAST_PART and part in known for cut in cuts for part in cut)
-            or any(a + b[1::-1] + b[2:] in known for a, b in cuts)
-            or any(a + c + b[n:] in known for a, b in cuts for c in letters for n in (0, 1))
+            or self._find_meant(word) is not None
         )
 
     def read(self, words: Sequence[str]) -> WordInputs:
@@ -208,13 +243,27 @@ class Lexicon:
         index = read_file(files, _INDEX_FILE, bytes.decode)
         kind, reader = VECTOR_KINDS[saved["vectors"]], saved["reader"]
         if found := reader.get("boilerplate"):
-            reader["boilerplate"] = Boilerplate(found["has_title"], frozenset(found["shared"]))
+            sets = {name: frozenset(found[name]) for name in ("shared", "stop_words")}
+            reader["boilerplate"] = Boilerplate(**found | sets)
         return cls(
             **{name: saved[name] for name in _WORD_LISTS},
             vectors=kind(arrays["table"], index, saved["vectors_source"], arrays.get("scales")),
             centre=arrays["centre"],
             reader=Reader(**reader, tokenizer=tokenizer),
         )
+
+
+def _shorten(word: str) -> list[str]:
+    """List a word, and what is left of it without each of its letters."""
+    return [word[:n] + word[n + 1 :] for n in range(len(word) + 1)]
+
+
+def _is_one_slip(word: str, other: str) -> bool:
+    """Tell whether a letter was added, dropped or replaced, or swapped with the next."""
+    n_same = len(list(takewhile(bool, map(eq, word, other))))
+    ours, theirs = word[n_same:], other[n_same:]
+    swapped = ours[1::-1] + ours[2:]
+    return ours[1:] in (theirs, theirs[1:]) or theirs[1:] == ours or swapped == theirs
 
 
 class PhraseIndex:

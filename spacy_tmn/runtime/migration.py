@@ -1,7 +1,8 @@
 """Brings the files of an older format up to today's. No other code knows of those formats.
 
 An older model keeps what its weights were fitted with: spaCy's tokens, the kind of its word
-pieces, and its way of naming topics. It takes today's cleaning of HTML and Unicode.
+pieces, and its way of naming topics. It takes today's cleaning of HTML and Unicode, and
+today's way of choosing passages if it left any out.
 """
 
 import json
@@ -11,6 +12,8 @@ import numpy as np
 import safetensors.numpy
 
 from .files import FORMAT_VERSION, Files, read_file
+
+_SHORT_WORDS = 25
 
 
 def migrate(description: dict[str, Any], saved: Files, lang: str) -> tuple[dict[str, Any], Files]:
@@ -34,9 +37,22 @@ def migrate(description: dict[str, Any], saved: Files, lang: str) -> tuple[dict[
     if version < 3:
         files["terms.safetensors"] = b""
         reader["own_tokens"] = False
+    if reader.get("boilerplate"):
+        has_short_texts = _had_short_texts(files["terms.safetensors"])
+        reader["boilerplate"] |= {"stop_words": [], "has_short_texts": has_short_texts}
+    reader["corrects_slips"] = False
     reader.pop("unicode", None)
     reader.pop("parse_html", None)
     files["trained_on.safetensors"] = safetensors.numpy.save(hashes)
     files["sizes.json"] = json.dumps(lexicon.pop("sizes", None)).encode()
     files["lexicon.json"] = json.dumps(lexicon | {"reader": reader}).encode()
     return description, files
+
+
+def _had_short_texts(terms_file: bytes) -> bool:
+    """Tell from how common its terms were whether a model was trained on short texts."""
+    if not terms_file:
+        return True
+    terms = safetensors.numpy.load(terms_file)
+    is_word = terms["keys"] <= len(terms["words"].tobytes().split())
+    return bool(np.exp(1 - terms["idf"][is_word]).sum() < _SHORT_WORDS)

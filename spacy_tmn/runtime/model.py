@@ -1,6 +1,6 @@
 """The trained model. It reads, predicts, explains, saves and loads without PyTorch or spaCy."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol
@@ -10,21 +10,39 @@ import safetensors.numpy
 
 from ..errors import TMNError
 from .attribution import Attribution, Shares
-from .decisions import Array, Calibration, Mask, Outputs, Prediction, probabilities
+from .boilerplate import Judge
+from .decisions import (
+    UNSEEN_PENALTY,
+    Array,
+    Calibration,
+    Mask,
+    Outputs,
+    Prediction,
+    lead,
+    probabilities,
+)
 from .files import DESCRIPTION_FILE, REMEDY, Files, read_file, seal
 from .labels import group_labels
 from .lexicon import Lexicon
 from .objects import as_texts
-from .reader import Doc, DocMaker, Reader, Tokenizer, tokenize
+from .reader import Doc, DocMaker, Reader, Tokenizer, find_read, tokenize
 from .sentence_head import SentenceHead
-from .terms import TERMS_FILE, TermModel
-from .text import Fingerprints, clean, excerpt_of, fingerprints, without_surrogates
+from .terms import MAX_CHARS, TERMS_FILE, TermModel
+from .text import (
+    Fingerprints,
+    clean,
+    excerpt_of,
+    fingerprints,
+    without_surrogates,
+)
 from .topic_words import N_WORDS, choose_words, default_names
 from .vectors import Floats, Ints
 
 _FINGERPRINTS_FILE = "trained_on.safetensors"
 _DESCRIBED = ("multi_label", "labels", "prior", "steps", "shown_words", "text_columns", "parents")
 """The fields that component.json holds just as they are."""
+_LEAST_EVIDENCE = 0.01
+_SALIENT_WORDS = 20_000
 _BATCH_TEXTS = 1000
 _BATCH_CHARS = 500_000
 
@@ -32,8 +50,12 @@ _BATCH_CHARS = 500_000
 class Network(Protocol):
     """What scores a text's words: a `WordTable`, or the PyTorch network that it was made from."""
 
+    @property
+    def reads_strings(self) -> bool:
+        """Whether it can do without Docs. One that listens to a transformer cannot."""
+
     def run(self, contents: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
-        """Score the texts' contents. A model without its own tokens is also given the Docs."""
+        """Score the texts' contents. It may be given the Docs that they are from."""
 
     def attribute(self, content: str, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
         """Share out `direction` · logits, for a text with this θ and with a known word."""
@@ -92,6 +114,7 @@ class Model:
     max_length: int = 1_000_000
     make_docs: DocMaker | None = None
     incidence: Any = None
+    _salience_by_step: dict[int, Mapping[str, int]] = field(default_factory=dict, init=False)
 
     @property
     def reader(self) -> Reader:
@@ -132,16 +155,61 @@ class Model:
 
     def _run_batch(self, texts: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
         cleaned = list(map(clean, texts))
-        contents = list(map(self.reader.blank, cleaned))
+        contents = self.read(cleaned)
         outputs = self.network.run(contents, docs)
         if self.reader.own_tokens:
             for row in np.flatnonzero(outputs.has_words & ~outputs.has_topic_words).tolist():
                 outputs.has_words[row] = not self.lexicon.is_gibberish(contents[row])
         if self.terms:
-            outputs = outputs.with_part(self.terms(cleaned))
+            outputs = outputs.with_part(self.terms(self._for_terms(cleaned, contents)))
         if self.head:
             outputs = self.head.add_to(outputs, list(map(excerpt_of, contents)))
         return self.calibration.blend_parts(outputs)
+
+    def read(self, cleaned: Sequence[str]) -> list[str]:
+        """Find the contents of cleaned texts: the passages that say most about the labels."""
+        return self.reader.blank(cleaned, self.judge)
+
+    @property
+    def judge(self) -> Judge | None:
+        if not (self.labels and self.network.reads_strings):
+            return None
+        return Judge(self._find_salience, self._find_evidence, self.multi_label)
+
+    def _for_terms(self, cleaned: Sequence[str], contents: Sequence[str]) -> Sequence[str]:
+        """Choose what the terms read. In long texts, a form or a log can be the best sign."""
+        if self.reader.boilerplate and self.reader.boilerplate.has_short_texts:
+            return contents
+        pairs = zip(cleaned, contents, strict=True)
+        return [text[:MAX_CHARS] + content[MAX_CHARS:] for text, content in pairs]
+
+    def _find_salience(self) -> Mapping[str, int]:
+        """Score each training word by how far it alone moves the logits."""
+        if self.steps not in self._salience_by_step:
+            lexicon = self.lexicon
+            words = list(dict.fromkeys([*lexicon.characters, *lexicon.topic_words, *lexicon.words]))
+            words = words[:_SALIENT_WORDS]
+            logits = self.network.run(["", *words], None).logits
+            moves = logits[1:] - logits[0]
+            leads = np.abs(moves).max(1) if self.multi_label else moves.max(1) - moves.mean(1)
+            scores = zip(
+                map(str.lower, words), (1 + 10 * leads**2).astype(int).tolist(), strict=True
+            )
+            self._salience_by_step = {self.steps: dict(scores)}
+        return self._salience_by_step[self.steps]
+
+    def _find_evidence(self, passages: list[str]) -> Array:
+        """Score passages by how far their best label leads, and by their share of seen words."""
+        outputs = self.network.run(passages, None)
+        penalty = lead(outputs.logits, multi_label=self.multi_label) - outputs.familiarity
+        logits = outputs.logits
+        if self.terms:
+            logits = logits + (self.calibration.blend or (1, 1))[1] * self.terms(passages)
+        leads = lead(logits, multi_label=self.multi_label)
+        leads = probabilities(leads, multi_label=True) if self.multi_label else leads
+        return (leads * outputs.has_words * (1 - penalty / UNSEEN_PENALTY)).clip(
+            min=_LEAST_EVIDENCE
+        )
 
     def decide(self, outputs: Outputs) -> Prediction:
         """Calibrate the outputs, and give labels.
@@ -205,7 +273,7 @@ class Model:
         self.require_labels("An explanation")
         if label is not None and label not in self.labels:
             raise TMNError(f"There is no label {label!r}. The labels are {self.labels}.")
-        outputs = self.run_docs([doc])
+        outputs, (content,) = self.run_docs([doc]), self.read([clean(doc.text)])
         found = self.decide(outputs)
         probs, mixture = found.probabilities[0], found.topics[0]
         best = int((probs + found.decisions[0]).argmax())
@@ -216,7 +284,7 @@ class Model:
         if outputs.has_words[0]:
             direction /= self.calibration.temperature
             logit = float(outputs.logits[0] @ direction)
-            shares = self._attribute(doc, mixture, direction)
+            shares = self._attribute(doc, content, mixture, direction)
         else:
             logit = float(np.log(probs / (1 - probs) if self.multi_label else probs) @ direction)
             no_hops = np.zeros((0, len(doc), len(mixture)))
@@ -225,6 +293,7 @@ class Model:
             text=doc.text,
             tokens=[token.text for token in doc],
             spaces=[bool(token.whitespace_) for token in doc],
+            is_read=find_read(doc, content),
             label=self.labels[column],
             probability=float(probs[column]),
             logit=logit,
@@ -240,16 +309,17 @@ class Model:
             abstention=self._reason_to_abstain(found) if outputs.has_words[0] else "no known word",
         )
 
-    def _attribute(self, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
+    def _attribute(self, doc: Doc, content: str, mixture: Floats, direction: Floats) -> Shares:
         factors = np.array(self.calibration.blend or (1, 1, 1), np.float32)
         own = direction * (self.head.weights[0] if self.head else 1)
-        shares = self.network.attribute(self.reader.content(doc.text), doc, mixture, own)
+        shares = self.network.attribute(content, doc, mixture, own)
         if self.terms:
-            of_terms = self.terms.attribute(doc, factors[1] * own)
+            (text,) = self._for_terms([clean(doc.text)], [content])
+            of_terms = self.terms.attribute(text, doc, factors[1] * own)
             shares = replace(shares, tokens=shares.tokens + of_terms)
         if self.head:
             head = replace(self.head, weights=self.head.weights * factors[[0, -2, -1]])
-            shares = head.add_shares(shares, doc, self.reader.excerpt, direction)
+            shares = head.add_shares(shares, doc, content, direction)
         return shares
 
     def _reason_to_abstain(self, found: Prediction) -> str | None:

@@ -10,13 +10,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import regex
 
-from .boilerplate import Boilerplate
-from .text import clean, clean_with_origins, excerpt_of, needs_cleaning, normal_form
+from .boilerplate import Boilerplate, Judge
+from .text import clean, clean_with_origins, needs_cleaning, normal_form
 
 Doc = Any
 """spaCy's, which this package does not import."""
@@ -25,6 +25,7 @@ Tokenizer = Callable[[str], Doc]
 MAX_STRINGS = 50_000
 """spaCy keeps every token that it meets. After this many new ones, we stop it from growing."""
 
+_TEXTS_AT_A_TIME = 1000
 _TOKEN = regex.compile(
     r"""
     (?i:https?://|www\.).+ | (?<![\w.+-])[\w.+-]++@\w+(?:[.-]\w+)+ | @\w+  # Addresses.
@@ -53,14 +54,16 @@ _GAP = re.compile(r"[\s。！？]")
 class Reader:
     """How a model reads a text. It is saved with the model, whose answers depend on it.
 
-    A text's content is what is left once it is cleaned and its boilerplate is blanked out.
+    A text's content is the passages that are read of it, once it is cleaned. Here they are chosen
+    by their words, as training needs them. `Model.read` chooses by a trained network's evidence.
 
     Attributes:
         lang: The language, which decides what some letters stand for.
         keep_case: Whether "US" and "us" are two words.
         own_tokens: Whether texts are cut by `cut_words`, and not by the `tokenizer`.
-        boilerplate: What is left out of a text, or None to keep all of it.
-        max_chars: How much of the rest the network reads.
+        boilerplate: Chooses the passages. With None, all of a text is read.
+        max_chars: About how much of a text it chooses at most.
+        corrects_slips: Whether a misspelt word is read as the training word that it is nearest to.
         tokenizer: The pipeline's. It is not saved.
     """
 
@@ -69,6 +72,7 @@ class Reader:
     own_tokens: bool = True
     boilerplate: Boilerplate | None = None
     max_chars: int = sys.maxsize
+    corrects_slips: bool = True
     tokenizer: Tokenizer | None = field(default=None, compare=False, repr=False)
 
     def normalize(self, token: str) -> str:
@@ -82,24 +86,21 @@ class Reader:
             token = token.translate(_DOTLESS_CAPITALS)
         return token.lower()
 
-    def blank(self, cleaned: str) -> str:
-        """Find the content of a cleaned text. Each character that is kept stays in its place."""
+    def blank(self, cleaned: Sequence[str], judge: Judge | None = None) -> list[str]:
+        """Find the contents of cleaned texts. Each character that is kept stays in its place."""
         if self.boilerplate:
-            return self.boilerplate.blank(cleaned, self.max_chars)
-        return cleaned[: self.max_chars]
+            return self.boilerplate.blank(cleaned, self.max_chars, judge)
+        return list(cleaned)
 
-    def content(self, text: str) -> str:
-        return self.blank(clean(text))
+    def contents(self, texts: Iterable[str]) -> list[str]:
+        cleaned, contents = map(clean, texts), []
+        while batch := list(islice(cleaned, _TEXTS_AT_A_TIME)):
+            contents += self.blank(batch)
+        return contents
 
-    def excerpt(self, text: str) -> str:
-        """Cut a text to what a sentence encoder is given of it."""
-        return excerpt_of(self.content(text))
-
-    def words(self, text: str, doc: Doc | None = None) -> list[str]:
-        """Read a text's normalised words, without white space. `doc` may give its tokens."""
-        if doc is None and self.tokenizer and not self.own_tokens:
-            doc = tokenize(self.tokenizer, text)
-        words = map(self.normalize, self.tokens(self.content(text), doc))
+    def words(self, content: str, doc: Doc | None = None) -> list[str]:
+        """Cut a content into normalised words, without white space. `doc` may give its tokens."""
+        words = map(self.normalize, self.tokens(content, doc))
         return [word for word in words if word.strip()]
 
     def tokens(self, content: str, doc: Doc | None = None) -> list[str]:
@@ -159,6 +160,14 @@ def find_tokens(doc: Doc, places: Iterable[int]) -> list[int]:
     """Find the number of the Doc's token at each of these places in its text."""
     starts = [token.idx for token in doc]
     return [bisect_right(starts, place) - 1 for place in places]
+
+
+def find_read(doc: Doc, content: str) -> list[bool]:
+    """Tell which of a Doc's tokens have a character in its content."""
+    _, origins = clean_with_origins(doc.text)
+    places = [origin for origin, char in zip(origins, content, strict=False) if not char.isspace()]
+    read = set(find_tokens(doc, places))
+    return [number in read for number in range(len(doc))]
 
 
 def tokenize(tokenizer: Tokenizer, text: str) -> Doc:

@@ -1,6 +1,6 @@
 """The part of `--config encoder` that reads whole sentences. Its logits join the network's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,7 +11,8 @@ import safetensors.numpy
 from .attribution import Shares
 from .decisions import Outputs
 from .files import Files, read_file
-from .reader import Doc
+from .reader import Doc, find_read
+from .text import clean, excerpt_of
 from .vectors import Floats, nearest, unit
 
 ENCODER_FOLDER = "encoder/"
@@ -88,21 +89,21 @@ class SentenceHead:
         )
         return weighed.with_part(of_probe).with_part(of_vote)
 
-    def add_shares(
-        self, shares: Shares, doc: Doc, excerpt: Callable[[str], str], direction: Floats
-    ) -> Shares:
-        """Attribute the probe's logit to tokens by occlusion, and spread what is left evenly."""
-        spans = np.array_split(np.arange(len(doc)), min(len(doc), _MAX_SPANS))
-        occluded = [doc[: span[0]].text_with_ws + doc[span[-1] + 1 :].text for span in spans]
-        vectors = self.encoder([excerpt(text) for text in (doc.text, *occluded)])
+    def add_shares(self, shares: Shares, doc: Doc, content: str, direction: Floats) -> Shares:
+        """Attribute the probe's logit to the tokens read by occlusion, and spread the rest."""
+        read = np.flatnonzero(find_read(doc, content))
+        spans = np.array_split(read, min(len(read), _MAX_SPANS))
+        others = (np.setdiff1d(read, span).tolist() for span in spans)
+        occluded = (clean("".join(doc[number].text_with_ws for number in kept)) for kept in others)
+        vectors = self.encoder(list(map(excerpt_of, [content, *occluded])))
         of_probe, of_vote = (logits @ direction for logits in self._score(vectors))
         bias = self.weights[1] * self.probe.bias @ direction
         sizes = [len(span) for span in spans]
         losses = np.repeat((of_probe[0] - of_probe[1:]) / sizes, sizes)
-        losses += (of_probe[0] - bias - losses.sum()) / len(doc)
+        losses += (of_probe[0] - bias - losses.sum()) / len(read)
         return replace(
             shares,
-            tokens=shares.tokens + losses,
+            tokens=shares.tokens + np.bincount(read, losses, len(doc)),
             bias=shares.bias + float(bias),
             vote=float(of_vote[0]),
             method="occlusion" if shares.method == "exact" else shares.method,

@@ -1,7 +1,6 @@
 """A linear model on the TF-IDF of a text's terms, whose scores are added to the network's.
 
-A term is a word or a pair of words. The network reads a text's meaning without its boilerplate.
-The terms are all of the text, so that a rare keyword, an error code or a form can decide too.
+A term is a word or a pair of words. They let a rare keyword, an error code or a form decide too.
 """
 
 import re
@@ -22,7 +21,7 @@ from .vectors import Floats, Ints, starts_of
 
 TERMS_FILE = "terms.safetensors"
 MAX_CHARS = 10_000
-"""A longer text's terms are those of its beginning."""
+"""Beyond this, a text's terms are only those of the passages that the network reads."""
 TITLE_WEIGHT = 0.5
 """A title's terms also count as terms of their own, whose vector has this length."""
 _GROUP_TEXTS = 250
@@ -72,7 +71,7 @@ class TermIndex:
 
         The parts are the texts, and after them their titles. Places count through all parts.
         """
-        parts = [text[:MAX_CHARS] for text in texts]
+        parts = list(texts)
         parts += [text.partition("\n")[0] for text in parts] if self.has_title else []
         words, base = split_words(parts), len(self.words) + 1
         ids = np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
@@ -133,9 +132,9 @@ class TermModel:
             scores[start + rows] = np.add.reduceat(products, starts_of(sizes))
         return scores
 
-    def attribute(self, doc: Doc, direction: Floats) -> Floats:
-        """Find each token's exact share of `direction` · scores."""
-        text, origins = clean_with_origins(doc.text)
+    def attribute(self, text: str, doc: Doc, direction: Floats) -> Floats:
+        """Find each token's exact share of `direction` · scores, for the `text` read of a Doc."""
+        _, origins = clean_with_origins(doc.text)
         keys, owners, places = self.index.find_keys([text])
         _, terms, values = self.index.weigh(keys, owners, 1)
         totals = values * (self._scaled[terms] @ direction)
@@ -146,10 +145,10 @@ class TermModel:
         # Half of a term's share goes to its last word, and half to its first.
         base = len(self.index.words) + 1
         is_pair = keys % base**2 >= base
-        words = [word.decode() for word in split_words([text[:MAX_CHARS]])[:-1]]
+        words = [word.decode() for word in split_words([text])[:-1]]
         # The title's words follow the text's and its `END`, and are the text's first words again.
         numbers = np.append(places, places - is_pair) % (len(words) + 1)
-        starts = find_starts(words, text[:MAX_CHARS].lower())
+        starts = find_starts(words, text.lower())
         characters = [origins[min(starts[number], len(text) - 1)] for number in numbers]
         tokens = np.array(find_tokens(doc, characters), np.int64)
         return np.bincount(tokens, np.tile(shares / 2, 2), len(doc)).astype(np.float32)

@@ -3,7 +3,7 @@
 import threading
 from array import array
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse, islice, pairwise
+from itertools import filterfalse, islice, pairwise, repeat
 from struct import Struct
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from .attribution import Shares
 from .decisions import Outputs, familiarity
 from .lexicon import Lexicon
-from .network import FoldedNetwork
+from .network import FoldedNetwork, sum_rows
 from .reader import Doc, cut_chunk
 from .vectors import Floats, Ints
 
@@ -53,6 +53,8 @@ class WordTable:
         self._lock = threading.Lock()
         self._allocate(size)
 
+    reads_strings = True
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with an empty table."""
         return type(self), (self.weights, self.lexicon, self.size, self.multi_label)
@@ -71,10 +73,10 @@ class WordTable:
     def run(self, contents: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
         reader = self.lexicon.reader
         # One list for the batch: one for each text would keep the garbage collector busy.
-        if docs is None or reader.own_tokens:
+        if reader.own_tokens:
             chunks = f" {_END_MARK} ".join([*contents, ""]).split()
         else:
-            texts = map(reader.tokens, contents, docs)
+            texts = map(reader.tokens, contents, docs or repeat(None))
             chunks = [token for tokens in texts for token in (*tokens, _END_MARK)]
         with self._lock:
             self._trim()
@@ -82,7 +84,7 @@ class WordTable:
 
     def attribute(self, content: str, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
         tokens, origins = self.lexicon.reader.locate(content, doc)
-        inputs = self.lexicon.read(list(map(self.lexicon.spell, tokens)))
+        inputs = self.lexicon.read(list(map(self.lexicon.recognize, tokens)))
         known = inputs.is_known
         words, matches = self.weights.read_words(
             inputs.vectors[known], inputs.word_ids[known], inputs.topic_ids[known]
@@ -123,9 +125,8 @@ class WordTable:
             self.products, self.direct, rows[is_known], n_words, mixtures
         )
         n_skipped = (lengths - n_words) * self.lexicon.reader.own_tokens
-        familiar = familiarity(
-            logits, texts, self.novelties[rows], n_skipped, multi_label=self.multi_label
-        )
+        novelties = sum_rows(self.novelties, rows, lengths) + n_skipped[:, None]
+        familiar = familiarity(logits, novelties, multi_label=self.multi_label)
         return Outputs(logits, mixtures, n_words > 0, n_topic_words > 0, familiar, logits[:, None])
 
     def _add_chunks(self, chunks: Iterable[str]) -> dict[str, bytes]:
@@ -136,7 +137,7 @@ class WordTable:
             tokens += cut_chunk(chunk) if own_tokens else [chunk]
             ends.append(_ROW.size * len(tokens))
         spellings = list(dict.fromkeys(tokens))
-        words = list(map(self.lexicon.spell, spellings))
+        words = list(map(self.lexicon.recognize, spellings))
         row_of = dict(zip(spellings, self._find_rows(words), strict=True))
         rows = array(_ROW.format, map(row_of.__getitem__, tokens)).tobytes()
         found = dict(zip(distinct, [rows[a:b] for a, b in pairwise(ends)], strict=True))

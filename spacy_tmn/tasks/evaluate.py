@@ -66,7 +66,7 @@ def score_predictions(
     )
     if len(texts) > MAX_REFERENCE_TEXTS:
         texts = random.Random(0).sample(texts, MAX_REFERENCE_TEXTS)
-    topics = {"topics": score_topics(model, map(model.reader.words, texts))}
+    topics = {"topics": score_topics(model, map(model.reader.words, model.reader.contents(texts)))}
     if not (predictions.labelled.any() and model.labels):
         return topics
     metrics = measure(predictions, model)

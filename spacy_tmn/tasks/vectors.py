@@ -1,6 +1,5 @@
 """Vectors for a file's texts: a sentence encoder's, or ones that need no download."""
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +27,7 @@ class TextSpace:
     Args:
         has_title: Whether each text's first line is its title.
         teacher: An encoder's name, "auto", or "none" to go by words alone.
-        model: A trained one, whose boilerplate counts too.
+        model: A trained one, whose boilerplate counts too, and whose evidence chooses passages.
         with_words: Join the encoder's vectors, which are of each text's beginning, to vectors
             of all its words.
 
@@ -48,11 +47,14 @@ class TextSpace:
         gpu_id: int = -1,
         log: Log | None = None,
     ) -> None:
-        known = model and model.reader.boilerplate
+        known = (model and model.reader.boilerplate) or Boilerplate()
+        stop_words = frozenset(get_lang_class(lang).Defaults.stop_words)
         self.cleaned = list(map(clean, texts))
-        shared = known.shared if known else frozenset()
-        self.boilerplate = Boilerplate(has_title, shared).learn(self.cleaned)
-        self.contents = list(map(self.boilerplate.blank, self.cleaned))
+        self.boilerplate = replace(known, has_title=has_title, stop_words=stop_words).learn(
+            self.cleaned
+        )
+        self._judge = model.judge if model else None
+        self.contents = self._read(self.cleaned)
         self._encoder, self._index, parts = None, None, []
         if teacher.lower() != "none":
             self._encoder = CachedEncoder(default_encoder(teacher, lang), find_device(gpu_id), log)
@@ -68,13 +70,16 @@ class TextSpace:
 
     def __call__(self, cleaned: Sequence[str]) -> Floats:
         """Embed further texts, which `clean` has cleaned."""
-        contents, parts = list(map(self.boilerplate.blank, cleaned)), []
+        contents, parts = self._read(cleaned), []
         if self._encoder:
             vectors = self._encoder(list(map(excerpt_of, contents)))
             parts.append(unit(vectors - self._centre))
         if self._index:
             parts.append(self._project(count_terms(self._index, contents)))
         return unit(np.hstack(parts))
+
+    def _read(self, cleaned: Sequence[str]) -> list[str]:
+        return self.boilerplate.blank(cleaned, judge=self._judge)
 
 
 def teacher_of(model: Model | None, teacher: str) -> str:
@@ -89,7 +94,7 @@ def teacher_of(model: Model | None, teacher: str) -> str:
 
 def content_words(reader: Reader, contents: Sequence[str]) -> list[set[str]]:
     """Find each text's words that could be topic words, in lower case."""
-    reader = replace(reader, keep_case=False, boilerplate=None, max_chars=sys.maxsize)
+    reader = replace(reader, keep_case=False)
     texts = [set(reader.words(content)) for content in contents]
     counts = Counter(word for text in texts for word in text)
     stop_words = stop_words_for(get_lang_class(reader.lang).Defaults, counts)

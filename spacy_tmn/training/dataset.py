@@ -13,8 +13,8 @@ import numpy as np
 from ..runtime.decisions import Array, Mask
 from ..runtime.labels import Cats
 from ..runtime.reader import Doc, Reader
-from ..runtime.terms import split_words
-from ..runtime.text import MAX_REPEATS, clean, text_hash
+from ..runtime.terms import MAX_CHARS, split_words
+from ..runtime.text import MAX_REPEATS, clean, excerpt_of, text_hash
 from ..runtime.vectors import Floats, Ints, Vectors
 from .labels import LabelColumns, true_labels
 from .privacy import Whitelist, find_originals
@@ -95,31 +95,32 @@ class Dataset:
         hashes: list[int] = []
         of_docs: dict[int, list[str]] = {}
         seen: Counter[Hashable] = Counter()
-        whole = replace(reader, boilerplate=None)
         for row in rows:
             key = text_hash(row.text)
             if is_wanted(seen, (key, row.is_dev, true_labels(row.cats))):
                 columns.add(row.text, row.cats)
                 # A Doc may have tokens that the tokenizer would not give.
                 if row.doc is not None and not reader.own_tokens:
-                    of_docs[len(kept)] = whole.words(row.text, row.doc)
+                    of_docs[len(kept)] = reader.words(clean(row.text), row.doc)
                 kept.append(row._replace(cats={}, doc=None))
                 hashes.append(key)
         if reader.boilerplate:
             real = [clean(row.text) for row in kept if not (row.is_dev or row.is_synthetic)]
             reader = replace(reader, boilerplate=reader.boilerplate.learn(real))
 
-        def words_of(number: int, text: str) -> list[str]:
-            if number in of_docs and reader.content(text) == clean(text):
-                return of_docs[number]
-            return reader.words(text)
-
         texts = [row.text for row in kept]
+
+        def words_of(number: int, content: str) -> list[str]:
+            if number in of_docs and content == clean(texts[number]):
+                return of_docs[number]
+            return reader.words(content)
+
+        words = starmap(words_of, enumerate(reader.contents(texts)))
         labels, gold = columns.finish()
         originals = find_originals([clean(row.text) for row in kept if not row.is_synthetic])
         return cls(
             texts=texts,
-            corpus=TokenizedCorpus.from_texts(starmap(words_of, enumerate(texts)), reader),
+            corpus=TokenizedCorpus.from_texts(words, reader),
             labels=labels,
             multi_label=columns.multi_label,
             gold=gold,
@@ -148,10 +149,12 @@ class Dataset:
         return np.asarray(self.kinds <= Kind.SYNTHETIC) & (self.corpus.lengths > 0)
 
     def cleaned(self, rows: Ints) -> list[str]:
-        return [clean(self.texts[row]) for row in rows]
+        """Cut texts to what the terms are fitted on."""
+        return [clean(self.texts[row])[:MAX_CHARS] for row in rows]
 
     def excerpts(self, rows: Ints) -> list[str]:
-        return [self.corpus.reader.excerpt(self.texts[row]) for row in rows]
+        """Cut texts to what a sentence encoder is given of them."""
+        return list(map(excerpt_of, self.corpus.reader.contents(self.texts[row] for row in rows)))
 
     def without(self, left_out: Mask) -> Mask:
         """All rows but these, and but the texts that were made from them."""

@@ -19,6 +19,7 @@ from ..runtime.labels import match_labels
 from ..runtime.model import Model
 from ..runtime.sentence_head import SentenceHead
 from ..runtime.terms import TermIndex, TermModel
+from ..runtime.text import clean
 from ..runtime.vectors import Floats, Ints
 from .augmentation import add_distracted, add_replayed, add_variants
 from .batches import make_batches
@@ -364,7 +365,7 @@ def _add_names(data: Dataset, plan: Plan) -> Dataset:
             "some rows with them, or give them a description in --label-names."
         )
     texts = [text for _, text in names]
-    words = list(map(data.corpus.reader.words, texts))
+    words = [data.corpus.reader.words(clean(text)) for text in texts]
     gold = np.eye(len(data.labels), dtype=np.float32)[[label for label, _ in names]]
     return data.add(Kind.NAME, words, texts=texts, gold=gold)
 

@@ -14,7 +14,7 @@ from itertools import groupby, pairwise
 import numpy as np
 import regex
 
-from ..runtime.boilerplate import QUOTED, Boilerplate
+from ..runtime.passages import Passages
 from ..runtime.text import fold
 from ..runtime.vectors import Ints, Vectors
 
@@ -159,8 +159,7 @@ def _cover(shingles: list[int], wanted: set[int], n_words: int) -> np.ndarray:
 
 def _find_quoted(text: str, starts: list[int]) -> Iterator[int]:
     """Yield the numbers of the words, given by their `starts`, that the layout marks as quoted."""
-    end = 0
-    for passage, _, layout in Boilerplate().split(text) if "\n" in text or ">" in text else ():
-        start, end = end, end + len(passage)
-        if layout == QUOTED:
-            yield from range(*np.searchsorted(starts, [start, end]))
+    if "\n" in text or ">" in text:
+        passages = Passages.of([text], {}, 0, has_title=False)
+        for span in np.stack([passages.starts, passages.ends], 1)[passages.depths > 0]:
+            yield from range(*np.searchsorted(starts, span))

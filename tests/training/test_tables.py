@@ -12,7 +12,6 @@ import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.data.splits import assign_folds
 from spacy_tmn.pipeline.component import load_component
-from spacy_tmn.runtime.boilerplate import Boilerplate
 from spacy_tmn.runtime.terms import TermModel
 from spacy_tmn.training.teacher.self_training import Prior
 from spacy_tmn.training.terms import choose_terms, count_terms, fit_ridge
@@ -113,24 +112,6 @@ def test_a_label_with_two_parents_names_its_rows(tmp_path):
         spacy_tmn.train(rows, tmp_path, parent_column="team")
 
 
-def test_a_common_short_text_is_no_boilerplate_and_nothing_is_emptied(sample_rows):
-    texts = [f"{row['text']}\nKind regards, the night shift" for row in sample_rows[:50]]
-    found = Boilerplate().learn([*texts, *(f"Where is my order\n{n}" for n in range(50))])
-    assert found.blank(texts[0]).strip() == sample_rows[0]["text"]
-    for text in ("Where is my order\nPlease tell me", "Kind regards, the night shift", "> a\n> b"):
-        assert found.blank(text) == text
-
-
-def test_blanking_moves_no_character():
-    rng = random.Random(0)
-    parts = ["> ", "\n", "\r\n", "--", "```", "word ", "a/b.c ", ". ", "From: a@b\n", "語。"]
-    texts = ["".join(rng.choices(parts, k=20)) for _ in range(500)]
-    found = Boilerplate(has_title=True).learn(texts)
-    for text in texts:
-        assert all(new in (old, " ") for old, new in zip(text, found.blank(text), strict=True))
-        assert len("".join(run for run, _ in found.mark(text))) == len(text)
-
-
 def test_terms_are_scikit_learns_tf_idf_and_ridge(sample_rows):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
@@ -182,15 +163,3 @@ def test_gibberish_is_unsure_and_slips_are_not(sample_rows, tmp_path):
     assert all(
         predictor.predict(["pasword", "refnud!", "refundrequest", "zzxq is"]).predicted_labels
     )
-
-
-def test_a_greeting_and_a_signature_are_known_by_their_layout():
-    blank = Boilerplate().blank
-    assert blank(
-        "Bonjour à tous,\nLe colis est perdu.\nCordialement,\nAnne Roux\nParis"
-    ).split() == ["Le", "colis", "est", "perdu."]
-    for text in (
-        "It came late.\nHowever,\nit works",
-        "I ordered\nthree red chairs,\nPlease send them.",
-    ):
-        assert blank(text) == text

@@ -12,6 +12,7 @@ from ...data.languages import stop_words_of
 from ...errors import import_extra
 from ...pipeline.pretrained import find_embeddings
 from ...runtime.reader import Reader
+from ...runtime.text import clean
 from ...runtime.vectors import unit
 from ...training.vocabulary import (
     TokenizedCorpus,
@@ -157,7 +158,7 @@ def _tokenize(task: Task, texts: Sequence[str]) -> list[list[str]]:
 
 def _words(task: Task, docs: Iterable[Doc]) -> list[list[str]]:
     reader = _reader(task)
-    return [reader.words(doc.text, doc) for doc in docs]
+    return [reader.words(clean(doc.text), doc) for doc in docs]
 
 
 def _reader(task: Task) -> Reader:

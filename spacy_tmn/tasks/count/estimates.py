@@ -90,7 +90,7 @@ def find_foreign(model: Model, sample: Sample) -> tuple[Mask, list[str]]:
 
     A weak model is as sure of such texts as of many of its own, so novelty alone misses them.
     """
-    words = content_words(model.reader, list(map(model.reader.content, sample.texts)))
+    words = content_words(model.reader, model.reader.contents(sample.texts))
     foreign = _foreign_words(words, sample.novelty, model.lexicon.topic_words)
     shares = np.array([len(text & foreign) / max(len(text), 1) for text in words])
     is_foreign = shares >= _FOREIGN_WORDS

@@ -11,6 +11,7 @@ from ...evaluation.predictions import Array, Predictions
 from ...runtime.attribution import Attribution
 from ...runtime.decisions import NOVEL_FROM, Mask
 from ...runtime.model import Model
+from ...runtime.text import clean
 from ...runtime.vectors import unit
 from ..trends.groups import describe_group, find_clusters
 from ..vectors import content_words
@@ -120,7 +121,7 @@ def novel_groups(model: Model, predictions: Predictions) -> list[dict[str, Any]]
     if not texts:
         return []
     lexicon = model.lexicon
-    words = content_words(model.reader, list(map(lexicon.reader.content, texts)))
+    words = content_words(model.reader, model.read(list(map(clean, texts))))
     vectors = unit(np.array([lexicon.embed(sorted(text)).sum(0) for text in words]))
     return [
         {"n_texts": len(rows), **describe_group(rows, texts, words, vectors)}

@@ -58,7 +58,7 @@ class CachedEncoder(SentenceEncoder):
         self.is_tuned = False
 
     def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
-        """Encode texts from `Reader.excerpt` as unit vectors. The log names their `kind`."""
+        """Encode texts from `excerpt_of` as unit vectors. The log names their `kind`."""
         cleaned = list(texts) or [""]
         keys = [
             hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES, key=self._identity).digest()
