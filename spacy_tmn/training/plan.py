@@ -178,7 +178,9 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
     if teach is None:
         teach = n_labelled < _MANY_LABELS * len(data.labels) or n_unlabelled > n_labelled
         teach |= tune and not settings.model.sentence
-    if (use_terms := settings.use_terms) is None:
+    if settings.start and settings.start.labels:  # Models that start afresh must have its parts.
+        use_terms: bool | None = settings.start.terms is not None
+    elif (use_terms := settings.use_terms) is None:
         lengths = data.corpus.lengths[real]
         use_terms = len(lengths) < _MANY_TEXTS or bool(lengths.mean() >= _SHORT_TOKENS)
     settings = replace(

@@ -173,3 +173,14 @@ def test_init_from_on_rows_with_several_labels_names_a_way_that_works(
 ):
     with pytest.raises(spacy_tmn.TMNError, match="leave out --init-from"):
         spacy_tmn.train(multi_label_rows[:100], tmp_path, init_from=model_dir)
+
+
+@pytest.mark.parametrize("has_terms", [False, True])
+def test_init_from_is_calibrated_on_a_model_with_the_same_parts(has_terms, sample_rows, tmp_path):
+    key, rows = "initialize.components.textcat_tmn.use_terms", sample_rows[:200]
+    old = spacy_tmn.train(rows, tmp_path / "old", overrides={key: has_terms}, **QUICK)
+    new = spacy_tmn.train(rows, tmp_path, init_from=old, overrides={key: not has_terms}, steps=2)
+    assert json.loads((tmp_path / "plan.json").read_text())["scores_afresh"]
+    model = load_component(new).classifier
+    assert bool(model.terms) == bool(model.calibration.blend) == has_terms
+    assert all(model.predict(TEXTS).predicted_labels)
