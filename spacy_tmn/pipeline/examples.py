@@ -21,7 +21,7 @@ from spacy.util import (
 
 from ..data.corpus import SPLITS, SYNTHETIC, Corpus, Metadata
 from ..data.languages import stop_words_for
-from ..errors import TMNError, warn
+from ..errors import TMNError
 from ..evaluation.predictions import Predictions, classify_texts
 from ..nn.batch import TokenBatch
 from ..nn.inference import torch_network
@@ -73,11 +73,11 @@ def read_dataset(
             f"textcat_tmn needs two labels or more, and found only {data.labels[0]!r}. Add "
             "examples of another label, or use textcat_tmn_multilabel for a yes-or-no question."
         )
-    if data.multi_label and data.labelled.any() and not (data.gold < 1).any():
-        warn(
-            "The training data has no negatives: a label that is absent from cats is unknown, so "
-            "the model will learn to give every label to every text. Set the labels that do not "
-            "apply to 0.0, or let `spacy-tmn convert` fill them in from a list of true labels."
+    if data.multi_label and data.labelled.any() and not (known or (data.gold < 1).any()):
+        raise TMNError(
+            "The training data has no negatives, so the model would give every label to every "
+            "text. A label that is absent from cats is unknown: set those that do not apply to "
+            "0.0, or add texts to which they do not."
         )
     counts: Counter[str] = Counter()
     for word, count in data.corpus.count_words().items():

@@ -1,4 +1,5 @@
 import math
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import spacy
 import torch
 from thinc.api import Adam
 
+import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.nn.network import classification_loss
 from spacy_tmn.pipeline import pretrained
@@ -141,8 +143,8 @@ def test_a_label_absent_from_cats_is_unknown(multi_label_nlp):
     assert taught == [multi_label_nlp.get_pipe(MULTI).labels.index("billing")]
 
 
-def test_no_negatives_is_a_warning(sample_rows):
-    with pytest.warns(TMNWarning, match="no negatives"):
+def test_no_negatives_is_an_error(sample_rows):
+    with pytest.raises(TMNError, match="no negatives"):
         fit(sample_rows[:200], epochs=0, factory=MULTI)
 
 
@@ -240,3 +242,15 @@ def test_init_from_keeps_a_tok2vec_of_the_components_own(sample_rows, tmp_path):
     )
     texts = [row["text"] for row in sample_rows[:5]]
     assert_same(new.pipe(texts), old.pipe(texts))
+
+
+def test_rows_that_each_answer_for_one_label_train(sample_rows, tmp_path):
+    """Prodigy writes such rows. The other labels of each text are unknown."""
+    rows = [
+        row | {"label": asked, "answer": "accept" if row["label"] == asked else "reject"}
+        for row, asked in zip(sample_rows[:600], cycle(["billing", "delivery"]))
+    ]
+    nlp = spacy.load(spacy_tmn.train(rows, tmp_path, embeddings="none", steps=40))
+    charged, late = nlp.pipe(["I was charged twice on my invoice", "The courier lost my parcel"])
+    assert charged.cats["billing"] > late.cats["billing"]
+    assert charged.cats["delivery"] < late.cats["delivery"]
