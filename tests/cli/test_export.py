@@ -8,7 +8,9 @@ import sys
 
 import numpy as np
 import pytest
+import spacy
 from packaging.metadata import Metadata
+from spacy.training import Example
 from wheel.wheelfile import WheelFile
 
 import spacy_tmn
@@ -61,6 +63,19 @@ for path in [*en_many._PACKAGE.glob("pipeline/*"), *en_many._PACKAGE.glob("compo
         path.write_bytes(data)
 print(json.dumps(found))
 """
+SOURCE = """
+import json, spacy
+nlp = spacy.blank("en")
+nlp.add_pipe("kind", source=spacy.load("en_two"))
+nlp.add_pipe("textcat_tmn", source=spacy.load("en_one"))
+nlp.to_disk("sourced")
+print(json.dumps(spacy.load("en_two").pipe_names))
+"""
+RELOAD = """
+import json, sys, spacy
+doc = spacy.load("sourced")(json.loads(sys.argv[1])[0])
+print(json.dumps([doc.cats, doc._.predicted_labels, doc._.kind_predicted_labels]))
+"""
 CALL = """
 import json, socket, threading, time, urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -79,16 +94,21 @@ print(json.dumps(list(ThreadPoolExecutor(4).map(call, json.loads(sys.argv[1]))))
 
 
 @pytest.fixture(scope="module")
-def run(model_dir, multi_label_model_dir, tmp_path_factory):
+def run(model_dir, multi_label_model_dir, pair_dir, tmp_path_factory):
     """Run a script beside the installed wheels."""
     folder = tmp_path_factory.mktemp("export")
     run_command("export", model_dir, folder, "--name", "one")
     spacy_tmn.export(multi_label_model_dir, folder, name="many", version="2.0")
+    tagged = spacy.load(pair_dir)
+    tagged.add_pipe("tagger", first=True).add_label("N")
+    tagged.get_pipe("tagger").initialize(lambda: [Example.from_dict(tagged.make_doc("a"), {})])
+    spacy_tmn.export(tagged, folder, name="two")
     wheels = list(folder.glob("*.whl"))
     run_module("pip", "install", "--no-deps", "--no-index", "-t", folder / "site", *wheels)
 
     def run(script, texts):
-        env = os.environ | {"PYTHONPATH": str(folder / "site"), "OMP_NUM_THREADS": "1"}
+        path = os.pathsep.join([str(folder / "site"), str(ROOT)])
+        env = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
         command = [sys.executable, "-c", script, json.dumps(texts)]
         return json.loads(subprocess.check_output(command, env=env, cwd=folder, timeout=200))
 
@@ -136,6 +156,14 @@ def test_spacy_takes_it_for_a_package_and_damage_is_named(run):
     }
     assert len(errors) == 11
     assert all(name in error and "wheel again" in error for name, error in errors.items())
+
+
+@pytest.mark.slow
+def test_exported_components_are_sourced_and_load_in_a_new_process(run, pair_dir):
+    assert run(SOURCE, []) == ["textcat_tmn", "kind"]  # The tagger is left out.
+    cats, *decisions = run(RELOAD, TEXTS)
+    assert cats == pytest.approx(spacy.load(pair_dir)(TEXTS[0]).cats, abs=1e-5)
+    assert decisions == [["billing"], ["statement"]]
 
 
 def test_the_wheel_follows_the_specification(nlp, tmp_path):

@@ -1,12 +1,16 @@
 import gzip
+import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 import spacy
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import ByteLevelBPETokenizer, Tokenizer, models, pre_tokenizers
 
+import spacy_tmn
 from spacy_tmn import TMNError
 from spacy_tmn.nn import hub
 from spacy_tmn.pipeline import pretrained
@@ -152,3 +156,34 @@ def test_a_hub_that_never_answers_is_given_up_after_one_request(monkeypatch, tmp
         server.accept()[0].close()
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_gated_model_says_to_accept_its_terms(monkeypatch):
+    class Gate(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Gate) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with pytest.raises(TMNError, match=r"Accept its terms.*log in"):
+            load_embeddings("somebody/gated", lang="en", words=[])
+
+
+def test_a_tokenizer_that_names_no_type_trains_without_a_teacher(sample_rows, tmp_path):
+    """RoBERTa's folder is like that, and is no sentence-transformers model."""
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator((row["text"] for row in sample_rows), 900, show_progress=False)
+    spec = json.loads(tokenizer.to_str())
+    del spec["model"]["type"]
+    (folder := tmp_path / "roberta").mkdir()
+    (folder / "tokenizer.json").write_text(json.dumps(spec))
+    table = np.random.default_rng(0).normal(size=(900, 16)).astype("float32")
+    save_file({"roberta.embeddings.word_embeddings.weight": table}, folder / "model.safetensors")
+    model = spacy_tmn.train(sample_rows[:200], tmp_path / "out", embeddings=folder, steps=10)
+    assert json.loads((model.parent / "plan.json").read_text())["encoder"] is None
+    assert spacy.load(model)("My parcel is late")._.predicted_labels == ["delivery"]

@@ -114,3 +114,14 @@ def test_it_works_in_scikit_learns_tools(estimator, data):
     search = GridSearchCV(pipeline, {"tmnclassifier__n_topics": [4]}, cv=2).fit(*data)
     assert search.best_estimator_[-1].n_features_in_ == 4
     assert search.best_score_ > 0.7
+
+
+def test_a_random_state_gives_the_seed(data):
+    def fitted(random_state):
+        estimator = spacy_tmn.TMNClassifier(embeddings="none", steps=2, random_state=random_state)
+        return estimator.fit(data[0][:150], data[1][:150]).predict_proba(data[0][:5])
+
+    state = np.random.RandomState(0)
+    first, second, again = fitted(state), fitted(state), fitted(np.random.RandomState(0))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, second)

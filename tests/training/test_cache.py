@@ -135,6 +135,20 @@ def test_a_static_model_is_a_teacher_and_embeddings(
     assert json.loads((model.parent / "plan.json").read_text())["teach"]
 
 
+def test_training_and_prediction_encode_alike(tiny_encoder, tmp_path):
+    """The model cuts its vectors short, and leaves its prompt out of their mean."""
+    from sentence_transformers import SentenceTransformer
+
+    settings = {"truncate_dim": 24, "prompts": {"q": "my order "}, "default_prompt_name": "q"}
+    model = SentenceTransformer(str(tiny_encoder), **settings)
+    model[1].include_prompt = False
+    model.save(str(tmp_path), create_model_card=False)
+    expected = SentenceTransformer(str(tmp_path)).encode(TEXTS, normalize_embeddings=True)
+    saved = SentenceEncoder(SentenceEncoder(tmp_path).to_files())
+    for encoder in (CachedEncoder(str(tmp_path)), saved):
+        np.testing.assert_allclose(encoder(TEXTS), expected, atol=0.01)
+
+
 def test_an_encoder_saved_in_16_bits_runs_in_32(tiny_encoder, tmp_path):
     SentenceEncoder(tiny_encoder).model.half().save(str(tmp_path), create_model_card=False)
     assert next(SentenceEncoder(tmp_path).model.parameters()).dtype == torch.float32
