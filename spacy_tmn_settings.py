@@ -107,7 +107,21 @@ class Settings:
         None, "Go on from this pipeline.", INITIALIZE, metavar="MODEL", type=str
     )
     keep_weights: bool = setting(True, "If false, init_from gives only word vectors.", INITIALIZE)
-    drop_labels: Sequence[str] = setting((), "Labels of that pipeline to retire.", INITIALIZE)
+    rename: Mapping[str, str] | Sequence[Sequence[str]] = setting(
+        (),
+        "Rename a label of the older model, or merge several. Repeatable.",
+        INITIALIZE,
+        metavar="OLD=NEW",
+        type=list[str],
+    )
+    drop_labels: Sequence[str] = setting(
+        (),
+        "Retire a label of the older model. Repeatable.",
+        INITIALIZE,
+        metavar="LABEL",
+        name="--drop-label",
+        type=list[str],
+    )
     teacher: str | None = setting(
         "auto",
         "The sentence encoder that helps in training, auto, or none.",

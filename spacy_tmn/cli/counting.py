@@ -10,9 +10,7 @@ from ..data.options import ReadOptions
 from ..display.terminal import console
 from ..tasks.count.parts import Period
 from .app import app, say
-from .options import GpuId, Teacher, option, reads_table
-
-_FINDING_STATUS = 3
+from .options import FINDING_STATUS, GpuId, Teacher, option, reads_table
 
 Order = Annotated[DateOrder | None, option("--date-order", None, "How to read 01/02/2024.")]
 Length = Annotated[Period | None, option("--period", None, "By default, to suit the dates.")]
@@ -100,4 +98,4 @@ def trends_command(
     if output is not None:
         say(f"Wrote {output}")
     if fail_on_change and any(result[key] for key in ("changes", "emerging", "passages")):
-        raise typer.Exit(_FINDING_STATUS)
+        raise typer.Exit(FINDING_STATUS)

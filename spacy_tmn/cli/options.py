@@ -14,6 +14,9 @@ from spacy_tmn_settings import FIELDS, FLAGS, keyword_parameters
 from ..data.options import Format, HashtagRecipe, ReadOptions
 from ..errors import TMNError
 
+FINDING_STATUS = 3
+"""The exit status for what a release gate or an alert is looking for."""
+
 
 def option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, **settings)
@@ -35,6 +38,8 @@ IgnoreLabels = Annotated[bool, _flag_of("ignore_labels")]
 ParentColumn = Annotated[str | None, _flag_of("parent_column")]
 Recall = Annotated[list[str] | None, _flag_of("recall")]
 LabelPrecision = Annotated[list[str] | None, _flag_of("label_precision")]
+Rename = Annotated[list[str] | None, _flag_of("rename")]
+DropLabels = Annotated[list[str] | None, _flag_of("drop_labels")]
 GpuId = Annotated[int, _flag_of("gpu_id")]
 Seed = Annotated[int, option("--seed", "N", "Seed for all random choices.")]
 Teacher = Annotated[
@@ -193,10 +198,16 @@ def trains(
 def _parse_flags(**values: Any) -> dict[str, Any]:
     if "overrides" in values:
         values["overrides"] = _parse_overrides(values["overrides"])
+    if "rename" in values:
+        values["rename"] = parse_renames(values["rename"])
     for name, flag in [("recall", "--recall"), ("label_precision", "--label-precision")]:
         if name in values:
             values[name] = parse_shares(values[name], flag)
     return values
+
+
+def parse_renames(pairs: list[str] | None) -> dict[str, str] | None:
+    return parse_pairs(pairs, "--rename", "refunds=billing") or None
 
 
 def parse_shares(pairs: list[str] | None, flag: str) -> dict[str, float] | None:

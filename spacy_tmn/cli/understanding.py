@@ -12,7 +12,14 @@ from ..errors import TMNError
 from ..pipeline.loading import save_pipeline
 from ..tasks.classify import explain
 from .app import app, say
-from .options import reads_optional_labels, reads_table
+from .options import (
+    FINDING_STATUS,
+    DropLabels,
+    Rename,
+    parse_renames,
+    reads_optional_labels,
+    reads_table,
+)
 
 
 @app.command("evaluate")
@@ -24,11 +31,17 @@ def evaluate_command(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write scores as JSON.")
     ] = None,
     reference: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Measure topic coherence on these texts.")
+        Path | None, typer.Option(metavar="FILE", help="Show topic coherence, on these texts.")
     ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A second pipeline to compare with.")
     ] = None,
+    rename: Rename = None,
+    drop_labels: DropLabels = None,
+    fail_if_worse: Annotated[
+        bool,
+        typer.Option("--fail-if-worse", help="Exit with status 3 if that one is clearly better."),
+    ] = False,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Score each value of this column too.")
     ] = None,
@@ -39,14 +52,26 @@ def evaluate_command(
     from ..display.metrics import comparison_table, metrics_tables
     from ..tasks.evaluate import evaluate
 
+    if fail_if_worse and against is None:
+        raise TMNError("--fail-if-worse needs a model to compare with. Name it with --against.")
     metrics = evaluate(
-        model, file, output=output, reference=reference, against=against, by=by, options=options
+        model,
+        file,
+        output=output,
+        reference=reference,
+        against=against,
+        rename=parse_renames(rename),
+        drop_labels=drop_labels,
+        by=by,
+        options=options,
     )
-    console().print(metrics_tables(metrics))
+    console().print(metrics_tables(metrics, with_topics=reference is not None))
     if against is not None:
         console().print("", comparison_table(metrics["against"], model, against), sep="\n")
     if output is not None:
         say(f"Wrote {output}")
+    if fail_if_worse and metrics["against"]["is_worse"]:
+        raise typer.Exit(FINDING_STATUS)
 
 
 @app.command("topics")

@@ -6,6 +6,8 @@ The command line reads its flags from these constants, so that it need not impor
 NOT_COMPARED = (
     "config",
     "init_from",
+    "rename",
+    "drop_labels",
     "precision",
     "recall",
     "label_precision",

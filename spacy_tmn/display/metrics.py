@@ -6,6 +6,8 @@ import numpy as np
 from rich.console import Group
 from rich.table import Table
 
+from ..errors import abridge
+from ..evaluation.metrics import SIGNIFICANT
 from ..evaluation.predictions import Predictions
 from ..evaluation.scores import confusion_cells
 from .terminal import make_table, plain, shorten
@@ -13,7 +15,6 @@ from .terminal import make_table, plain, shorten
 _MAX_LABELS = 20
 _MAX_CONFUSIONS = 5
 _MAX_CHANGES = 10
-_SIGNIFICANT = 0.05
 _MANY_MISSING = 0.05
 _TEXT_CHARS = 200
 _N_PAIRS = 15
@@ -128,10 +129,14 @@ def topic_lines(quality: dict[str, Any]) -> list[Line]:
     ]
 
 
-def metrics_tables(metrics: dict[str, Any]) -> Group:
+def metrics_tables(metrics: dict[str, Any], *, with_topics: bool) -> Group:
+    """Show the scores of the labels and, if there are none or they are asked for, of the topics."""
     summary = make_table("Score", "Value", "", numbers=["Value"])
-    for name, value, note in label_lines(metrics) + topic_lines(metrics["topics"]):
+    lines = label_lines(metrics) if "accuracy" in metrics else []
+    for name, value, note in lines + topic_lines(metrics["topics"]) * (with_topics or not lines):
         summary.add_row(plain(name), plain(value, "bold"), plain(note, "dim"))
+    if not lines:
+        return Group(summary)
     parts: list[Table | str] = [summary, "", _per_label(metrics["per_label"])]
     if "parents" in metrics:
         parts += ["", _per_label(metrics["per_parent"], "Parent")]
@@ -187,7 +192,7 @@ def comparison_table(found: dict[str, Any], name: str, other: str) -> Group:
     """Which of two models is better, as `compare_predictions` found."""
     better = name if found["difference"] > 0 else other
     verdict = (
-        f"{better} is better" if found["p"] < _SIGNIFICANT else "Neither is better beyond chance"
+        f"{better} is better" if found["p"] < SIGNIFICANT else "Neither is better beyond chance"
     )
     texts = "training texts" if found["all_seen"] else "texts that neither was trained on"
     lines = [
@@ -200,6 +205,16 @@ def comparison_table(found: dict[str, Any], name: str, other: str) -> Group:
             f"{other}: {with_interval(found, 'other_accuracy')}, alone right on {found['losses']:,}"
         ),
     ]
+    unshared = [
+        f"Only {model} has {abridge(map(repr, labels), _MAX_CHANGES)}."
+        for model, labels in [(name, found["own_labels"]), (other, found["other_labels"])]
+        if labels
+    ]
+    if unshared:
+        start = "They are compared on the labels that both have"
+        start += f", which leaves out {found['n_left_out']:,} texts" * bool(found["n_left_out"])
+        hint = ["If a label was renamed or merged, use --rename OLD=NEW."]
+        lines.append(plain(" ".join([f"{start}.", *unshared, *hint * bool(found["other_labels"])])))
     numbers = ("F1 of the first", "F1 of the second", "Texts")
     table = make_table("Labels that changed most", *numbers, numbers=numbers)
     for row in found["changed_labels"][:_MAX_CHANGES]:

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..runtime.decisions import top_label
 from ..runtime.labels import group_labels, match_labels
 from ..runtime.model import Model
 from .intervals import paired_test, share_interval
 from .predictions import Predictions
+from .renaming import Renaming
 from .scores import (
     abstention_scores,
     accuracy,
@@ -22,6 +25,8 @@ from .scores import (
     label_scores,
     micro_f1,
 )
+
+SIGNIFICANT = 0.05
 
 
 def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
@@ -128,12 +133,54 @@ def main_scores(predictions: Predictions) -> dict[str, Any]:
     return {"n_texts": len(gold), **scores, "accuracy_interval": accuracy_interval(gold, best)}
 
 
+def on_shared_labels(
+    ours: Predictions, theirs: Predictions, renaming: Renaming
+) -> tuple[Predictions, Predictions, dict[str, Any]]:
+    """Put two models' best labels on equal terms, and say what that leaves out.
+
+    Only texts with a label that both models have keep their gold. The file cannot judge a label
+    that one model lacks and no row has, so there the other model's next choice counts.
+
+    Args:
+        ours: With the file's gold.
+        theirs: For the same texts.
+        renaming: Of their labels.
+    """
+    own, other = ours.labels[: ours.logits.shape[1]], renaming.apply(theirs.labels)
+    labels = ours.labels
+    is_shared = np.isin(labels, own) & np.isin(labels, other)
+    is_judged = is_shared | (ours.gold == 1).any(0)
+    gold = ours.gold.copy()
+    if ours.multi_label:
+        gold[:, ~is_shared] = np.nan
+    else:
+        gold[~(gold[:, is_shared] == 1).any(1)] = np.nan
+
+    def choose(found: Predictions, renaming: Renaming) -> Predictions:
+        matrix = renaming.matrix(found.labels, labels) * is_judged
+        best = found.best if found.multi_label else top_label(found.probs * matrix.any(1))
+        return replace(ours, gold=gold, best=best @ matrix > 0, seen=found.seen)
+
+    pair = choose(ours, Renaming()), choose(theirs, renaming)
+    left_out = {
+        "own_labels": [label for label in own if label not in other],
+        "other_labels": [label for label in other if label not in own],
+        "n_left_out": int(ours.labelled.sum() - pair[0].labelled.sum()),
+    }
+    return *pair, left_out
+
+
 def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any]:
-    """Compare two models on the texts that neither was trained on, or on all if none is left."""
+    """Compare two models on the texts that neither was trained on, or on all if none is left.
+
+    Args:
+        ours, theirs: From `on_shared_labels`.
+    """
     both = ours.labelled & ~ours.seen & ~theirs.seen
     pair = [found.select(both if both.any() else ours.labelled) for found in (ours, theirs)]
     right, other = (exact_matches(found.gold, found.best) for found in pair)
     first, second = (label_scores(p.gold, p.best, p.labels)["per_label"] for p in pair)
+    test = paired_test(right, other)
     changes = [
         {
             "label": label,
@@ -151,6 +198,7 @@ def compare_predictions(ours: Predictions, theirs: Predictions) -> dict[str, Any
         "accuracy_interval": accuracy_interval(pair[0].gold, pair[0].best),
         "other_accuracy": float(other.mean()),
         "other_accuracy_interval": accuracy_interval(pair[1].gold, pair[1].best),
-        **paired_test(right, other),
+        **test,
+        "is_worse": test["difference"] < 0 and test["p"] < SIGNIFICANT,
         "changed_labels": sorted(changes, key=lambda row: -abs(row["f1"] - row["other_f1"])),
     }

@@ -121,6 +121,8 @@ def _config_entries(option: str, value: Any, component: str) -> dict[str, Any]:
         return {}
     if option == "class_weights" and value is True:
         value = "balanced"
+    if option == "rename":  # Not every label can be a key in a config file.
+        value = list(map(list, dict(value).items()))
     return {config_key(option, component): str(value) if isinstance(value, Path) else value}
 
 
@@ -162,6 +164,8 @@ def read_settings(
     of_callback = training["before_to_disk"] if calibrates(training) else {}
     for name in ("precision", "recall", "label_precision"):
         block[name] = options.given.get(name, of_callback.get(name))
+    for name in ("rename", "drop_labels"):  # A config doubles any "$" in a label.
+        block[name] = options.given.get(name, block[name])
 
     # The overrides know the component by the name that it has in the user's config.
     named = component_name(read_config(options.config))

@@ -33,9 +33,9 @@ from ..runtime.text import text_hash
 from ..runtime.vectors import Floats
 from ..training.dataset import Dataset, Kind, TrainingRow
 from ..training.fit import Extras, Run
-from ..training.initialize import retire_labels
 from ..training.labels import LabelColumns
 from ..training.plan import Plan
+from ..training.relabelling import change_labels
 from ..training.settings import Recipe
 from ..training.step import Targets
 from ..training.vocabulary import TokenizedCorpus
@@ -52,7 +52,7 @@ def read_dataset(
 ) -> tuple[Dataset, Recipe]:
     """Read rows with the labels, the tokenizer and the stop words of a pipeline.
 
-    In the settings that it returns, the saved model lacks any labels that the rows have retired.
+    In the settings that it returns, the saved model has the labels that `change_labels` leaves.
     """
     saved, start = settings.saved, settings.start
     known = start.labels if start else []
@@ -67,7 +67,7 @@ def read_dataset(
     )
     reader = saved.reader if saved else _choose_reader(settings, nlp)
     data = Dataset.read(rows, columns, replace(reader, tokenizer=nlp.tokenizer))
-    data, settings = retire_labels(data, settings)
+    data, settings = change_labels(data, settings)
     if len(data.labels) == 1 and not data.multi_label:
         raise TMNError(
             f"textcat_tmn needs two labels or more, and found only {data.labels[0]!r}. Add "

@@ -26,7 +26,7 @@ from .component import TopicMemoryCategorizer, load_component
 from .config import calibrates, component_name, explain_config_errors, set_steps, set_value
 from .loading import load_pipeline
 
-_PLANNED = ("teach", "tune_teacher", "use_terms", "min_texts", "drop_labels")
+_PLANNED = ("teach", "tune_teacher", "use_terms", "min_texts")
 
 
 class LoopTrainer:
@@ -45,6 +45,8 @@ class LoopTrainer:
         self._folder, self._is_quiet = scratch, log is silent
         self._name = component_name(config)
         self._last: Path | None = None
+        renamed = list(map(list, dict(plan.settings.rename).items()))
+        self._set(config, rename=renamed, drop_labels=plan.settings.drop_labels)
 
     def train_without(self, part: Mask) -> tuple[Model, Mask]:
         data, plan, config = self._data, self._plan, self._config.copy()
@@ -63,7 +65,9 @@ class LoopTrainer:
         if plan.scoring == "dev":
             return self.component.detach()
         if self._last and not plan.scores_afresh:
-            self._set(config, init_from=str(self._last), keep_weights=True)
+            self._set(
+                config, init_from=str(self._last), keep_weights=True, rename=[], drop_labels=[]
+            )
             for other in set(config["nlp"]["pipeline"]) - {self._name}:
                 config["components"][other] = {"source": str(self._last)}
             if plan.final_steps:

@@ -139,6 +139,11 @@ def settle_options(settings: TrainOptions) -> tuple[TrainOptions, TopicMemoryCat
     if config["components"][component_name(config)]["factory"] == FACTORIES[1]:
         settings = replace(settings, multi_label=True)
     if settings.init_from is None:
+        if settings.rename or settings.drop_labels:
+            raise TMNError(
+                "--rename and --drop-label change the labels of an older model. Name it with "
+                "--init-from, or change the labels in the file."
+            )
         lang = config.get("nlp", {}).get("lang")
         if lang != "en":  # That is spaCy's default, and so leaves the language to the data.
             settings = replace(settings, lang=settings.lang or lang)

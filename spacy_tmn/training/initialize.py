@@ -1,7 +1,6 @@
 """The weights that training starts from: new ones, or a trained model's with room for more."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import torch
@@ -10,16 +9,12 @@ from torch.nn import functional as F
 from ..errors import TMNError
 from ..nn.batch import make_bags
 from ..nn.device import CPU
-from ..nn.inference import TorchNetwork, torch_network
+from ..nn.inference import torch_network
 from ..nn.network import ModelSpec, Sizes, TopicMemoryNetwork
 from ..nn.topics import EmbeddedTopics
-from ..runtime.decisions import Calibration
-from ..runtime.labels import match_labels
 from ..runtime.lexicon import Lexicon
 from ..runtime.model import Model
 from ..runtime.vectors import Floats, unit
-from .dataset import Dataset
-from .settings import Recipe
 from .teacher.graph import cluster
 from .vocabulary import (
     TokenizedCorpus,
@@ -133,69 +128,6 @@ def grow_network(
         network.topics.centres.requires_grad_(False)
         network.topics.word_residual.requires_grad_(False)
     return network, grown
-
-
-def retire_labels(data: Dataset, settings: Recipe) -> tuple[Dataset, Recipe]:
-    """Drop the saved model's labels that are gone, from the dataset and from that model."""
-    saved = settings.start
-    if saved is None:
-        return data, settings
-    retired = [*settings.drop_labels, *_find_relabelled(data, settings, saved)]
-    retired = [label for label in saved.labels if label in retired]
-    if not retired:
-        return data, settings
-    is_kept = ~np.isin(data.labels, retired)
-    labels = list(compress(data.labels, is_kept))
-    data = replace(data, labels=labels, gold=data.gold[:, is_kept])
-    return data, replace(settings, saved=_drop_labels(saved, retired), drop_labels=retired)
-
-
-def _find_relabelled(data: Dataset, settings: Recipe, saved: Model) -> list[str]:
-    """Find the saved labels that no row has, although most of their old rows are here.
-
-    A model does not store which label a row had, but it knows its training texts by heart.
-    """
-    wanted = match_labels([*(settings.labels or ()), *(settings.label_names or ())], saved.labels)
-    has_rows = np.nansum(data.gold[:, : len(saved.labels)], 0) > 0
-    is_absent = ~has_rows & ~np.isin(saved.labels, list(wanted.values()))
-    labelled = {data.hashes[row]: data.texts[row] for row in np.flatnonzero(data.labelled)}
-    texts = list(labelled.values()) if is_absent.any() else []
-    old_texts = list(compress(texts, saved.has_seen(texts)))
-    if not old_texts:
-        return []
-    n_found = (saved.predict(old_texts).probabilities > 0.5).sum(0)
-    n_trained = np.array(saved.prior) * len(saved.trained_on)
-    return list(compress(saved.labels, is_absent & (n_found > n_trained / 2)))
-
-
-@torch.no_grad()
-def _drop_labels(saved: Model, retired: list[str]) -> Model:
-    """Copy a model to go on from, without some labels. Training fits any sentence head anew."""
-    is_kept, old = ~np.isin(saved.labels, retired), torch_network(saved)
-    module = TopicMemoryNetwork(old.spec, replace(old.module.sizes, n_labels=int(is_kept.sum())))
-    weights = {name: value.cpu() for name, value in old.module.state_dict().items()}
-    for name in weights:
-        if name.startswith(("output.", "topic_head.")):
-            weights[name] = weights[name][torch.from_numpy(is_kept)]
-    module.cpu().load_state_dict(weights)
-    return replace(
-        saved,
-        network=TorchNetwork(old.spec, module, saved.lexicon, saved.multi_label),
-        labels=list(compress(saved.labels, is_kept)),
-        prior=list(compress(saved.prior, is_kept)),
-        terms=saved.terms and replace(saved.terms, weights=saved.terms.weights[:, is_kept]),
-        head=None,
-        calibration=_keep_targets(saved.calibration, retired),
-        parents={label: name for label, name in saved.parents.items() if label not in retired},
-    )
-
-
-def _keep_targets(old: Calibration, retired: list[str]) -> Calibration:
-    recall, label_precision = (
-        {label: share for label, share in shares.items() if label not in retired}
-        for shares in (old.recall, old.label_precision)
-    )
-    return replace(old, recall=recall, label_precision=label_precision)
 
 
 def _extend(old: list[str], new: list[str], limit: int) -> list[str]:

@@ -112,6 +112,7 @@ class Plan:
         own = {key: value for key, value in vars(self).items() if key not in ("settings", "rows")}
         names = (
             "folds",
+            "rename",
             "drop_labels",
             "encoder",
             "teach",
@@ -140,8 +141,7 @@ class Plan:
             lines.append(
                 f"{settings.encoder} teaches it, on {sum(self.n_encoded):,} texts{augmented}."
             )
-        if settings.drop_labels:
-            lines.append(f"These labels are retired: {abridge(map(repr, settings.drop_labels))}.")
+        lines += self._describe_label_changes()
         if self.replayed:
             lines.append(
                 f"Texts that the saved model writes keep {abridge(map(repr, self.replayed))}."
@@ -157,6 +157,23 @@ class Plan:
             "folds": f"The score is of all labelled texts, in {settings.folds} folds. {then}",
         }
         return "\n".join(filter(None, [*lines, scores.get(self.scoring)]))
+
+    def _describe_label_changes(self) -> list[str]:
+        settings = self.settings
+        if settings.start is None:
+            return []
+        kept, renamed = settings.start.labels, dict(settings.rename)
+        changes = {
+            "kept": [repr(label) for label in kept if label not in renamed.values()],
+            "renamed": [f"{old!r} to {new!r}" for old, new in renamed.items()],
+            "added": [repr(label) for label in self.labels if label not in kept],
+            "retired": list(map(repr, settings.drop_labels)),
+        }
+        return [
+            f"Labels {change} ({len(labels)}): {abridge(labels, 30)}."
+            for change, labels in changes.items()
+            if labels
+        ]
 
 
 def make_plan(data: Dataset, settings: Recipe) -> Plan:

@@ -72,6 +72,7 @@ class Recipe(Settings):
 
     model: ModelSpec
     multi_label: bool
+    rename: Any = ()
     encoder: str | None = None
     saved: Model | None = field(default=None, repr=False)
     context_width: int = 0

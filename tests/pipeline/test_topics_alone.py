@@ -47,7 +47,6 @@ def test_commands_work_or_say_that_they_need_labels(topic_model_dir, held_out_fi
     ).read_text("utf-8")
     assert spacy_tmn.trends(model, held_out_file, baseline=held_out_file)["changes"] == []
     for function, argument in [
-        (spacy_tmn.evaluate, held_out_file),
         (spacy_tmn.calibrate, held_out_file),
         (spacy_tmn.explain, TEXT),
     ]:
