@@ -331,9 +331,13 @@ def _choose_extras(
 
 
 def _replay_rate(plan: Plan) -> float:
-    """As many texts for each replayed label as a batch has for each of the others."""
-    n_others = max(1, len(plan.labels) - len(plan.replayed))
-    return min(_MOST_ADDED[Kind.REPLAYED], len(plan.replayed) / n_others)
+    """Give each replayed label as many texts as any other, or more if it was commoner."""
+    start, n_others = plan.settings.start, max(1, len(plan.labels) - len(plan.replayed))
+    weight = float(len(plan.replayed))
+    if start and plan.replayed:
+        shares = np.array(start.prior)
+        weight = max(weight, shares[np.isin(start.labels, plan.replayed)].sum() / shares.mean())
+    return min(_MOST_ADDED[Kind.REPLAYED], weight / n_others)
 
 
 def _sample_replayed(data: Dataset, plan: Plan, rows: Mask) -> Ints:
