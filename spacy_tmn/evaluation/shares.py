@@ -257,7 +257,7 @@ def compare_parts(counts: Array, low: Array, high: Array, tally: Tally) -> Array
 
     The difference must exceed chance and the model's bias between groups, and the others' share
     must lie outside the part's range from `low` to `high`. If all parts have the same share, a
-    class is wrongly marked in any of them about 1 time in 20.
+    class is wrongly marked in any of them about 1 time in 10 to 20.
     """
     from scipy.stats import norm
 

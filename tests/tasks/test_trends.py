@@ -15,7 +15,7 @@ from spacy_tmn.cli import app
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.text import fingerprints
 from spacy_tmn.runtime.vectors import unit
-from spacy_tmn.tasks.trends.groups import find_emerging
+from spacy_tmn.tasks.trends.groups import Emerging, find_emerging, is_rise_of_label
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -213,6 +213,13 @@ def test_a_label_that_triples_is_found_and_nothing_else(nlp, sample_rows):
     rows += dated(own[100:120], WEEKS[-4:])
     (change,) = findings(spacy_tmn.trends(nlp, rows, date_column="date"))
     assert (change["name"], change["since"]) == ("billing", WEEKS[-4])
+
+
+@pytest.mark.parametrize(("novelty", "is_rise"), [(0.2, True), (0.8, False)])
+def test_the_familiar_core_of_a_rising_label_is_no_new_kind(novelty, is_rise):
+    periods = np.repeat([0, 1, 0, 1, 0, 1], [15, 60, 70, 40, 1200, 600])
+    has_label, group = np.arange(len(periods)) < 185, Emerging(np.arange(75), 1, 1e-12, 1e-7)
+    assert is_rise_of_label(group, has_label, periods, np.full(len(periods), novelty)) == is_rise
 
 
 @pytest.mark.parametrize(

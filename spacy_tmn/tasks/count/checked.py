@@ -71,14 +71,14 @@ def locate(checked: Sequence[Checked], traffic: Traffic) -> Array:
 
 
 def why_not_random(
-    checked: Sequence[Checked], found: Sample, others: Sample, top_counts: Array
+    checked: Sequence[Checked], found: Sample, others: Sample, top: Array
 ) -> str | None:
     """Give the reason why these rows cannot be a random sample of the file, if there is one.
 
     Args:
         found: Those of them that are in the file.
         others: A sample that is random.
-        top_counts: The file's `Tally.top`.
+        top: (2, labels), how often each is the top label among the `found` and in the file.
     """
     from scipy.special import rel_entr
     from scipy.stats import mannwhitneyu
@@ -88,10 +88,10 @@ def why_not_random(
     if 2 * len(found.texts) < len(checked):
         return f"only {len(found.texts):,} of the {len(checked):,} texts are in the file"
 
-    own = found.tally.top.sum(0)
-    drawn = np.random.default_rng(0).multinomial(own.sum(), top_counts / top_counts.sum(), _N_DRAWS)
-    divergences = rel_entr(drawn, top_counts).sum(1)
-    if (divergences >= rel_entr(own, top_counts).sum() - 1e-9).mean() < _CHANCE:
+    own, in_file = top
+    drawn = np.random.default_rng(0).multinomial(own.sum(), in_file / in_file.sum(), _N_DRAWS)
+    divergences = rel_entr(drawn, in_file).sum(1)
+    if (divergences >= rel_entr(own, in_file).sum() - 1e-9).mean() < _CHANCE:
         return "they have other labels than a random sample would"
 
     # The model is surer of the texts that it was trained on, however they were drawn.

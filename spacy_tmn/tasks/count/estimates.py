@@ -18,7 +18,7 @@ _NOVEL_Z = 2.5
 """Novel texts are set apart if they are this many times as common as is usual, and commoner by
 this many standard errors. Real groups of texts that do fit the labels come close to that."""
 _WORD_GROWTH = 3.0
-_FOREIGN_NOVELTY = 0.6
+_FOREIGN_NOVELTY = 0.5
 """A word is foreign if it is in this many times as many texts as its rank in training suggests,
 and their mean novelty is over this. The texts of a known label that has grown are familiar."""
 _FOREIGN_WORDS = 1 / 3

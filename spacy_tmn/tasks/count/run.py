@@ -126,7 +126,8 @@ class _Counter:
         found = kept.select(np.searchsorted(kept.numbers, numbers[numbers >= 0]))
         self._not_random = None
         if checked is not None:
-            self._not_random = why_not_random(checked, found, self._sample, self._whole.all.top[0])
+            top = np.vstack([found.tally.top.sum(0), self._whole.all.top])[:, tallier.leaves]
+            self._not_random = why_not_random(checked, found, self._sample, top)
         rows = [row for row, number in zip(checked or (), numbers, strict=True) if number >= 0]
         self._use_checked([] if self._not_random else rows, found)
 
@@ -141,11 +142,9 @@ class _Counter:
         has_label = np.array([[label in rows[n].true for label in labels] for n in used])
         true = self._tallier.to_classes(has_label.reshape(len(used), len(labels)))
         self._truth = replace(tally, expected=true, expected_in_top=true * tally.top)
-        by_label = self._model.multi_label or not self._is_stratified
-        classes = np.append(
-            self._whole.all.top[0, self._tallier.labels], self._whole.all.n_wordless
-        )
-        self._n_strata = 2.0 if by_label else perplexity(classes)
+        self._n_strata = 2.0
+        if self._is_stratified and not self._model.multi_label:
+            self._n_strata = perplexity(self._whole.all.top[0, self._tallier.leaves])
 
     def describe(self) -> dict[str, Any]:
         """Build what `count` returns."""
@@ -195,7 +194,7 @@ class _Counter:
         """Scale the parts' counts to the whole file's, unless they leave some of its texts out."""
         if tally.n_texts.sum() < self._traffic.n_texts:
             return parts
-        counts, columns = parts.counts.copy(), [*range(len(self._model.labels)), -1]
+        counts, columns = parts.counts.copy(), self._tallier.leaves
         counts[:, columns] = rake(
             counts[:, columns],
             total.counts[0, columns],

@@ -69,6 +69,7 @@ class Tallier:
 
     Attributes:
         labels: Where the labels are among the classes. "No label" is the last.
+        leaves: Where the labels and "no label" are, which is all but the parents.
         parents: The parents' names.
         members: (labels, parents), 1 where a label belongs to a parent.
         topics: The merged topics, in the order of `Tally.topics`.
@@ -76,6 +77,7 @@ class Tallier:
 
     def __init__(self, model: Model) -> None:
         self.model, self.labels = model, slice(len(model.labels))
+        self.leaves = [*range(len(model.labels)), -1]
         self.topics = merge_topics(model.get_topics(), model.topic_names)
         self.parents: list[str] = []
         self.members = np.zeros((len(model.labels), 0))

@@ -20,6 +20,9 @@ _FALSE_ALARMS = 0.05
 """The chance of reporting a group where nothing has changed is below this."""
 _LEAST_GROWTH = 3.0
 """A group's share of the later texts is at least this many times its share of the earlier ones."""
+_NEW_GROWTH = 15.0
+_FAMILIAR_BELOW = 0.5
+"""A group that has grown less than this, and whose median novelty is below this, is no new kind."""
 _N_ROUNDS = 4
 _MAX_GROUPS = 10
 _TEXTS_A_GROUP = 8
@@ -101,7 +104,7 @@ def _grow(
     return members, start
 
 
-def is_rise_of_label(group: Emerging, has_label: Mask, periods: Ints) -> bool:
+def is_rise_of_label(group: Emerging, has_label: Mask, periods: Ints, novelty: Floats) -> bool:
     """Tell whether a group is just a label that has become commoner, or a chance part of one.
 
     Args:
@@ -113,6 +116,9 @@ def is_rise_of_label(group: Emerging, has_label: Mask, periods: Ints) -> bool:
     inside, others = is_later[is_inside], is_later[has_label & ~is_inside]
     if (has_label & is_inside & ~is_later).sum() > (~others).sum():
         return True  # Most of the label's earlier texts are in it.
+    growth = inside.sum() / is_later.sum() / ((~inside).sum() / (~is_later).sum() + 1e-9)
+    if growth < _NEW_GROWTH and np.median(novelty[is_inside & is_later]) < _FAMILIAR_BELOW:
+        return True
     if binom.sf(others.sum() - 1, len(others), is_later.mean()) > _FALSE_ALARMS:
         return False
     table = [[part.sum(), (~part).sum()] for part in (inside, others)]

@@ -82,7 +82,7 @@ def trends(
 
     scaler = _Scaler(split, sample)
     space = _make_space(model, sample, teacher, gpu_id, log)
-    groups, is_grouped = _find_groups(model, scaler, sample, space, starts)
+    groups, is_grouped = _find_groups(tallier, scaler, sample, space, starts)
     timeline = _make_timeline(scaler, split, sample, is_grouped)
     result = _describe(tallier, timeline, latest) | {
         "period": periods.unit if isinstance(periods, Periods) else None,
@@ -187,19 +187,19 @@ def _make_space(
 
 
 def _find_groups(
-    model: Model, scaler: _Scaler, sample: Sample, space: TextSpace, starts: Array
+    tallier: Tallier, scaler: _Scaler, sample: Sample, space: TextSpace, starts: Array
 ) -> tuple[list[dict[str, Any]], Mask]:
     """Describe the emerging groups, and mark the texts of the sample that belong to one."""
-    periods, top = scaler.periods, sample.tally.top
+    periods, top = scaler.periods, sample.tally.top[:, tallier.leaves]
     found, is_grouped = [], np.zeros(len(periods), bool)
     for group in find_emerging(space.vectors, periods, starts):
         later = group.rows[periods[group.rows] >= group.start]
         has_label = (top[:, top[later].sum(0).argmax()] > 0) & ~is_grouped
-        if not is_rise_of_label(group, has_label, periods):
+        if not is_rise_of_label(group, has_label, periods, sample.novelty):
             found.append((group, later))
             is_grouped[group.rows] = True
 
-    words = content_words(model.reader, space.contents) if found else []
+    words = content_words(tallier.model.reader, space.contents) if found else []
     groups = [
         scaler.describe(np.isin(np.arange(len(periods)), group.rows), group.start)
         | describe_group(later, sample.texts, words, space.vectors)
