@@ -118,7 +118,8 @@ def test_the_parts_add_up_to_the_whole(nlp, rows):
         x for labels in spacy_tmn.load(nlp).predict(rows).predicted_labels for x in labels
     )
     assert {label: row["predicted"] for label, row in found["labels"].items()} == given
-    assert sum(estimates(found).values()) == pytest.approx(len(rows), abs=0.5)
+    n_labelled = len(rows) - found["no_label"]["estimate"]
+    assert sum(estimates(found).values()) == pytest.approx(n_labelled, abs=0.5)
     assert (set(found["groups"]), list(found["periods"])) == (set("=ab"), ["2026-01", "2026-02"])
     for parts in (found["groups"].values(), found["periods"].values()):
         assert sum(part["n_texts"] for part in parts) == found["n_texts"] == len(rows)

@@ -137,7 +137,7 @@ def dated(texts, days):
 
 
 def test_a_new_kind_of_text_is_no_rise_of_the_label_that_it_lands_on(nlp, texts):
-    new = recalls(60)
+    new = [f"{text} parcel" for text in recalls(60)]
     landed = Counter(
         x for labels in spacy_tmn.load(nlp).predict(new).predicted_labels for x in labels
     )
