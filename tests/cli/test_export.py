@@ -50,7 +50,7 @@ found = {
     "settings": [model.threshold, model.network.size],
     "n_topics": len(nlp("late parcel")._.my_topic_words),
     "excluded": spacy.load("en_many", exclude="textcat_tmn_multilabel").pipe_names,
-    "errors": {},
+    "errors": [],
 }
 for path in [*en_many._PACKAGE.glob("pipeline/*"), *en_many._PACKAGE.glob("components/*/*")]:
     data = path.read_bytes()
@@ -58,7 +58,7 @@ for path in [*en_many._PACKAGE.glob("pipeline/*"), *en_many._PACKAGE.glob("compo
     try:
         en_many.predictor()
     except ValueError as error:
-        found["errors"][path.name] = str(error)
+        found["errors"].append([path.name, str(error)])
     finally:
         path.write_bytes(data)
 print(json.dumps(found))
@@ -155,7 +155,7 @@ def test_spacy_takes_it_for_a_package_and_damage_is_named(run):
         "excluded": [],
     }
     assert len(errors) == 11
-    assert all(name in error and "wheel again" in error for name, error in errors.items())
+    assert all(name in error and "wheel again" in error for name, error in errors)
 
 
 @pytest.mark.slow
