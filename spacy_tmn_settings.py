@@ -140,6 +140,14 @@ class Settings:
     label_shares: Mapping[str, float] | None = setting(
         None, "How common some labels are thought to be.", INITIALIZE
     )
+    feature_columns: Sequence[str] = setting(
+        (),
+        "A column of categories that is evidence for the label. Repeatable.",
+        INITIALIZE,
+        metavar="NAME",
+        name="--feature-column",
+        type=list[str],
+    )
     has_title: bool = setting(False, "Whether each text's first line is its title.", INITIALIZE)
     boilerplate: Literal["auto", "keep"] = setting(
         "auto",

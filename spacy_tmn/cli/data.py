@@ -13,6 +13,7 @@ from .app import app, say
 from .options import (
     DataDir,
     Dev,
+    FeatureColumns,
     IgnoreLabels,
     Lang,
     MultiLabel,
@@ -57,6 +58,7 @@ def convert_command(
     seed: Seed = 0,
     ignore_labels: IgnoreLabels = False,
     parent_column: ParentColumn = None,
+    feature_columns: FeatureColumns = None,
     data_dir: DataDir = None,
     *,
     options: ReadOptions,
@@ -75,6 +77,7 @@ def convert_command(
         seed=seed,
         ignore_labels=ignore_labels,
         parent_column=parent_column,
+        feature_columns=feature_columns,
         data_dir=data_dir,
         log=say,
     )

@@ -40,6 +40,7 @@ Recall = Annotated[list[str] | None, _flag_of("recall")]
 LabelPrecision = Annotated[list[str] | None, _flag_of("label_precision")]
 Rename = Annotated[list[str] | None, _flag_of("rename")]
 DropLabels = Annotated[list[str] | None, _flag_of("drop_labels")]
+FeatureColumns = Annotated[list[str] | None, _flag_of("feature_columns")]
 GpuId = Annotated[int, _flag_of("gpu_id")]
 Seed = Annotated[int, option("--seed", "N", "Seed for all random choices.")]
 Teacher = Annotated[

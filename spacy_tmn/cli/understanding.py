@@ -16,6 +16,7 @@ from .options import (
     FINDING_STATUS,
     DropLabels,
     Rename,
+    parse_pairs,
     parse_renames,
     reads_optional_labels,
     reads_table,
@@ -136,10 +137,16 @@ def explain_command(
     label: Annotated[
         str | None, typer.Option(metavar="NAME", help="The label to explain, by default the best.")
     ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Its value in a feature column. Repeatable."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
 ) -> None:
     """Show which words and topics give a text its label."""
-    explanation = explain(model, text, label)
+    explanation = explain(
+        model, text, label, features=parse_pairs(feature, "--feature", "channel=phone")
+    )
     if as_json:
         typer.echo(json.dumps(explanation.to_dict()))
     else:

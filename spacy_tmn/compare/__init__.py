@@ -8,6 +8,7 @@ NOT_COMPARED = (
     "init_from",
     "rename",
     "drop_labels",
+    "feature_columns",
     "precision",
     "recall",
     "label_precision",

@@ -13,6 +13,7 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 
 from ..errors import TMNError
+from ..runtime.features import FEATURES_KEY, read_features
 from ..runtime.reader import Tokenizer, tokenize
 from .atomic import replace_path, scratch_dir
 from .formats import read_docs
@@ -41,6 +42,7 @@ class Metadata:
         n_unlabelled: Training rows without.
         text_columns: The columns that the texts were joined from. Format 1 has none.
         parents: Each label's parent, if the labels have two levels. Format 1 has none.
+        feature_columns: The columns of categories, whose values are in each `doc._.features`.
         random_texts: The `text_hash` of each labelled row that a sheet marks as drawn at random.
         label_source: A sentence for messages on which column the labels are from. It is not saved.
     """
@@ -52,6 +54,7 @@ class Metadata:
     n_unlabelled: int
     text_columns: list[str] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
+    feature_columns: list[str] = field(default_factory=list)
     random_texts: list[int] = field(default_factory=list)
     label_source: str = field(default="", compare=False)
 
@@ -161,7 +164,9 @@ class Corpus(Metadata):
         def read(path: Path) -> StoredRows:
             start = len(store)
             for doc in read_docs(path):
-                store.add(doc.text, doc.cats or None, SYNTHETIC in doc.user_data)
+                store.add(
+                    doc.text, doc.cats or None, SYNTHETIC in doc.user_data, read_features(doc)
+                )
             return StoredRows(store, numpy.arange(start, len(store)), self.multi_label)
 
         train, dev = read(self.train), read(self.dev)
@@ -205,6 +210,8 @@ def _fill_shard(rows: Iterator[Row], nlp: Language) -> tuple[DocBin, bool]:
         doc = tokenize(nlp.make_doc, row.text)
         doc.cats = row.cats
         doc.user_data = {SYNTHETIC: True} if row.is_synthetic else {}
+        if row.features:
+            doc.user_data[FEATURES_KEY] = row.features
         docs.add(doc)
         size += len(doc) + len(row.cats) + _DOC_OVERHEAD
         if size >= SHARD_SIZE:

@@ -17,6 +17,7 @@ from typing import Any, get_args
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
+from ..runtime.features import read_features
 from .columns import CERTAIN_NAMES, KNOWN_NAMES, name_key
 from .objects import Given
 from .options import Format, ReadOptions
@@ -362,7 +363,7 @@ def read_docs(path: Path, vocab: Vocab | None = None) -> Iterator[Doc]:
 def read_docbin(source: Source) -> RawTable:
     source.notes.append("format: spaCy DocBin")
     docs = _parse_docbin(source.name, source.seekable().read(), None)
-    rows = ({"text": doc.text, "cats": doc.cats} for doc in docs)
+    rows = ({**read_features(doc), "text": doc.text, "cats": doc.cats} for doc in docs)
     return RawTable(enumerate(rows, 1), ["text", "cats"])
 
 

@@ -100,6 +100,8 @@ class ReadOptions:
         header_rows: How many rows the header takes. The first of them has the columns' names.
         ignore_labels: Read every row as unlabelled, whatever columns the file has.
         parent_column: The column with each label's parent.
+        feature_columns: Columns of categories to read beside the text.
+        usual_features: More of those, to read if the file has them.
         usual_columns: The text columns to read if the file has them and `text_columns` names
             none. Commands that are given a model put the model's here.
     """
@@ -119,6 +121,8 @@ class ReadOptions:
     ignore_labels: bool = False
     parent_column: str | None = None
     usual_columns: tuple[str, ...] = ()
+    feature_columns: tuple[str, ...] = ()
+    usual_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.header_rows is not None:

@@ -60,7 +60,9 @@ class Dataset:
     def respelled(self, known: Iterable[str]) -> "Dataset":
         """Copy the rows, with labels spelled as a model's are where only case or spaces differ."""
         names = match_labels(self.labels, known)
-        rows = [Row(r.text, {names[label]: p for label, p in r.cats.items()}) for r in self.rows]
+        rows = [
+            replace(r, cats={names[label]: p for label, p in r.cats.items()}) for r in self.rows
+        ]
         return replace(self, rows=rows, labels=sorted(names.values()))
 
 
@@ -72,6 +74,7 @@ class Part:
     summary: Summary
     columns: list[str]
     text_columns: list[str]
+    feature_columns: tuple[str, ...] = ()
 
     def no_labels(self) -> TMNError:
         if self.columns and not self.summary.skipped.keys() - {BLANK} and not len(self.indices):
@@ -139,7 +142,9 @@ class RowReader:
                 entries = self._note_parents(entries, column, marks)
             part = self.add(entries, summary, table.columns)
             marks.ask(table.name, self.store.labels)
-            return replace(part, text_columns=table.text_columns)
+            return replace(
+                part, text_columns=table.text_columns, feature_columns=tuple(table.feature_columns)
+            )
 
     def _note_answers(self, entries: Iterable[Entry], marks: MissingMarks) -> Iterator[Entry]:
         """Count the cells that may be missing, and make a rejected label a negative example."""
@@ -167,7 +172,7 @@ class RowReader:
         for record, annotation in entries:
             if is_random(record):
                 self.random_rows.append(len(self.store))
-            self.store.add(record.text, annotation)
+            self.store.add(record.text, annotation, features=record.features)
             if self.records is not None:
                 self.records.append(record)
             if len(self.store.spellings) > MAX_LABELS:

@@ -16,6 +16,7 @@ import numpy
 from numpy.typing import NDArray
 
 from ..errors import abridge
+from ..runtime.features import Features
 from ..runtime.text import text_hash
 from .labels import Annotation, Spellings, true_labels
 
@@ -95,11 +96,13 @@ class Row:
     Attributes:
         cats: As in `Doc.cats`: an absent label is unknown, so {} is an unlabelled row.
         is_synthetic: Whether `distill` has generated the text. The topic model skips it.
+        features: Its values in the feature columns.
     """
 
     text: str
     cats: dict[str, float]
     is_synthetic: bool = False
+    features: Features = field(default_factory=dict)
 
     @property
     def labels(self) -> list[str]:
@@ -166,7 +169,13 @@ class RowStore:
             ids[listed_none] = self._set_id([]) if multi_label else UNLABELLED
         return ids
 
-    def add(self, text: str, annotation: Annotation, is_synthetic: bool = False) -> None:
+    def add(
+        self,
+        text: str,
+        annotation: Annotation,
+        is_synthetic: bool = False,
+        features: Features | None = None,
+    ) -> None:
         if isinstance(annotation, dict):
             annotation = {self.spellings.add(name): value for name, value in annotation.items()}
             true = true_labels(annotation)
@@ -185,7 +194,7 @@ class RowStore:
             set_id = UNLABELLED if annotation is None else UNLABELLED - 1
         self._text_ids.append(text_hash(text))
         self._set_ids.append(set_id)
-        n_bytes = self._file.write(marshal.dumps((text, annotation, is_synthetic)))
+        n_bytes = self._file.write(marshal.dumps((text, annotation, is_synthetic, features or {})))
         self._offsets.append(self._offsets[-1] + n_bytes)
 
     def rows(self, indices: Iterable[int], multi_label: bool) -> Iterator[Row]:
@@ -198,13 +207,13 @@ class RowStore:
         for index in indices:
             start, end = self._offsets[index : index + 2]
             self._file.seek(start)
-            text, annotation, is_synthetic = marshal.loads(self._file.read(end - start))
+            text, annotation, is_synthetic, features = marshal.loads(self._file.read(end - start))
             cats = {}
             if isinstance(annotation, dict):
                 cats = absent | {names[key]: value for key, value in annotation.items()}
             elif annotation or (annotation is not None and multi_label):
                 cats = negatives | {names[key]: 1.0 for key in annotation}
-            yield Row(text, cats, is_synthetic)
+            yield Row(text, cats, is_synthetic, features)
 
     def count_labels(self, indices: Indices) -> Counter[str]:
         ids, label_sets = self.set_ids(False)[indices], self.label_sets

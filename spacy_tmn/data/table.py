@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from ..errors import TMNError, warn
+from ..runtime.features import value_key
 from ..runtime.text import join_cells
 from .columns import (
     FLAGS,
@@ -44,6 +45,7 @@ class Record:
         label: The label's cell as it stands, or None. Columns of one name give a tuple of cells.
         number: The row's place among the data rows, from 1.
         file: The file that it is from, if a folder is being read.
+        features: Its values in the feature columns.
     """
 
     text: str
@@ -52,6 +54,7 @@ class Record:
     label: Any = None
     number: int = 0
     file: str = ""
+    features: dict[str, str] = field(default_factory=dict)
 
     @property
     def place(self) -> str:
@@ -70,6 +73,7 @@ class Table:
         columns: The columns' names. In JSON, a late row may have more in its `fields`.
         text_columns: The columns that make up each record's text.
         label_columns: The columns in which a record's label is looked for.
+        feature_columns: Each feature's column in this file.
         notes: What was detected or chosen, for the user to check.
     """
 
@@ -99,8 +103,10 @@ class Table:
         # These defaults are used if the first rows are all blank.
         self.text_columns = list(options.text_columns or ["text"])
         self.label_columns = [options.label_column or "label"] if labelled else []
+        self.feature_columns: dict[str, str] = {}
         if not self.columns:
             return
+        self.feature_columns = self._choose_features(options)
         if like:
             options = replace(options, usual_columns=tuple(like.text_columns))
         self.text_columns = self._choose_text(options, raw.text_columns)
@@ -126,13 +132,16 @@ class Table:
                     "Split it into paragraphs, or look for a quote that is not closed.",
                     line,
                 )
-            yield Record(text, fields, line, label, number)
+            yield Record(text, fields, line, label, number, features=self._get_features(fields))
         if self._unseen:
             raise self._ask(f"there is no column '{self._unseen}'", "--label-column")
 
     def unchecked(self) -> Iterator[Record]:
         """Read the records without labels or a limit on length, for a caller that cuts texts."""
-        return (Record(self._join_text(fields, line), fields, line) for line, fields in self._rows)
+        for line, fields in self._rows:
+            yield Record(
+                self._join_text(fields, line), fields, line, features=self._get_features(fields)
+            )
 
     def is_header(self, record: Record) -> bool:
         """Tell whether a row is another header, as when one table is pasted below another."""
@@ -161,6 +170,9 @@ class Table:
             return None
         return {column: FLAGS.get(mark or "0", mark) for column, mark in marks.items()}
 
+    def _get_features(self, fields: dict[str, Any]) -> dict[str, str]:
+        return {name: value_key(get_cell(fields, c)) for name, c in self.feature_columns.items()}
+
     def _join_text(self, fields: dict[str, Any], line: int) -> str:
         cells = [get_cell(fields, column) for column in self.text_columns]
         for column, cell in zip(self.text_columns, cells, strict=True):
@@ -186,6 +198,20 @@ class Table:
             f"--text-column {column}.{key}.",
             line,
         )
+
+    def _choose_features(self, options: ReadOptions) -> dict[str, str]:
+        found = {}
+        for name in options.usual_features:
+            columns = [column for column in self.columns if name_key(column) == name_key(name)]
+            is_there = bool(columns) or any(get_cell(row, name) for row in self._sample)
+            if is_there or self._is_keyed:  # In JSON, a late row may have it.
+                found[name] = name if name in columns or not columns else columns[0]
+            if self.has_rows and not is_there:
+                warn(f"{self.name} has no column '{name}', so that evidence is missing.")
+        for wanted in options.feature_columns:
+            if (column := self.find(wanted, "--feature-column")[0]) not in found.values():
+                found[column] = column
+        return found
 
     def _choose_text(self, options: ReadOptions, fixed: list[str] | None) -> list[str]:
         if options.text_columns:
@@ -244,9 +270,10 @@ class Table:
         return find_columns(columns[0], columns) == columns
 
     def _distinct_columns(self, options: ReadOptions) -> list[str]:
-        """List the columns but the parents'. Keys that differ only in case count once."""
+        """List the columns but parents and features. Keys that differ only in case count once."""
         parents = find_columns(options.parent_column or "", self.columns)
-        columns = [column for column in self.columns if column not in parents]
+        others = [*parents, *self.feature_columns.values()]
+        columns = [column for column in self.columns if column not in others]
         if not self._is_keyed:
             return columns
         return list({name_key(column): column for column in reversed(columns)}.values())[::-1]
@@ -279,6 +306,7 @@ class Folder:
         self._first, self._wanted = first, dict[str, str]()
         self.columns, self.notes = first.columns, first.notes
         self.text_columns, self.label_columns = first.text_columns, first.label_columns
+        self.feature_columns = first.feature_columns
         self._by_name: dict[str, Table] = {}
 
     def __iter__(self) -> Iterator[Record]:

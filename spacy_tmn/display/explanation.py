@@ -30,6 +30,7 @@ def summary(why: Attribution) -> str:
     return (
         f"Score {why.logit:+.2f}: words {words:+.2f}, topics {topics:+.2f}, "
         + (f"the vote of similar training texts {why.vote:+.2f}, " if why.vote else "")
+        + "".join(f"{column} {share:+.2f}, " for column, share in why.feature_shares.items())
         + f"bias {why.bias:+.2f}. {_METHODS.get(why.method, estimate)}"
     )
 

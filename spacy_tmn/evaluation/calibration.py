@@ -33,12 +33,12 @@ def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
     return float(np.exp(minimize_scalar(cost, bounds=(-3, 3), method="bounded").x))
 
 
-def fit_blend(parts: Array, gold: Array, *, multi_label: bool) -> Array:
+def fit_blend(parts: Array, gold: Array, *, multi_label: bool, fixed: Array | float = 0.0) -> Array:
     """The most probable positive factor for each of the (texts, parts, labels) of the logits."""
     from scipy.optimize import minimize
 
     def cost(log_factors: Array) -> float:
-        logits = np.exp(log_factors) @ parts
+        logits = fixed + np.exp(log_factors) @ parts
         surprise = 0.5 * float(log_factors @ log_factors) / _LOG_TEMPERATURE_SPREAD**2
         return surprise - _log_likelihood(logits, gold, multi_label)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.decisions import Array, Mask, Outputs, Prediction
+from ..runtime.features import Features
 from ..runtime.labels import group_labels
 from ..runtime.model import Model
 
@@ -20,11 +21,12 @@ class Predictions(Prediction):
     an array, of NaN for a model without novelty.
 
     Attributes:
-        logits, parts, has_words: As in `Outputs`, so for the model's labels only.
+        logits, parts, evidence, has_words: As in `Outputs`, so for the model's labels only.
         gold: 1 where a label is true, 0 where it is false, NaN where the file does not say.
         best: The labels that the model prefers, however unsure it is.
         seen: Whether the model was trained on the text, with a label.
         rows: The text's row in its file, from 1.
+        features: The text's values in the model's feature columns, or None.
     """
 
     novelty: Array
@@ -32,11 +34,13 @@ class Predictions(Prediction):
     multi_label: bool
     logits: Array
     parts: Array
+    evidence: Any
     has_words: Mask
     gold: Array
     best: Mask
     seen: Mask
     rows: Array
+    features: Array
 
     @property
     def probs(self) -> Array:
@@ -85,9 +89,12 @@ class Predictions(Prediction):
         return np.asarray(~np.isnan(self.gold).all(1))
 
 
-def classify_texts(model: Model, texts: Sequence[str]) -> Predictions:
+def classify_texts(
+    model: Model, texts: Sequence[str], features: Sequence[Features] = ()
+) -> Predictions:
     """Run a model on texts whose true labels are not yet known."""
-    return decide(texts, model.run(texts), model)
+    found = decide(texts, model.run(texts, features), model)
+    return replace(found, features=np.array(features, object)) if features else found
 
 
 def decide(texts: Sequence[str], outputs: Outputs, model: Model) -> Predictions:
@@ -103,4 +110,5 @@ def decide(texts: Sequence[str], outputs: Outputs, model: Model) -> Predictions:
         best=model.best_labels(found.probabilities),
         seen=model.has_seen(texts),
         rows=np.arange(1, len(texts) + 1),
+        features=np.full(len(texts), None),
     )

@@ -25,6 +25,7 @@ from ..evaluation.predictions import Predictions
 from ..nn.device import one_thread
 from ..nn.inference import torch_network
 from ..runtime.decisions import Calibration, Outputs
+from ..runtime.features import FEATURES_KEY, read_features
 from ..runtime.files import DESCRIPTION_FILE, Files, read_file, read_folder, write_folder
 from ..runtime.model import Model
 from ..runtime.reader import DocMaker
@@ -189,6 +190,8 @@ class TopicMemoryCategorizer(TrainablePipe):
         docs = [
             Doc(self.vocab, [t.text for t in s], [bool(t.whitespace_) for t in s]) for s in spans
         ]
+        for span, doc in zip(spans, docs, strict=True) if self.classifier.features else ():
+            doc.user_data[FEATURES_KEY] = read_features(span.doc)
         self.set_annotations(docs, self.predict(docs))
         for span, doc in zip(spans, docs, strict=True):
             copy_to_span(doc, span, self.extension_prefix)

@@ -26,6 +26,7 @@ from ..evaluation.predictions import Predictions, classify_texts
 from ..nn.batch import TokenBatch
 from ..nn.inference import torch_network
 from ..runtime.boilerplate import Boilerplate
+from ..runtime.features import read_features
 from ..runtime.labels import gold_array, match_labels
 from ..runtime.model import Model
 from ..runtime.reader import Reader
@@ -95,6 +96,7 @@ def add_corpus_facts(settings: Recipe, corpus: Metadata | None) -> Recipe:
         has_title=settings.has_title or corpus.has_title,
         text_columns=corpus.text_columns,
         parents=corpus.parents,
+        feature_columns=corpus.feature_columns or settings.feature_columns,
         random_texts=corpus.random_texts,
     )
 
@@ -166,13 +168,17 @@ def all_examples(
             raise TypeError(f"get_examples must give Examples, not {type(example)}.")
         doc, reference = example.predicted, example.reference
         yield TrainingRow(
-            doc.text, reference.cats, doc, is_synthetic=SYNTHETIC in reference.user_data
+            doc.text,
+            reference.cats,
+            doc,
+            is_synthetic=SYNTHETIC in reference.user_data,
+            features=read_features(doc, reference),
         )
 
 
 def classify_examples(model: Model, examples: Iterable[Example]) -> Predictions:
     """Classify the examples that have gold cats for any of a model's labels."""
-    texts, rows = [], []
+    texts, rows, features = [], [], []
     for example in examples:
         cats = example.reference.cats
         spelled = match_labels(cats, model.labels)
@@ -180,8 +186,11 @@ def classify_examples(model: Model, examples: Iterable[Example]) -> Predictions:
         if own:
             texts.append(example.text)
             rows.append(own)
+            features.append(
+                read_features(example.predicted, example.reference) if model.features else {}
+            )
     gold = gold_array(rows, model.labels, multi_label=model.multi_label)
-    return replace(classify_texts(model, texts), gold=gold)
+    return replace(classify_texts(model, texts, features), gold=gold)
 
 
 @dataclass(frozen=True)

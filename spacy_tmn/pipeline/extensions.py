@@ -87,6 +87,8 @@ def copy_to_span(doc: Doc, span: Span, prefix: str) -> None:
 
 def register_extensions(prefix: str = "", *, strict: bool = True) -> None:
     """Register the extensions. A Doc's name that other code holds is an error only if `strict`."""
+    if not Doc.has_extension("features"):  # The user sets it, and all components read it.
+        Doc.set_extension("features", default={})
     kinds: list[Any] = [Doc, Span]
     for name, kind in product(NAMES, kinds):
         existing = kind.get_extension(prefix + name)

@@ -120,7 +120,7 @@ class LoopTrainer:
         for row in np.flatnonzero(rows):
             gold = zip(data.labels, data.gold[row].tolist(), strict=True)
             cats = {label: value for label, value in gold if not np.isnan(value)}
-            selected.append(Row(data.texts[row], cats, is_synthetic=not data.is_real[row]))
+            selected.append(Row(data.texts[row], cats, not data.is_real[row], data.features[row]))
         return selected
 
 

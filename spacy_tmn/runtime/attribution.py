@@ -45,6 +45,8 @@ class Attribution:
     """
     vote: float = 0.0
     """The part that comes from the vote of the nearest training texts, in `--config encoder`."""
+    feature_shares: dict[str, float] = field(default_factory=dict)
+    """The part that comes from each feature column. It counts towards the logit."""
     novelty: float | None = None
     abstention: str | None = None
     """Why it gets no label, if so: "unsure", "novel", "unsure and novel" or "no known word"."""

@@ -30,6 +30,7 @@ class Outputs:
         has_words, has_topic_words: Whether the text has any that the model knows.
         familiarity: How much the text looks like those of a known label. It has no unit.
         parts: (texts, parts, labels), what the logits are blended from. The network's is first.
+        evidence: (texts, columns, labels), what any feature columns say of the labels.
     """
 
     logits: NDArray[np.float32]
@@ -38,6 +39,7 @@ class Outputs:
     has_topic_words: Mask
     familiarity: NDArray[np.float32]
     parts: NDArray[np.float32]
+    evidence: Any = None
 
     def with_part(self, logits: NDArray[Any]) -> "Outputs":
         parts = np.concatenate([self.parts, logits[:, None]], 1)
@@ -46,7 +48,8 @@ class Outputs:
     @classmethod
     def join(cls, batches: Sequence["Outputs"]) -> "Outputs":
         columns = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return cls(*map(np.concatenate, columns))
+        joined: Any = (None if parts[0] is None else np.concatenate(parts) for parts in columns)
+        return cls(*joined)
 
 
 def lead(logits: NDArray[Any], *, multi_label: bool) -> Array:
@@ -117,6 +120,8 @@ class Calibration:
     """For each label, any probability from which a text gets it, whatever else scores higher."""
     precision_cut_offs: tuple[float | None, ...] | None = None
     """For each label, any probability that takes the place of `min_confidence`."""
+    feature_weights: tuple[float, ...] | None = None
+    """How much each column of `Outputs.evidence` counts."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Calibration":
@@ -127,6 +132,15 @@ class Calibration:
         if self.blend is None:
             return outputs
         return replace(outputs, logits=np.array(self.blend, np.float32) @ outputs.parts)
+
+    def weigh_evidence(self, evidence: Array) -> Array:
+        """Scale (texts, columns, labels) evidence to what it adds to the calibrated logits."""
+        return evidence * np.array(self.feature_weights or [1.0])[:, None]
+
+    def scale(self, logits: Array, evidence: Array | None) -> Array:
+        """Calibrate the blended logits. Where there is no evidence, they are the text's alone."""
+        logits = logits / self.temperature
+        return logits if evidence is None else logits + self.weigh_evidence(evidence).sum(1)
 
     def novelty(self, familiarity: NDArray[Any]) -> NDArray[np.float64] | None:
         """The share of held-out texts that looked more familiar than each of these."""

@@ -21,10 +21,11 @@ from .decisions import (
     lead,
     probabilities,
 )
+from .features import FEATURES_KEY, FeatureColumn, Features, read_features
 from .files import DESCRIPTION_FILE, REMEDY, Files, read_file, seal
 from .labels import group_labels
 from .lexicon import Lexicon
-from .objects import as_texts
+from .objects import as_rows, as_texts
 from .reader import Doc, DocMaker, Reader, Tokenizer, find_read, tokenize
 from .sentence_head import SentenceHead
 from .terms import MAX_CHARS, TERMS_FILE, TermModel
@@ -79,6 +80,7 @@ class Model:
         prior: Each label's share of the training texts.
         terms, head: The linear model on words and word pairs, and the part of `--config encoder`
             that reads whole sentences. Their scores are added to the network's.
+        features: The columns of categories that are evidence for the labels.
         parents: Each label's parent, if the labels have two levels.
         text_columns: The columns of the table that the training texts came from.
         trained_on, unlabelled: Fingerprints of the labelled training texts, and of the others.
@@ -102,6 +104,7 @@ class Model:
     terms: TermModel | None = None
     head: SentenceHead | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    features: list[FeatureColumn] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
     text_columns: list[str] = field(default_factory=list)
     trained_on: Fingerprints = field(default_factory=lambda: fingerprints([]))
@@ -124,6 +127,10 @@ class Model:
     def n_topics(self) -> int:
         return len(self.network.topic_shares())
 
+    @property
+    def feature_columns(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.features)
+
     def require_labels(self, purpose: str) -> None:
         """Refuse what a model of topics alone cannot give. `purpose` starts the message."""
         if not self.labels:
@@ -136,10 +143,10 @@ class Model:
         """Tell whether each text was among the labelled training texts."""
         return np.isin(fingerprints(texts), self.trained_on)
 
-    def predict(self, texts: Sequence[str]) -> Prediction:
-        return self.decide(self.run(texts))
+    def predict(self, texts: Sequence[str], features: Sequence[Features] = ()) -> Prediction:
+        return self.decide(self.run(texts, features))
 
-    def run(self, texts: Sequence[str]) -> Outputs:
+    def run(self, texts: Sequence[str], features: Sequence[Features] = ()) -> Outputs:
         """Score strings, in bounded memory. The outputs are not yet calibrated."""
         batches = []
         for batch in _batches(texts, self.max_length):
@@ -147,11 +154,23 @@ class Model:
                 batches.append(
                     self._run_batch(batch, None) if docs is None else self.run_docs(docs)
                 )
-        return batches[0] if len(batches) == 1 else Outputs.join(batches)
+        outputs = batches[0] if len(batches) == 1 else Outputs.join(batches)
+        if not self.features or (self.make_docs and not any(features)):  # The Docs had a say.
+            return outputs
+        return self._add_evidence(outputs, features or [{}] * len(texts))
 
     def run_docs(self, docs: Sequence[Doc]) -> Outputs:
         """Score one batch of Docs, as they reach the component."""
-        return self._run_batch([doc.text for doc in docs], docs)
+        outputs = self._run_batch([doc.text for doc in docs], docs)
+        if not self.features:
+            return outputs
+        if not all(isinstance(doc.user_data.get(FEATURES_KEY), Mapping | None) for doc in docs):
+            raise TMNError("doc._.features must be a dict, such as {'channel': 'phone'}.")
+        return self._add_evidence(outputs, list(map(read_features, docs)))
+
+    def _add_evidence(self, outputs: Outputs, rows: Sequence[Features]) -> Outputs:
+        weighed = [c.weigh(rows, len(self.labels), self.multi_label) for c in self.features]
+        return replace(outputs, evidence=np.stack(weighed, 1))
 
     def _run_batch(self, texts: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
         cleaned = list(map(clean, texts))
@@ -238,7 +257,7 @@ class Model:
 
     def probabilities(self, outputs: Outputs) -> Array:
         """Calibrate the logits. A text with no known word gets the prior."""
-        logits = outputs.logits / self.calibration.temperature
+        logits = self.calibration.scale(outputs.logits, outputs.evidence)
         probs = probabilities(logits, multi_label=self.multi_label)
         probs[~outputs.has_words] = self.prior
         return probs
@@ -257,17 +276,20 @@ class Model:
         chosen = np.where(given.any(1), of_label, backed_off)
         return np.array([*names, None], dtype=object)[chosen]
 
-    def explain(self, text: str, label: str | None = None) -> Attribution:
+    def explain(
+        self, text: str, label: str | None = None, features: Features | None = None
+    ) -> Attribution:
         """Share out the score of a label, by default the best, among a text's words and topics."""
         if len(text) > self.max_length:
             raise TMNError(f"The text has over {self.max_length:,} characters. Give a part of it.")
         if without_surrogates(text) is not text:
             raise TMNError("The text is not valid Unicode. Convert it to UTF-8.")
-        if self.make_docs:
-            with self.make_docs([text]) as docs:
-                return self.explain_doc(docs[0], label)
-        assert self.reader.tokenizer is not None
-        return self.explain_doc(tokenize(self.reader.tokenizer, text), label)
+        with self.make_docs([text]) if self.make_docs else nullcontext() as docs:
+            assert self.reader.tokenizer is not None
+            doc = docs[0] if docs else tokenize(self.reader.tokenizer, text)
+            if features:
+                doc.user_data[FEATURES_KEY] = features
+            return self.explain_doc(doc, label)
 
     def explain_doc(self, doc: Doc, label: str | None = None) -> Attribution:
         self.require_labels("An explanation")
@@ -281,9 +303,10 @@ class Model:
         direction = np.eye(1, len(self.labels), column, dtype=np.float32)[0]
         if not self.multi_label:  # Only the differences between labels count.
             direction -= 1 / len(self.labels)
+        of_features = self._attribute_features(outputs, direction)
         if outputs.has_words[0]:
             direction /= self.calibration.temperature
-            logit = float(outputs.logits[0] @ direction)
+            logit = float(outputs.logits[0] @ direction) + sum(of_features.values())
             shares = self._attribute(doc, content, mixture, direction)
         else:
             logit = float(np.log(probs / (1 - probs) if self.multi_label else probs) @ direction)
@@ -305,6 +328,7 @@ class Model:
             hops=shares.hops.tolist(),
             method=shares.method,
             vote=shares.vote,
+            feature_shares=of_features,
             novelty=None if found.novelty is None else float(found.novelty[0]),
             abstention=self._reason_to_abstain(found) if outputs.has_words[0] else "no known word",
         )
@@ -321,6 +345,12 @@ class Model:
             head = replace(self.head, weights=self.head.weights * factors[[0, -2, -1]])
             shares = head.add_shares(shares, doc, content, direction)
         return shares
+
+    def _attribute_features(self, outputs: Outputs, direction: Floats) -> dict[str, float]:
+        if not (self.features and outputs.has_words[0]):
+            return {}
+        shares = self.calibration.weigh_evidence(outputs.evidence)[0] @ direction
+        return {column.name: float(shares[n]) for n, column in enumerate(self.features)}
 
     def _reason_to_abstain(self, found: Prediction) -> str | None:
         if found.decisions.any():
@@ -371,6 +401,7 @@ class Model:
         self._choose_words()
         description = {name: getattr(self, name) for name in _DESCRIBED}
         description["topic_names"] = self.topic_names
+        description["features"] = list(map(asdict, self.features))
         description["calibration"] = asdict(self.calibration)
         files = self.lexicon.to_files() | self.network.to_files()
         hashes = {"trained_on": self.trained_on, "unlabelled": self.unlabelled}
@@ -398,6 +429,7 @@ class Model:
                 **{name: description[name] for name in _DESCRIBED},
                 topic_names={int(topic): name for topic, name in names.items()},
                 calibration=Calibration.from_json(description["calibration"]),
+                features=[FeatureColumn(**saved) for saved in description.get("features", ())],
                 lexicon=lexicon,
                 network=network,
                 terms=terms,
@@ -423,9 +455,12 @@ class Predictor:
         """Classify strings: a list, a column, or a table.
 
         Of a table, it reads the text columns that the model was trained on, or else "text".
-        A missing value, such as None or NaN, is read as an empty text.
+        A missing value, such as None or NaN, is read as an empty text. Any feature columns are
+        read too, and one that is missing is no evidence.
         """
-        found = self._model.predict(as_texts(texts, self._model.text_columns))
+        model = self._model
+        rows = list(as_rows(texts)) if model.features and not isinstance(texts, str) else []
+        found = model.predict(as_texts(rows or texts, model.text_columns), rows)
         found.remember_index(texts)
         return found
 

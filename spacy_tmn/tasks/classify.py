@@ -8,23 +8,25 @@ import numpy as np
 
 from ..data.options import ReadOptions, tags_of
 from ..data.rows import Dataset, read_rows
-from ..data.store import BLANK, Row
+from ..data.store import BLANK
 from ..display.html import Explanation
 from ..errors import TMNError, abridge, warn
 from ..evaluation.predictions import Array, Predictions, classify_texts
 from ..nn.inference import torch_network
 from ..pipeline.component import Source, load_model
+from ..runtime.features import Features
 from ..runtime.labels import gold_array, is_labelled, match_labels
 from ..runtime.model import Model, Predictor
 
 
 def options_for(model: Model | None, options: ReadOptions) -> ReadOptions:
-    """Add a model's text columns and labels to the options, to read a file as in training."""
+    """Add a model's columns and labels to the options, to read a file as in training."""
     if model is None:
         return options
     return replace(
         options,
         usual_columns=tuple(model.text_columns),
+        usual_features=tuple(dict.fromkeys([*options.usual_features, *model.feature_columns])),
         real_labels=(*options.real_labels, *model.labels, *model.parents.values()),
     )
 
@@ -49,7 +51,7 @@ def classify_file(
         ):
             name, labels = data.summary.name, abridge(data.labels)
             warn(f"{name}: {labels} are not the model's labels, so it is read as unlabelled.")
-            data = replace(data, rows=[Row(row.text, {}) for row in data.rows], labels=[])
+            data = replace(data, rows=[replace(row, cats={}) for row in data.rows], labels=[])
             require_labels = False
     return classify_dataset(model, data, require_labels=require_labels)
 
@@ -82,7 +84,9 @@ def classify_dataset(model: Model, data: Dataset, *, require_labels: bool) -> Pr
     labels = [*model.labels, *new]
     if require_labels:
         _check_labels(data, model.labels, new, multi_label=model.multi_label)
-    found = classify_texts(model, [row.text for row in data.rows])
+    found = classify_texts(
+        model, [row.text for row in data.rows], [row.features for row in data.rows]
+    )
     gold = _gold(data, labels, multi_label=model.multi_label or data.multi_label)
     if require_labels and np.isnan(gold).all():
         raise TMNError(f"{name}: no row has a true label. Name the column with --label-column.")
@@ -130,9 +134,19 @@ def load(path: Source) -> Predictor:
     return Predictor(model)
 
 
-def explain(model: Source | Model, text: str, label: str | None = None) -> Explanation:
-    """Share out the score of a label, by default the best, among a text's words and topics."""
+def explain(
+    model: Source | Model, text: str, label: str | None = None, *, features: Features | None = None
+) -> Explanation:
+    """Share out the score of a label, by default the best, among a text's words and topics.
+
+    Args:
+        features: The text's values in the model's feature columns.
+    """
     loaded = load_model(model)
+    for name, column in match_labels(features or (), loaded.feature_columns).items():
+        if column not in loaded.feature_columns:
+            columns = abridge(map(repr, loaded.feature_columns), 20) or "none"
+            raise TMNError(f"The model has no feature column {name!r}. It has: {columns}.")
     if label is not None:
         label = match_labels([label], loaded.labels)[label]
-    return Explanation(**vars(loaded.explain(text, label)))
+    return Explanation(**vars(loaded.explain(text, label, features)))

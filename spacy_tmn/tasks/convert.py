@@ -1,13 +1,14 @@
 """Read a user's data or a public data set into splits, and save them as a corpus for spaCy."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy
 
 from ..data.atomic import check_output
+from ..data.columns import find_columns
 from ..data.corpus import DESCRIPTION, ENTRIES, Corpus, Splits
 from ..data.languages import blank_pipeline, choose_language
 from ..data.objects import Data, takes_objects
@@ -57,6 +58,7 @@ def convert(
     min_labels: int = 2,
     ignore_labels: bool = False,
     parent_column: str | None = None,
+    feature_columns: Sequence[str] | None = None,
     data_dir: str | Path | None = None,
     log: Callable[[str], None] | None = None,
 ) -> Corpus:
@@ -78,6 +80,7 @@ def convert(
         min_labels=min_labels,
         ignore_labels=ignore_labels,
         parent_column=parent_column,
+        feature_columns=feature_columns,
         data_dir=data_dir,
         log=log,
     )
@@ -99,6 +102,7 @@ def read_splits(
     min_labels: int = 2,
     ignore_labels: bool = False,
     parent_column: str | None = None,
+    feature_columns: Sequence[str] | None = None,
     data_dir: str | Path | None = None,
     log: Callable[[str], None] | None = None,
 ) -> Splits:
@@ -115,12 +119,14 @@ def read_splits(
             With 0, a file may also have none at all.
         ignore_labels: Read every row of `source` as unlabelled.
         parent_column: The column with each label's parent.
+        feature_columns: Columns of categories that are evidence for the label.
         data_dir: Where downloads are kept.
         log: Called with the account of what was read.
     """
     say = log or silent
     ignore_labels = ignore_labels or options.ignore_labels
     options = replace(options, parent_column=parent_column or options.parent_column)
+    options = replace(options, feature_columns=tuple(feature_columns or options.feature_columns))
     if is_corpus(source):
         corpus = Corpus.open(source)
         if (
@@ -128,13 +134,15 @@ def read_splits(
             or unlabelled
             or (ignore_labels and corpus.labels)
             or (options.parent_column and not corpus.parents)
+            or not all(find_columns(c, corpus.feature_columns) for c in options.feature_columns)
             or lang not in (None, corpus.lang)
             or multi_label not in (None, corpus.multi_label)
         ):
             raise TMNError(
                 f"{source} is already converted (language {corpus.lang}, multi-label: "
-                f"{corpus.multi_label}). Give --dev, --unlabelled, --lang, --multi-label and "
-                "--parent-column to `spacy-tmn convert`, or give the original file."
+                f"{corpus.multi_label}). Give --dev, --unlabelled, --lang, --multi-label, "
+                "--parent-column and --feature-column to `spacy-tmn convert`, or give the "
+                "original file."
             )
         return corpus.load()
 
@@ -158,6 +166,7 @@ def read_splits(
     else:
         main = reader.read(path, options, labelled=not ignore_labels, may_lack_labels=True)
     options = replace(options, usual_columns=tuple(main.text_columns), parent_column=None)
+    options = replace(options, feature_columns=(), usual_features=main.feature_columns)
     held_out = reader.read(dev, options) if dev else None
     extra = _read_unlabelled(reader, unlabelled, options) if unlabelled else None
 
@@ -206,6 +215,7 @@ def read_splits(
         n_unlabelled=len(train) - n_labelled,
         text_columns=_named(main.text_columns),
         parents=parents,
+        feature_columns=list(main.feature_columns or feature_columns or ()),
         random_texts=store.text_ids[drawn].tolist(),
         label_source=main.summary.label_source,
     )
@@ -263,7 +273,7 @@ def _data_set_name(source: str | Path) -> str | None:
 
 def _read_unlabelled(reader: RowReader, source: str | Path, options: ReadOptions) -> Part:
     """Read the --unlabelled file with the main file's options, or without if they do not fit."""
-    options = replace(options, label_column=None, format=None)
+    options = replace(options, label_column=None, format=None, usual_features=())
     is_pipe = str(source) == "-" or Path(source).is_fifo() or Path(source).is_char_device()
     if not is_pipe:  # A pipe can be read only once.
         try:

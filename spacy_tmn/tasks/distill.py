@@ -75,6 +75,8 @@ def distill(
     settings = replace(train_options, lang=nlp.lang, teacher="none")
     settings, resumed = settle_options(settings)
     options = options_for(resumed and resumed.classifier, options)
+    inherited = [name for tmn in tmns for name in tmn.classifier.feature_columns]
+    options = replace(options, usual_features=(*options.usual_features, *inherited))
     corpus = read_corpus(source, settings, options, log, min_labels=0 if resumed else 2)
     settings = replace(settings, **vars(_inherit_targets(settings, tmns, corpus.labels)))
     with device_of(teacher, nlp, gpu_id):
@@ -144,7 +146,7 @@ def add_soft_labels(teacher: PipelineTeacher, corpus: Splits, n_copies: int) -> 
     """
     nlp = blank_pipeline(corpus.lang)
     columns = LabelColumns(corpus.labels, multi_label=corpus.multi_label)
-    given = (TrainingRow(row.text, row.cats) for row in corpus.train)
+    given = (TrainingRow(row.text, row.cats, features=row.features) for row in corpus.train)
     reader = Reader(corpus.lang, keep_case=True, own_tokens=False, tokenizer=nlp.tokenizer)
     data = Dataset.read(given, columns, reader)
     rows = np.flatnonzero(data.is_given)
@@ -158,8 +160,10 @@ def add_soft_labels(teacher: PipelineTeacher, corpus: Splits, n_copies: int) -> 
     ).clip(0, 1)
 
     train = [
-        Row(text, dict(zip(data.labels, target.tolist(), strict=True)), is_synthetic=not is_real)
-        for text, target, is_real in zip(data.texts, targets, data.is_real, strict=True)
+        Row(text, dict(zip(data.labels, target.tolist(), strict=True)), not is_real, features)
+        for text, target, is_real, features in zip(
+            data.texts, targets, data.is_real, [*data.features, *[{}] * len(words)], strict=True
+        )
     ]
     return replace(corpus, train=train, test=[], n_labelled=len(train), n_unlabelled=0)
 

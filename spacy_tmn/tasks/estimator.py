@@ -53,17 +53,23 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Train on texts.
 
         Args:
-            X: The texts. Several columns are a title and a body, unless one is named "text".
+            X: The texts. Several columns are a title and a body, unless one is named "text"
+                or they are among the `feature_columns`.
             y: A label for each text, where None is unlabelled, or a (texts, labels) matrix of
                 0 and 1 for several labels a text. Without it, only topics are learned.
         """
-        texts = _read_cells(X)
+        texts, features = _read_cells(X, (), self.get_params()["feature_columns"] or ())
         cells, classes, multi_label = _read_targets([None] * len(texts) if y is None else y)
         if len(cells) != len(texts):
             raise TMNError(f"There are {len(texts):,} texts, but {len(cells):,} labels.")
         columns = tuple(dict.fromkeys(name for text in texts for name in text))
-        target = "label" + "_" * max(map(len, columns), default=0)  # No column has this name.
-        rows = [text | {target: cell} for text, cell in zip(texts, cells, strict=True)]
+        target = "label" + "_" * max(
+            len(name) for row in (*texts, *features, ["_"]) for name in row
+        )  # No column has this name.
+        rows = [
+            text | own | {target: cell}
+            for text, own, cell in zip(texts, features, cells, strict=True)
+        ]
         reading = ReadOptions(
             text_columns=columns,
             label_column=None if y is None else target,
@@ -125,8 +131,8 @@ class TMNClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _run(self, X: Any) -> Prediction:
         model = self._model()
-        rows = _read_cells(X, model.text_columns)
-        return model.predict([join_cells(filter(None, row.values())) for row in rows])
+        rows, features = _read_cells(X, model.text_columns, model.feature_columns)
+        return model.predict([join_cells(filter(None, row.values())) for row in rows], features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,12 +146,19 @@ def _draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _read_cells(X: Any, columns: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """Each row's text cells: those of the model's `columns`, or else "text", or else all."""
+def _read_cells(
+    X: Any, columns: Sequence[str], feature_columns: Sequence[str]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Read each row's text cells, and its features.
+
+    The texts are those of the model's `columns`, or else "text", or else all the others.
+    """
     if isinstance(X, str):
         as_texts(X)  # This refuses it.
     rows: list[dict[str, Any]] = []
+    features, wanted = [], set(map(label_key, feature_columns))
     for row in as_rows(X, pairs=False):
+        features.append({name: row.pop(name) for name in list(row) if label_key(name) in wanted})
         names = next((c for c in (columns, ["text"]) if c and all(map(row.__contains__, c))), row)
         rows.append({name: row[name] for name in names})
         if not all(isinstance(cell, str | None) for cell in rows[-1].values()):
@@ -153,7 +166,7 @@ def _read_cells(X: Any, columns: Sequence[str] = ()) -> list[dict[str, Any]]:
                 f"Row {len(rows)} of X has a value that is no string: "
                 f"{list(rows[-1].values())!r:.80}. Pass only the columns of text."
             )
-    return rows
+    return rows, features
 
 
 def _read_targets(y: Any) -> tuple[list[Any], list[Any], bool]:

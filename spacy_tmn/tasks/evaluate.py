@@ -56,6 +56,7 @@ def evaluate(
         )
     model, other = load_model(model), None if against is None else load_model(against)
     is_scored = bool(model.labels or other or by)
+    options = replace(options, usual_features=other.feature_columns if other else ())
     data = read_for(model, file, options, require_labels=is_scored)
     values = None if by is None else data.column(by, "--by")
     if other is not None:
@@ -72,7 +73,9 @@ def evaluate(
         spelled = match_labels(asked.apply(other.labels), model.labels)
         renaming = Renaming({old: spelled.get(asked(old) or "") for old in other.labels})
         metrics["against"] = _compare(
-            predictions, classify_texts(other, predictions.texts), renaming
+            predictions,
+            classify_texts(other, predictions.texts, list(predictions.features)),
+            renaming,
         )
     if output is not None:
         write_json(metrics, Path(output))

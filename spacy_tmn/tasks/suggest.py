@@ -15,6 +15,7 @@ from ..data.objects import Data, as_file, takes_objects
 from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..data.rows import Dataset, read_rows
 from ..data.sheet import Picked, Sheet, find_rows, new_row, with_label_options
+from ..data.store import Row
 from ..data.writers import choose_format
 from ..errors import TMNError, warn
 from ..evaluation.predictions import classify_texts
@@ -109,7 +110,7 @@ def suggest(
             log=log,
         )
 
-    guesses = _ask_model(model, texts, [*candidates, *done])
+    guesses = _ask_model(model, rows, [*candidates, *done])
     row_labels = (label for row in rows for label in row.labels)
     spelled = match_labels([*(guesses.labels if guesses else ()), *row_labels, *descriptions], ())
     answers = {k: [spelled[label] for label in rows[k].labels] for k in done if rows[k].cats}
@@ -168,10 +169,12 @@ def _seen_in_training(model: Model | None, texts: Sequence[str]) -> list[int]:
     return np.flatnonzero(model.has_seen(texts)).tolist()
 
 
-def _ask_model(model: Model | None, texts: Sequence[str], rows: Sequence[int]) -> Guesses | None:
+def _ask_model(model: Model | None, table: Sequence[Row], rows: Sequence[int]) -> Guesses | None:
     """Let a pipeline that has labels guess at these `rows`, except those with no known word."""
     if model is None or not model.labels:
         return None
-    found = classify_texts(model, [texts[row] for row in rows])
+    found = classify_texts(
+        model, [table[row].text for row in rows], [table[row].features for row in rows]
+    )
     places = {row: place for place, row in enumerate(rows) if found.has_words[place]}
     return Guesses(list(found.labels), found.probs, found.best, places, found.multi_label)

@@ -168,6 +168,7 @@ def read_corpus(
 ) -> Splits:
     """Call `read_splits` with the options of a training run. By default there is no test split."""
     names = ("dev", "unlabelled", "lang", "multi_label", "ignore_labels", "parent_column")
+    keywords["feature_columns"] = settings.feature_columns
     keywords = {"test_size": 0.0} | {name: getattr(settings, name) for name in names} | keywords
     return read_splits(source, options=options, seed=settings.seed or 0, log=log, **keywords)
 
@@ -244,7 +245,9 @@ class Job:
             for row in split:
                 n_unlabelled += not row.cats
                 if row.cats or (n_unlabelled <= MAX_UNLABELLED and not is_dev):
-                    yield TrainingRow(row.text, row.cats, None, is_dev, row.is_synthetic)
+                    yield TrainingRow(
+                        row.text, row.cats, None, is_dev, row.is_synthetic, row.features
+                    )
 
 
 def _install(tmn: TopicMemoryCategorizer, model: Model) -> Model:

@@ -16,6 +16,7 @@ from ..evaluation.calibration import (
     texts_needed,
 )
 from ..evaluation.predictions import Predictions, decide
+from ..evaluation.scores import accuracy
 from ..evaluation.shares import fit_biases
 from ..runtime.decisions import Array, Calibration, Mask, probabilities
 from ..runtime.model import Model
@@ -61,8 +62,13 @@ class _Fitter:
             temperature=fit_temperature(logits, gold, multi_label=multi_label),
             familiarity=fit_familiarity(self.held_out.familiarity[rows][(gold == 1).any(1)]),
         )
+        if self.model.features:  # They come last, so that a text without them is calibrated too.
+            of_texts = logits / calibration.temperature
+            evidence = self.held_out.evidence[rows]
+            weights = fit_blend(evidence, gold, multi_label=multi_label, fixed=of_texts)
+            calibration = replace(calibration, feature_weights=tuple(weights.tolist()))
         if multi_label:
-            probs = probabilities(logits / calibration.temperature, multi_label=True)
+            probs = probabilities(self._scaled(rows, calibration), multi_label=True)
             default = self.model.threshold
             fitted = fit_thresholds(probs, gold, default)
             # The others follow the config's threshold, which `spacy find-threshold` varies.
@@ -82,7 +88,7 @@ class _Fitter:
 
     def add_biases(self, calibration: Calibration) -> Calibration:
         """With what `count` needs to know of the model's errors."""
-        logits = self._logits(self.usable, calibration) / calibration.temperature
+        logits = self._scaled(self.usable, calibration)
         gold = self.held_out.gold[self.usable, : len(self.model.labels)]
         known = self.model.multi_label | gold.any(1)  # Some texts may have a label that it lacks.
         found = fit_biases(logits[known], gold[known], multi_label=self.model.multi_label)
@@ -107,6 +113,10 @@ class _Fitter:
         """Each part of the texts, with what was fitted on the others."""
         parts = np.unique(fingerprints(self.held_out.texts), return_inverse=True)[1] % _N_PARTS
         return [(parts == n, self.fit(parts != n)) for n in np.unique(parts)]
+
+    def _scaled(self, rows: Mask, calibration: Calibration) -> Array:
+        evidence = self.held_out.evidence[rows] if self.model.features else None
+        return calibration.scale(self._logits(rows, calibration), evidence)
 
     def _logits(self, rows: Mask, calibration: Calibration) -> Array:
         parts = self.held_out.parts[rows]
@@ -144,6 +154,8 @@ def calibrate_on(
             f"Dev {flaw} ({n_texts:,} texts), so the calibration is rough and held near the "
             "defaults. Calibrate on a few hundred texts that the model was not trained on."
         )
+    if model.features:
+        _report_features(dev, model, log)
     report_precision(dev, model, shown, log)
     report_label_targets(
         fair.select(is_new),
@@ -153,6 +165,16 @@ def calibrate_on(
         log,
     )
     return fair
+
+
+def _report_features(dev: Predictions, model: Model, log: Log) -> None:
+    of_texts = model.best_labels(model.probabilities(replace(dev.outputs, evidence=None)))
+    without = np.pad(of_texts, [(0, 0), (0, len(dev.labels) - len(model.labels))])
+    log(
+        f"The accuracy is {accuracy(dev.gold, dev.best):.1%} with "
+        f"{' and '.join(map(repr, model.feature_columns))}, and "
+        f"{accuracy(dev.gold, without):.1%} from the text alone."
+    )
 
 
 def keep_cautious(model: Model, targets: QualityTargets) -> None:

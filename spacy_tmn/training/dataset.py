@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.decisions import Array, Mask
+from ..runtime.features import Features
 from ..runtime.labels import Cats
 from ..runtime.reader import Doc, Reader
 from ..runtime.terms import MAX_CHARS, split_words
@@ -30,6 +31,7 @@ class TrainingRow(NamedTuple):
     doc: Doc | None = None
     is_dev: bool = False
     is_synthetic: bool = False
+    features: Features | None = None
 
 
 class Kind(IntEnum):
@@ -61,6 +63,7 @@ class Dataset:
         is_dev: Whether the row came from the dev split.
         sources: (texts, 2), the rows that a text was made from, or else its own number twice.
         whitelist, term_whitelist: What a model may store of its words, and of its terms.
+        features: The values of the feature columns, for the rows that came with the corpus.
         stop_words: Words that are never topic words.
         word_vectors: The pretrained ones. Without them, each model fits its own.
         encoded: The rows that have a sentence vector, in rising order.
@@ -78,6 +81,7 @@ class Dataset:
     sources: Ints
     whitelist: Whitelist
     term_whitelist: Whitelist
+    features: list[Features] = field(default_factory=list)
     stop_words: Collection[str] = ()
     word_vectors: Vectors | None = None
     encoded: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -125,6 +129,7 @@ class Dataset:
             multi_label=columns.multi_label,
             gold=gold,
             hashes=np.array(hashes, np.int64),
+            features=[row.features or {} for row in kept],
             kinds=np.where([row.is_synthetic for row in kept], Kind.SYNTHETIC, Kind.REAL),
             is_dev=np.array([row.is_dev for row in kept], bool),
             sources=np.arange(len(texts))[:, None].repeat(2, 1),

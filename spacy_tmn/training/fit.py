@@ -24,6 +24,7 @@ from ..runtime.vectors import Floats, Ints
 from .augmentation import add_distracted, add_replayed, add_variants
 from .batches import make_batches
 from .dataset import Dataset, Kind
+from .features import count_features
 from .initialize import grow_network, move_topics, new_network
 from .labels import label_texts
 from .plan import Plan
@@ -271,6 +272,7 @@ def _start_model(
         labels=data.labels,
         multi_label=data.multi_label,
         prior=prior.shares.tolist(),
+        features=count_features(data, rows, settings),
         parents={spelled[label]: parent for label, parent in settings.parents.items()},
         text_columns=list(settings.text_columns),
         trained_on=np.unique(data.hashes[real & data.labelled].astype(np.uint32)),

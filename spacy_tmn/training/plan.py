@@ -11,6 +11,7 @@ from ..errors import TMNError, abridge, warn
 from ..evaluation.calibration import label_rows_needed, texts_needed
 from ..runtime.decisions import Mask
 from .dataset import Dataset
+from .features import check_features
 from .settings import Recipe
 from .targets import QualityTargets
 from .vocabulary import choose_vocabulary, usual_min_texts
@@ -178,6 +179,7 @@ class Plan:
 
 def make_plan(data: Dataset, settings: Recipe) -> Plan:
     """Decide once, from all rows that the shipped model will learn from."""
+    check_features(data, settings)
     earlier = QualityTargets.of(settings.saved.calibration) if settings.saved else QualityTargets()
     settings = replace(settings, **vars(QualityTargets.of(settings).add_to(earlier, data.labels)))
     folds = _count_folds(data, settings)

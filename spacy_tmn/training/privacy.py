@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 import regex
@@ -67,6 +67,14 @@ class Whitelist:
             return True
         is_word = " " not in string and not _DIGITS.search(string)
         return is_word and self.public is not None and len(self.public.rows(string)) == 1
+
+
+def may_store_value(value: str, texts: Iterable[str]) -> bool:
+    """Tell whether a model may store a value of a feature column that these cleaned texts have."""
+    finder, distinct = _CopyFinder(), {text[:_MAX_CHARS] for text in texts}
+    shortest_first = sorted(distinct, key=lambda text: (len(text), text))
+    originals = (text for text in shortest_first if len(finder.cut_copies(text)) == 1)
+    return not _LONG_NUMBER.search(value) and len(list(islice(originals, MIN_TEXTS))) == MIN_TEXTS
 
 
 def find_originals(texts: Sequence[str]) -> list[list[str]]:

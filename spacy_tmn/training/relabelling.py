@@ -96,6 +96,10 @@ def _relabel_model(saved: Model, renaming: Renaming) -> Model:
         recall=renaming.rekey(saved.calibration.recall),
         label_precision=renaming.rekey(saved.calibration.label_precision),
     )
+    features = [
+        replace(column, counts=(np.reshape(column.counts, (-1, len(matrix))) @ matrix).tolist())
+        for column in saved.features
+    ]
     return replace(
         saved,
         network=TorchNetwork(old.spec, module, saved.lexicon, saved.multi_label),
@@ -103,6 +107,7 @@ def _relabel_model(saved: Model, renaming: Renaming) -> Model:
         prior=(saved.prior @ matrix).clip(max=1).tolist(),
         terms=saved.terms and replace(saved.terms, weights=saved.terms.weights @ matrix),
         head=None,
+        features=features,
         calibration=calibration,
         parents=renaming.rekey(saved.parents),
     )

@@ -26,6 +26,8 @@ class TrainOptions(Settings):
 
     def __init__(self, **keywords: Any) -> None:
         values = {name: unset(name) for name in FIELDS} | _without_numpy(keywords)
+        for name in ("feature_columns", "drop_labels"):
+            values[name] = [values[name]] if isinstance(values[name], str) else values[name]
         super().__init__(**values)
         QualityTargets.of(self)  # This checks them.
         for name, value in self.given.items():

@@ -115,7 +115,9 @@ def train_and_score(
                 warnings.simplefilter("ignore", TMNWarning)
             model, scored = trainer.train_without(part)
         texts = [data.texts[row] for row in np.flatnonzero(scored)]
-        predicted = classify_texts(model, texts)
+        predicted = classify_texts(
+            model, texts, [data.features[row] for row in np.flatnonzero(scored)]
+        )
         gold = round_gold(data.gold[scored], multi_label=data.multi_label)
         seen = predicted.seen | np.isin(fingerprints(texts), known)
         found.append(replace(predicted, gold=gold, seen=seen))

@@ -61,7 +61,7 @@ def locate(checked: Sequence[Checked], traffic: Traffic) -> Array:
     """Find each row's number in the file, or -1. Of a text's copies, it is a random one."""
     numbers = dict.fromkeys((row.key for row in checked), -1)
     n_copies, rng = Counter[int](), random.Random(0)
-    for batch, texts in traffic.batches() if checked else ():
+    for batch, texts, _ in traffic.batches() if checked else ():
         for number, key in zip(batch, map(text_hash, texts), strict=True):
             if key in numbers:
                 n_copies[key] += 1

@@ -8,6 +8,7 @@ import numpy as np
 from ...evaluation.shares import Tally
 from ...evaluation.topics import merge_topics, merged_weights
 from ...runtime.decisions import NOVEL_FROM, Array, Mask, Prediction, probabilities
+from ...runtime.features import Features
 from ...runtime.labels import group_labels
 from ...runtime.model import Model
 from ...runtime.text import fingerprints
@@ -86,7 +87,7 @@ class Tallier:
 
     def add_up(
         self,
-        batches: Iterable[tuple[Array, list[str]]],
+        batches: Iterable[tuple[Array, list[str], list[Features]]],
         divisions: Sequence[Parts],
         is_kept: Mask,
         edit: Callable[[str], str] = str,
@@ -98,8 +99,8 @@ class Tallier:
         """
         sums: dict[tuple[int, int], Tally] = {}
         kept = []
-        for numbers, texts in batches:
-            batch = self._classify(numbers, list(map(edit, texts)), self._is_seen(texts))
+        for numbers, texts, features in batches:
+            batch = self._classify(numbers, list(map(edit, texts)), features, self._is_seen(texts))
             kept.append(batch.select(is_kept[numbers]))
             each = batch.tally
             for kind, rows in enumerate([each.n_texts, each.n_novel, each.n_seen]):
@@ -122,8 +123,10 @@ class Tallier:
             of_none = 1 - of_labels.sum(1, keepdims=True)
         return np.hstack([of_labels, of_labels @ self.members, of_none]).clip(0, 1)
 
-    def _classify(self, numbers: Array, texts: list[str], is_seen: Mask) -> Sample:
-        outputs = self.model.run(texts)
+    def _classify(
+        self, numbers: Array, texts: list[str], features: list[Features], is_seen: Mask
+    ) -> Sample:
+        outputs = self.model.run(texts, features)
         found = self.model.decide(outputs)
         novelty = np.full(len(texts), np.nan) if found.novelty is None else found.novelty
         return Sample(

@@ -17,6 +17,7 @@ from ...data.source import cell_text, get_cell
 from ...data.table import Record, open_table
 from ...errors import TMNError, abridge, warn
 from ...runtime.decisions import Array
+from ...runtime.features import Features
 from ..predict.annotate import batched_records
 from .parts import Parts, Period, Periods, into_groups, into_periods
 
@@ -82,7 +83,7 @@ class Traffic:
                     raise table.error(problem)
                 if dates:
                     self._add_dates(records, dates, date_column)
-                self._add_texts([record.text for record in records])
+                self._add_texts(records)
             if self.n_texts == n_before:
                 raise TMNError(f"{table.name}: there is no row with text. Check --text-column.")
         return self.n_texts - n_before
@@ -99,20 +100,20 @@ class Traffic:
             warn(f"{dates.name}: {len(self._undated):,} row(s) have no date (line {lines}).")
         return periods
 
-    def batches(self) -> Iterator[tuple[Array, list[str]]]:
-        """Go through all texts, each batch with its texts' numbers."""
+    def batches(self) -> Iterator[tuple[Array, list[str], list[Features]]]:
+        """Go through all texts, each batch with its texts' numbers and features."""
         self._spool.seek(0)
         start = 0
         for _ in range(self._n_batches):
-            texts = pickle.load(self._spool)
-            yield np.arange(start, start + len(texts)), texts
+            texts, features = pickle.load(self._spool)
+            yield np.arange(start, start + len(texts)), texts, features
             start += len(texts)
 
-    def _add_texts(self, texts: list[str]) -> None:
-        if texts:
-            pickle.dump(texts, self._spool)
+    def _add_texts(self, records: Sequence[Record]) -> None:
+        if records:
+            pickle.dump(([r.text for r in records], [r.features for r in records]), self._spool)
             self._n_batches += 1
-            self.n_texts += len(texts)
+            self.n_texts += len(records)
 
     def _add_values(self, records: Sequence[Record], column: str) -> None:
         for record in records:

@@ -12,6 +12,7 @@ from ...data.table import Folder, Record, Table, open_table
 from ...data.writers import make_way, to_json
 from ...pipeline.component import Source, TopicMemoryCategorizer, load_components
 from ...pipeline.loading import device_of
+from ...runtime.features import Features
 
 BATCH_SIZE = 1000
 _BATCH_CHARS = 500_000
@@ -28,6 +29,7 @@ class Batch:
     notes: list[str]
     rows: list[dict[str, Any]] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    features: list[Features] = field(default_factory=list)
     n_cut: int = 0
     """How many of the texts were too long to be read to their end."""
 
@@ -38,7 +40,8 @@ def read_batches(file: str, options: ReadOptions, size: int, max_length: int) ->
         for records in batched_records(table, size):
             texts = [record.text[:max_length] for record in records]
             n_cut = sum(len(record.text) > max_length for record in records)
-            yield Batch(table.columns, table.notes, [r.fields for r in records], texts, n_cut)
+            rows, features = [r.fields for r in records], [r.features for r in records]
+            yield Batch(table.columns, table.notes, rows, texts, features, n_cut)
 
 
 def batched_records(table: Table | Folder, size: int = BATCH_SIZE) -> Iterator[list[Record]]:
@@ -77,6 +80,7 @@ class Annotator:
     def __init__(self, model: Source, gpu_id: int, hashtags: HashtagRecipe | None) -> None:
         tmns = load_components(model, gpu_id)
         self.first = tmns[0]
+        self.feature_columns = tuple(name for t in tmns for name in t.classifier.feature_columns)
         self._device = (model, self.first.nlp, gpu_id)
         self._hashtags, self._tags = hashtags, tags_of(self.first.labels)
         # If components share a prefix, the last overwrites the others in a Doc, so it does here.
@@ -99,7 +103,9 @@ class Annotator:
             texts = [self._hashtags.extract(text, self._tags)[0] for text in texts]
         # Thinc sets the device for one thread only, and Ray calls this from a new thread.
         with device_of(*self._device):
-            ours = map(", ".join, zip(*(part(texts) for part in self._parts), strict=True))
+            ours = map(
+                ", ".join, zip(*(part(texts, batch.features) for part in self._parts), strict=True)
+            )
         if not self._taken.isdisjoint(set().union(*rows)):
             rows = [make_way(fields, self._taken) for fields in rows]
         columns = make_way(dict.fromkeys(batch.columns), self._taken)
@@ -130,9 +136,9 @@ class _Columns:
         topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
         return self.tmn.detach(), template, topics
 
-    def __call__(self, texts: Sequence[str]) -> list[str]:
+    def __call__(self, texts: Sequence[str], features: Sequence[Features]) -> list[str]:
         predictor, template, topics = self._prepared
-        found, nulls = predictor.predict(texts), ["null"] * len(texts)
+        found, nulls = predictor.predict(texts, features), ["null"] * len(texts)
         probs = found.probabilities.round(_DIGITS)
         decisions = list(map(tuple, found.predicted_labels))
         columns = (

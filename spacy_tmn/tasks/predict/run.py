@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -65,6 +65,7 @@ def predict(
         check_output(path or "-", source, *files)
         annotator = Annotator(model, -1 if ray else gpu_id, options.hashtags)
         max_length = annotator.first.nlp.max_length
+        options = replace(options, usual_features=annotator.feature_columns)
         options = options_for(annotator.first.classifier, options)
         batches = (b for file in files for b in read_batches(file, options, batch_size, max_length))
         if ray:

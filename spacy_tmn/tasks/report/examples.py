@@ -10,6 +10,7 @@ import numpy as np
 from ...evaluation.predictions import Array, Predictions
 from ...runtime.attribution import Attribution
 from ...runtime.decisions import NOVEL_FROM, Mask
+from ...runtime.features import Features
 from ...runtime.model import Model
 from ...runtime.text import clean
 from ...runtime.vectors import unit
@@ -44,6 +45,7 @@ class Mistake:
     label: str
     probability: float
     seen: bool
+    features: Features | None
 
 
 class Errors(NamedTuple):
@@ -69,6 +71,7 @@ def find_mistakes(predictions: Predictions) -> list[Mistake]:
             label=labels[sureness[index].argmax()],
             probability=float(probs[index, sureness[index].argmax()]),
             seen=bool(predictions.seen[index]),
+            features=predictions.features[index],
         )
         for index in ranked
     ]
@@ -91,7 +94,7 @@ def mistakes_by_label(mistakes: list[Mistake], labels: list[str]) -> dict[str, l
 
 def explain_mistakes(model: Model, mistakes: list[Mistake]) -> list[tuple[Mistake, Attribution]]:
     readable = (mistake for mistake in mistakes if len(mistake.text) <= _MAX_CHARS)
-    return [(m, model.explain(m.text, m.label)) for m in islice(readable, _N_ERRORS)]
+    return [(m, model.explain(m.text, m.label, m.features)) for m in islice(readable, _N_ERRORS)]
 
 
 def choose_examples(model: Model, predictions: Predictions) -> list[tuple[str, Attribution]]:
@@ -105,11 +108,13 @@ def choose_examples(model: Model, predictions: Predictions) -> list[tuple[str, A
     missed_shares = misses.sum(0) / true[:, :n_known].sum(0).clip(min=1)
     examples = []
     for column in np.argsort(-hits.sum(0), kind="stable")[:_N_EXAMPLES]:
-        for text in _typical(hits[:, column], predictions.probs[:, column], predictions):
-            examples.append((labels[column], model.explain(text, labels[column])))
+        for text, features in _typical(hits[:, column], predictions.probs[:, column], predictions):
+            examples.append((labels[column], model.explain(text, labels[column], features)))
     for column in np.argsort(-missed_shares, kind="stable")[:_N_WEAK_LABELS]:
-        for text in _typical(misses[:, column], predictions.probs[:, column], predictions):
-            examples.append((f"{labels[column]}, missed", model.explain(text)))
+        for text, features in _typical(
+            misses[:, column], predictions.probs[:, column], predictions
+        ):
+            examples.append((f"{labels[column]}, missed", model.explain(text, None, features)))
     return examples
 
 
@@ -129,8 +134,11 @@ def novel_groups(model: Model, predictions: Predictions) -> list[dict[str, Any]]
     ]
 
 
-def _typical(chosen: Mask, probs: Array, predictions: Predictions) -> Iterable[str]:
+def _typical(
+    chosen: Mask, probs: Array, predictions: Predictions
+) -> Iterable[tuple[str, Features]]:
     """Pick one of the `chosen` texts with a middling probability, if there is any."""
     rows = np.flatnonzero(chosen & predictions.has_words)
     upper_half, texts = rows[np.argsort(probs[rows])][len(rows) // 2 :], predictions.texts
-    return islice((texts[row] for row in upper_half if len(texts[row]) <= _MAX_CHARS), 1)
+    readable = (row for row in upper_half if len(texts[row]) <= _MAX_CHARS)
+    return [(texts[row], predictions.features[row]) for row in islice(readable, 1)]

@@ -136,7 +136,7 @@ def _find_passages(
 ) -> list[Passage]:
     texts = [
         ends_of(text)
-        for numbers, batch in traffic.batches()
+        for numbers, batch, _ in traffic.batches()
         for text in compress(batch, is_drawn[numbers])
     ]
     return find_passages(texts, periods.of_texts[is_drawn], starts)
