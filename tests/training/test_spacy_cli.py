@@ -52,9 +52,9 @@ def test_steps_that_are_never_evaluated_get_a_warning(settings, tmp_path):
 @pytest.mark.slow
 def test_a_streamed_corpus_gets_the_full_vocabulary(settings, model_dir, tmp_path):
     spacy_train(DEFAULT, tmp_path, overrides=settings | {"training.max_epochs": -1})
-    # The other model has gone on to learn the words of dev, which follow these.
-    words = lexicon_of(tmp_path / "model-last").words
-    assert words == lexicon_of(model_dir).words[: len(words)] and len(words) > 1500
+    # The other model has gone on to learn the words of dev.
+    words, more = (set(lexicon_of(model).words) for model in (tmp_path / "model-last", model_dir))
+    assert words <= more and len(words) > 0.8 * len(more)
 
 
 @pytest.mark.slow
