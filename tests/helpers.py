@@ -14,6 +14,8 @@ def part(name, **settings):
     return {"@architectures": f"spacy_tmn.{name}.v1", **settings}
 
 
+ROUNDING = 3e-4
+"""How far a probability may move, because the table of words has 16 bits."""
 PAPER = {
     "topics": part("PaperTopics", n_topics=5, hidden_width=16),
     "memory": part("PaperMemory", n_hops=2),

@@ -100,8 +100,11 @@ def export_command(
     output_dir: Annotated[Path, typer.Argument(metavar="OUTDIR", help="Where the wheel goes.")],
     name: Annotated[str, option("--name", "NAME", "The package is called LANG_NAME.")],
     version: Annotated[str, option("--version", "X.Y.Z", "The wheel's version.")] = "0.1.0",
+    native: Annotated[
+        bool, typer.Option("--native", help="Add the compiled kernel, for this platform only.")
+    ] = False,
 ) -> None:
     """Write a wheel that predicts without PyTorch and without spacy_tmn."""
     from ..tasks.export import export
 
-    say(f"Wrote {export(model, output_dir, name=name, version=version)}")
+    say(f"Wrote {export(model, output_dir, name=name, version=version, native=native)}")

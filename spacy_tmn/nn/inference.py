@@ -19,10 +19,10 @@ from ..runtime.decisions import Outputs, familiarity
 from ..runtime.files import REMEDY, Files, read_file
 from ..runtime.lexicon import Lexicon
 from ..runtime.model import Model
-from ..runtime.network import FoldedNetwork, sum_rows
+from ..runtime.network import FoldedNetwork
 from ..runtime.reader import Doc
 from ..runtime.topic_words import N_WORDS, rank_words
-from ..runtime.vectors import Floats, Ints
+from ..runtime.vectors import Floats, Ints, sum_rows
 from ..runtime.word_table import WordTable
 from .batch import TokenBatch
 from .device import to_device, to_host
@@ -36,6 +36,7 @@ _WEIGHTS_FILE = "weights.safetensors"
 _SIZES_FILE = "sizes.json"
 _LARGE_TENSOR = 100_000
 """A tensor with this many entries is saved in 16 bits, if that loses nothing."""
+_LEAST_WEIGHT = 1e-12
 _GROUP_TOKENS = 8192
 """Texts are padded in groups of this many tokens, so that a long one pads no others."""
 
@@ -291,6 +292,8 @@ def fold(network: TopicMemoryNetwork, ranked_words: Ints) -> FoldedNetwork:
         "mean_bias": topics.mean.bias,
         "mean_mixture": topics.mean_mixture,
     }
+    # Weights that have decayed to almost nothing give denormal numbers, which are very slow.
+    tensors = {name: value * (value.abs() > _LEAST_WEIGHT) for name, value in tensors.items()}
     arrays = {name: value.detach().cpu().contiguous().numpy() for name, value in tensors.items()}
     windows = np.array([part.window for part in convolutions])
     return FoldedNetwork(windows=windows, ranked_words=ranked_words, **arrays)

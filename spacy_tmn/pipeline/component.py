@@ -402,6 +402,7 @@ class TopicMemoryCategorizer(TrainablePipe):
             read_file(files, TOK2VEC_FILE, tok2vec.from_bytes)
         if table := torch_network(shim.trained).table:
             table.warm_up()
+            shim.trained.warm_up()
             self._notes = topic_notes(shim.trained)
 
 

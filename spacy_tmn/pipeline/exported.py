@@ -57,6 +57,7 @@ class ExportedCategorizer:
 
         self.classifier = Model.from_files(description, files, load_table, nlp.tokenizer)
         self.classifier.threshold = threshold
+        self.classifier.warm_up()
         self.extension_prefix = extension_prefix
         self._notes = topic_notes(self.classifier)
         register_extensions(extension_prefix)

@@ -7,7 +7,7 @@ Such passages are still read where the others say much less.
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -15,6 +15,7 @@ from itertools import groupby
 import numpy as np
 
 from .decisions import Array, Mask
+from .kernel import Index, make_index
 from .passages import LONGEST_PASSAGE, Passages
 from .vectors import Ints
 
@@ -55,7 +56,7 @@ class Judge:
         multi_label: Whether each passage may bring a label of its own.
     """
 
-    find_salience: Callable[[], Mapping[str, int]]
+    find_salience: Callable[[], Index]
     find_evidence: Callable[[list[str]], Array]
     multi_label: bool
 
@@ -146,15 +147,16 @@ class Boilerplate:
         return Counter(name for _, name in found)
 
     def _is_short(self, text: str) -> bool:
+        text = text.strip()
         return len(text) <= LONGEST_PASSAGE and text.count("\n") <= self.has_title
 
     @cached_property
-    def _word_scores(self) -> Mapping[str, int]:
-        return dict.fromkeys(self.stop_words, _STOP_WORD_SCORE)
+    def _word_scores(self) -> Index:
+        return make_index(dict.fromkeys(self.stop_words, _STOP_WORD_SCORE))
 
     @cached_property
     def _shared_keys(self) -> Ints:
-        return np.array(sorted(self.shared), np.int64)
+        return np.array([*sorted(self.shared), sys.maxsize], np.int64)
 
     def _cut(self, texts: Sequence[str], judge: Judge | None = None) -> Passages:
         if judge:
@@ -165,7 +167,9 @@ class Boilerplate:
         self, texts: Sequence[str], passages: Passages, max_chars: int, judge: Judge | None
     ) -> Mask:
         is_title = (passages.lines == 0) & self.has_title
-        is_boilerplate = ~is_title & (passages.is_log | np.isin(passages.keys, self._shared_keys))
+        shared = self._shared_keys
+        is_shared = shared[shared.searchsorted(passages.keys)] == passages.keys
+        is_boilerplate = ~is_title & (passages.is_log | is_shared)
         weights = _QUOTED_WEIGHT ** passages.depths.clip(max=_MAX_DEPTH)
         weights[is_boilerplate] *= _BOILERPLATE_WEIGHT if judge else _UNJUDGED_BOILERPLATE_WEIGHT
         weights[is_title] = _QUOTED_WEIGHT  # It outweighs a footer, but hides no forwarded mail.

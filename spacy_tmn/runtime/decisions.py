@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import TMNError
+from .kernel import compiled
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -73,13 +74,19 @@ def familiarity(logits: NDArray[Any], novelties: Array, *, multi_label: bool) ->
     return (lead(logits, multi_label=multi_label) - UNSEEN_PENALTY * unseen).astype(np.float32)
 
 
-def probabilities(logits: NDArray[Any], *, multi_label: bool) -> NDArray[np.float64]:
-    """A sigmoid of each logit, or a softmax of each row."""
-    logits = logits.astype(np.float64)
+def probabilities(logits: Array, *, multi_label: bool) -> Array:
+    """Take a sigmoid of each of the (texts, labels) logits, or a softmax of each text's."""
     if multi_label or not logits.shape[-1]:
-        return np.exp(-np.logaddexp(0.0, -logits))
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
+        return np.exp(-np.logaddexp(0.0, -logits.astype(np.float64)))
+    return softmax(logits)
+
+
+@compiled
+def softmax(logits: Array) -> Array:
+    """Turn each row of logits into probabilities, in 64 bits."""
+    logits = logits.astype(np.float64)
+    powers = np.exp(logits - logits.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
 
 
 def top_label(scores: NDArray[Any]) -> Mask:
@@ -146,7 +153,7 @@ class Calibration:
         """The share of held-out texts that looked more familiar than each of these."""
         if self.familiarity is None:
             return None
-        return np.interp(familiarity, self.familiarity, np.linspace(1, 0, len(self.familiarity)))
+        return np.interp(familiarity, *_novelty_curve(self.familiarity))
 
     def is_too_novel(self, novelty: NDArray[Any]) -> Mask:
         """Tell which texts to abstain on. Only a model with a precision target has any."""
@@ -172,7 +179,8 @@ class Calibration:
         least: Any = self.min_confidence
         if self.precision_cut_offs:
             least = _fill(self.precision_cut_offs, least, probs.shape[1])
-        return self.prefer(probs, multi_label, threshold) & (probs >= least)
+        preferred = self.prefer(probs, multi_label, threshold)
+        return preferred & (probs >= least) if least else preferred
 
     def add_recalled(self, given: Mask, probs: Array, has_words: Mask, multi_label: bool) -> Mask:
         """Give a label to each text that passes its recall cut-off.
@@ -185,6 +193,11 @@ class Calibration:
         if multi_label:
             return given | passes
         return np.where(passes.any(1, keepdims=True), top_label(probs * passes), given)
+
+
+@lru_cache(maxsize=16)
+def _novelty_curve(quantiles: tuple[float, ...]) -> tuple[Array, Array]:
+    return np.array(quantiles), np.linspace(1, 0, len(quantiles))
 
 
 def _fill(own: Sequence[float | None] | None, default: float, n_labels: int) -> list[float]:

@@ -13,9 +13,10 @@ import safetensors.numpy
 
 from .boilerplate import Boilerplate
 from .files import Files, read_file
+from .kernel import Index, compiled, make_index
 from .reader import Reader, Tokenizer, cut_words
 from .text import fold, is_emoji
-from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, unit
+from .vectors import VECTOR_KINDS, Floats, Ints, Vectors, join_lists, unit
 
 _MAX_CHARACTERS = 4
 """In scripts such as Chinese, a word also gets the residuals of this many of its characters."""
@@ -53,7 +54,7 @@ def raw_vectors(vectors: Vectors, words: Sequence[str], *, by_character: bool) -
         or vectors.rows(word)
         for word in words
     ]
-    return np.hstack([vectors[words], vectors.average(rows)])
+    return np.hstack([vectors[words], vectors.average(*join_lists(rows))])
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,12 @@ class Lexicon:
         self._topic_ids = {word: index for index, word in enumerate(topic_words)}
         self._phrases = PhraseIndex(self._topic_ids)
 
+    @cached_property
+    def ranked_words(self) -> list[str]:
+        """The training words, with the topic words first, which are the commonest."""
+        common = (word for word in self.topic_words if " " not in word)
+        return list(dict.fromkeys([*common, *self.words]))
+
     def spell(self, token: str) -> str:
         """The word that a token stands for, spelled as in training if it was seen there."""
         word = self.reader.normalize(token)
@@ -139,27 +146,28 @@ class Lexicon:
         """Find the commonest training word that differs by one letter, or by two swapped."""
         if not (_LEAST_MISSPELT - 1 <= len(word) <= _LONGEST_WORD and word.isalpha()):
             return None
-        by_shortened = self._by_shortened
-        for rank in sorted({n for key in _shorten(word) for n in by_shortened.get(key, ())}):
+        for rank in sorted(find_shortened(word, self._by_shortened)):
             if _is_one_slip(word, self._targets[rank]):
                 return self._targets[rank]
         return None
 
     @cached_property
     def _targets(self) -> list[str]:
-        """The words that a slip is looked for in. Topic words are the commonest."""
-        words = dict.fromkeys([*self.topic_words, *self.words])
-        long = (word for word in words if len(word) >= _LEAST_MISSPELT and word.isalpha())
+        """The words that a slip is looked for in."""
+        long = (
+            word for word in self.ranked_words if len(word) >= _LEAST_MISSPELT and word.isalpha()
+        )
         return list(islice(long, _MAX_TARGETS))
 
     @cached_property
-    def _by_shortened(self) -> dict[str, tuple[int, ...]]:
-        """Two words that are one slip apart are equal once each has lost a letter at most."""
-        ranks: dict[str, tuple[int, ...]] = {}
-        for rank, word in enumerate(self._targets):
-            for key in _shorten(word):
-                ranks[key] = (*ranks.get(key, ()), rank)
-        return ranks
+    def _by_shortened(self) -> Index:
+        """The rank of the target that a string is, or else of the first that it is shortened from.
+
+        Two words that are one slip apart are equal once each has lost a letter at most.
+        """
+        targets = list(enumerate(self._targets))
+        ranks = {key: rank for rank, word in reversed(targets) for key in _shorten(word)}
+        return make_index(ranks | {word: rank for rank, word in targets})
 
     def is_gibberish(self, content: str) -> bool:
         """Whether a text has words, but none that is known whole, misspelt or in a compound.
@@ -253,8 +261,13 @@ class Lexicon:
         )
 
 
+@compiled
+def find_shortened(word: str, index: Index) -> list[int]:
+    """Look up a word without each of its letters in turn, and then whole. List what is found."""
+    return [index[key] for key in _shorten(word) if key in index]
+
+
 def _shorten(word: str) -> list[str]:
-    """List a word, and what is left of it without each of its letters."""
     return [word[:n] + word[n + 1 :] for n in range(len(word) + 1)]
 
 

@@ -33,7 +33,7 @@ _HIDING_STYLE = regex.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _END_TAG = regex.compile(r"</([A-Za-z][\w:-]*+)\s*+>")
 _CANDIDATE = regex.compile(
     r"""
-    (?<code> ```(?s:.*?)``` | (?<![\w`])`[^`\n]++` )
+    (?<code> ```(?:[^`]++|`(?!``))*+``` | (?<![\w`])`[^`\n]++` )
     | (?<declaration> <(?:!(?i:doctype|\[(?:end)?if)|\?xml)[^<>]*+> | <!\[CDATA\[ )
     | <(?<end>/)?(?<name>[A-Za-z][\w:-]*+)(?=[\s/>])(?=(?<value>\s++[\w:-]++\s*+=)?)(?:
         (?<attributes>\s*+[^\s"'<>/=]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?)*+\s*+/?>
@@ -47,10 +47,10 @@ _CANDIDATE = regex.compile(
 
 def find_markup(text: str) -> list[Edit]:
     """Find the edits that take out a text's tags, comments and hidden elements. Entities stay."""
-    if "<" not in text or ">" not in text:
+    if "<" not in text or ">" not in text or "<" not in (masked := _mask(text)):
         return []
     reader = _PageReader()
-    reader.feed(_mask(text))
+    reader.feed(masked)
     reader.close()
     ends = [start for start, _ in reader.parts[1:]] + [len(text)]
     parts = zip(reader.parts, ends, strict=False)

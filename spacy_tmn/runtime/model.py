@@ -23,6 +23,7 @@ from .decisions import (
 )
 from .features import FEATURES_KEY, FeatureColumn, Features, read_features
 from .files import DESCRIPTION_FILE, REMEDY, Files, read_file, seal
+from .kernel import Index, make_index
 from .labels import group_labels
 from .lexicon import Lexicon
 from .objects import as_rows, as_texts
@@ -94,6 +95,7 @@ class Model:
         make_docs: Turns strings into Docs, for a model that needs more of them than their text.
         incidence: During training, which topic words each passage of the texts has. The
             `shown_words` are chosen by it.
+        salience: Holds the words' scores for the present steps and labels. Copies share it.
     """
 
     lexicon: Lexicon
@@ -117,7 +119,7 @@ class Model:
     max_length: int = 1_000_000
     make_docs: DocMaker | None = None
     incidence: Any = None
-    _salience_by_step: dict[int, Mapping[str, int]] = field(default_factory=dict, init=False)
+    salience: dict[tuple[int, int], Index] = field(default_factory=dict)
 
     @property
     def reader(self) -> Reader:
@@ -177,7 +179,7 @@ class Model:
         contents = self.read(cleaned)
         outputs = self.network.run(contents, docs)
         if self.reader.own_tokens:
-            for row in np.flatnonzero(outputs.has_words & ~outputs.has_topic_words).tolist():
+            for row in (outputs.has_words > outputs.has_topic_words).nonzero()[0].tolist():
                 outputs.has_words[row] = not self.lexicon.is_gibberish(contents[row])
         if self.terms:
             outputs = outputs.with_part(self.terms(self._for_terms(cleaned, contents)))
@@ -195,6 +197,10 @@ class Model:
             return None
         return Judge(self._find_salience, self._find_evidence, self.multi_label)
 
+    def warm_up(self) -> None:
+        """Do now what would slow down the first texts."""
+        self.run(["Two lines,\nwith an unseeen word."])
+
     def _for_terms(self, cleaned: Sequence[str], contents: Sequence[str]) -> Sequence[str]:
         """Choose what the terms read. In long texts, a form or a log can be the best sign."""
         if self.reader.boilerplate and self.reader.boilerplate.has_short_texts:
@@ -202,20 +208,20 @@ class Model:
         pairs = zip(cleaned, contents, strict=True)
         return [text[:MAX_CHARS] + content[MAX_CHARS:] for text, content in pairs]
 
-    def _find_salience(self) -> Mapping[str, int]:
+    def _find_salience(self) -> Index:
         """Score each training word by how far it alone moves the logits."""
-        if self.steps not in self._salience_by_step:
-            lexicon = self.lexicon
-            words = list(dict.fromkeys([*lexicon.characters, *lexicon.topic_words, *lexicon.words]))
-            words = words[:_SALIENT_WORDS]
+        if (state := (self.steps, len(self.labels))) not in self.salience:
+            words = [*self.lexicon.characters, *self.lexicon.ranked_words][:_SALIENT_WORDS]
             logits = self.network.run(["", *words], None).logits
             moves = logits[1:] - logits[0]
             leads = np.abs(moves).max(1) if self.multi_label else moves.max(1) - moves.mean(1)
             scores = zip(
                 map(str.lower, words), (1 + 10 * leads**2).astype(int).tolist(), strict=True
             )
-            self._salience_by_step = {self.steps: dict(scores)}
-        return self._salience_by_step[self.steps]
+            for earlier in set(self.salience) - {state}:
+                del self.salience[earlier]
+            self.salience[state] = make_index(dict(scores))
+        return self.salience[state]
 
     def _find_evidence(self, passages: list[str]) -> Array:
         """Score passages by how far their best label leads, and by their share of seen words."""
@@ -240,9 +246,10 @@ class Model:
         is_known = outputs.has_words
         novelty = self.calibration.novelty(outputs.familiarity)
         if novelty is not None:
-            novelty[~outputs.has_words] = 1.0
+            novelty[~is_known] = 1.0
+        if novelty is not None and self.calibration.precision:
             is_known = is_known & ~self.calibration.is_too_novel(novelty)
-        given[~is_known] = False
+        given &= is_known[:, None]
         given = self.calibration.add_recalled(given, probs, outputs.has_words, self.multi_label)
         return Prediction(
             list(self.labels),
@@ -259,7 +266,8 @@ class Model:
         """Calibrate the logits. A text with no known word gets the prior."""
         logits = self.calibration.scale(outputs.logits, outputs.evidence)
         probs = probabilities(logits, multi_label=self.multi_label)
-        probs[~outputs.has_words] = self.prior
+        if np.count_nonzero(outputs.has_words) < len(probs):
+            probs[~outputs.has_words] = self.prior
         return probs
 
     def best_labels(self, probs: Array) -> Mask:

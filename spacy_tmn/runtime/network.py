@@ -6,20 +6,21 @@ width of a word, F filters a window, K topics, V topic words, L labels.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
+from .decisions import Array, Mask, familiarity, softmax
 from .files import Files, read_file
-from .vectors import Floats, Ints, starts_of
+from .kernel import compiled
+from .lexicon import WordInputs
+from .vectors import Floats, Ints, sum_rows
 
 NETWORK_FILE = "network.safetensors"
-_GROUP_TEXTS = 192
-"""The running sums of this many texts stay in the processor's cache."""
-_FEW_TEXTS = 6
-"""With fewer texts than this, it is quicker to read them one by one than side by side."""
+_MAX_SUM = np.iinfo(np.int16).max
+_HEADROOM = 2.5
+"""A word's products may be this many times the largest among common words, and are then clipped."""
 _SEGMENT_WORDS = 4096
 """A long text is read this many words at a time, so that memory does not grow with it."""
 
@@ -74,110 +75,73 @@ class FoldedNetwork:
             arrays[name] = array.astype(np.float32) if array.dtype == np.float16 else array
         return cls(**arrays)
 
-    def read_words(
-        self, vectors: Floats, word_ids: Ints, topic_ids: Ints
-    ) -> tuple[Floats, list[Floats]]:
-        """The (N, E) words after the memory, and each hop's (N, K) matrix P."""
-        words = vectors @ self.project
-        if len(self.residuals):
+    def read_words(self, inputs: WordInputs) -> tuple[Floats, list[Floats]]:
+        """Find the (N, E) words after the memory, and each hop's (N, K) matrix P."""
+        words, word_ids = inputs.vectors @ self.project, inputs.word_ids
+        if len(self.residuals) and word_ids.any():
             words += self.residuals[word_ids[:, 0]] * (word_ids[:, :1] > 0)
         if len(self.characters):
             known = (word_ids[:, 1:] > 0).astype(np.float32)
             weights = known / np.sqrt(known.sum(1, keepdims=True).clip(min=1))
             words += np.einsum("nc,nce->ne", weights, self.characters[word_ids[:, 1:]])
-        affinities, matches = self.affinities[topic_ids], []
+        affinities, matches = self.affinities[inputs.topic_ids], []
         for source, target in zip(self.sources, self.targets, strict=True):
             matches.append(0.5 + 0.5 * np.tanh(0.5 * (words @ source + affinities)))
             words += matches[-1] @ target
         return words, matches
 
-    def tabulate(self, words: Floats, matches: list[Floats]) -> tuple[Floats, Floats]:
-        """The words' (blocks, N, F) products with the filters, and their (N, 2L) direct terms."""
+    def choose_unit(self, words: Floats) -> np.float32:
+        """Choose the step in which products are kept, so that a window's sum fits in 16 bits."""
+        largest = np.abs(words @ self.filters).max(initial=1e-6)
+        return np.float32(
+            2 ** np.ceil(np.log2(_HEADROOM * largest * self.windows.max() / _MAX_SUM))
+        )
+
+    def tabulate(
+        self, words: Floats, matches: list[Floats], unit: np.float32
+    ) -> tuple[Array, Floats]:
+        """Find the words' (N, blocks, F) products with the filters, and their (N, 2L) direct terms.
+
+        The products are whole numbers of the `unit`. That halves the memory that a text has to
+        read, and moves a probability by about 0.0001.
+        """
+        products, limit = (words / unit) @ self.filters, _MAX_SUM // self.windows.max()
+        np.rint(products.clip(-limit, limit, out=products), out=products)
         of_matches = matches[-1] @ self.from_matches if matches else 0 * words @ self.from_sum
-        return words @ self.filters, np.hstack([words @ self.from_sum, of_matches])
+        return products.swapaxes(0, 1), np.hstack([words @ self.from_sum, of_matches])
 
-    def classify(
-        self, products: Floats, direct: Floats, rows: Ints, lengths: Ints, mixtures: Floats
-    ) -> Floats:
-        """The (B, L) logits of texts that lie end to end, as `rows` of the two tables."""
-        logits = mixtures @ self.from_mixture + self.bias
-        sums, starts = sum_rows(direct, rows, lengths), starts_of(lengths)
-        order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        for group in _groups(order, lengths):
-            if len(group) == 1:
-                own = rows[starts[group[0]] :][: lengths[group[0]]]
-                pooled = np.maximum(self._pool_one(products, own), 0)
-            else:
-                pooled = self._pool(products, rows, starts[group], lengths[group])
-            logits[group] += pooled @ self.from_pooled
-        n_labels, sizes = len(self.bias), np.maximum(lengths, 1, dtype=np.float32)[:, None]
-        logits += sums[:, :n_labels] / np.sqrt(sizes) + sums[:, n_labels:] / sizes
-        return logits
-
-    def convolve(self, products: Floats, rows: Ints) -> list[Floats]:
-        """For each window, the (places, F) outputs for one text, by the place where they end."""
-        outputs, taken = [], iter(products.take(rows, 1))
-        for window in self.windows.tolist():
-            outputs.append(np.zeros((len(rows) + window - 1, products.shape[2]), np.float32))
-            for lag in range(window):
-                outputs[-1][lag : lag + len(rows)] += next(taken)
-        return outputs
-
-    def _pool_one(self, products: Floats, rows: Ints) -> Floats:
-        """`convolve` and a max for one text."""
-        if len(rows) <= _SEGMENT_WORDS:
-            return np.concatenate([out.max(0) for out in self.convolve(products, rows)])
-        peaks = []
-        for start in range(0, len(rows), _SEGMENT_WORDS):
-            # The segments overlap, and a window that a segment's edge cuts short is left out.
-            lead, end = min(start, self.windows.max() - 1), start + _SEGMENT_WORDS
-            whole = slice(lead, lead + _SEGMENT_WORDS if end < len(rows) else None)
-            outputs = self.convolve(products, rows[start - lead : end])
-            peaks.append(np.concatenate([out[whole].max(0) for out in outputs]))
-        return np.max(peaks, 0)
-
-    def _pool(self, products: Floats, rows: Ints, starts: Ints, lengths: Ints) -> Floats:
-        """`convolve`, a max and a ReLU for many texts, the longest first, one place at a time."""
-        counts = (lengths[:, None] > np.arange(lengths[0])).sum(0).tolist()
-        columns = [rows[starts[:count] + place] for place, count in enumerate(counts)]
-        pooled, first = [], 0
-        for window in self.windows.tolist():
-            best = np.zeros((len(lengths), products.shape[2]), np.float32)
-            for end in range(len(columns) + window - 1):
-                # The earliest word of a window is there in the most texts.
-                lags = range(min(end, window - 1), max(-1, end - len(columns)), -1)
-                total = products[first + lags[0]].take(columns[end - lags[0]], 0)
-                for lag in lags[1:]:
-                    total[: counts[end - lag]] += products[first + lag].take(columns[end - lag], 0)
-                np.maximum(best[: len(total)], total, out=best[: len(total)])
-            pooled.append(best)
-            first += window
-        return np.hstack(pooled)
-
-    def mixtures(self, topic_ids: Ints, counts: Ints) -> Floats:
-        """The (B, K) θ of texts whose topic words lie end to end, `counts` of them each."""
-        sums = sum_rows(self.topic_vectors, topic_ids, counts)
-        norms = np.sqrt(np.einsum("ij,ij->i", sums, sums))[:, None]
-        sums /= np.maximum(norms, 1e-12)
-        products, width = sums @ self.to_hidden, len(self.hidden_bias)
-        hidden = products[:, :width]
-        hidden += self.hidden_bias
-        mean = np.maximum(hidden, 0, out=hidden) @ self.to_mean
-        mean += products[:, width:] + self.mean_bias
-        powers = np.exp(mean - mean.max(1, keepdims=True))
-        return np.where(
-            counts[:, None] > 0, powers / powers.sum(1, keepdims=True), self.mean_mixture
+    def make_scorer(self, unit: np.float32, multi_label: bool) -> "Scorer":
+        """Make what scores texts from rows that were tabulated in this `unit`."""
+        # The topic encoder's first layer is linear but for a norm, so it is applied to each word.
+        topic_rows = np.hstack([self.topic_vectors, self.topic_vectors @ self.to_hidden])
+        topic_units = np.abs(topic_rows).max(0).clip(min=1e-12) / np.float32(_MAX_SUM)
+        return Scorer(
+            self.windows,
+            np.rint(topic_rows / topic_units).astype(np.int16),
+            topic_units,
+            self.hidden_bias,
+            self.to_mean,
+            self.mean_bias,
+            self.mean_mixture,
+            np.vstack([unit * self.from_pooled, self.from_mixture]).T.copy(),
+            self.bias,
+            multi_label,
         )
 
     def attribute(
-        self, words: Floats, matches: list[Floats], mixture: Floats, direction: Floats
+        self,
+        words: Floats,
+        matches: list[Floats],
+        products: Array,
+        unit: np.float32,
+        mixture: Floats,
+        direction: Floats,
     ) -> tuple[Floats, Floats]:
-        """Each word's and each topic's term of `direction` · logits, for one text's words."""
-        products, places = words @ self.filters, np.arange(len(words))
+        """Find each word's and each topic's term of `direction` · logits, for one text's words."""
         shares = words @ self.from_sum @ direction / np.sqrt(len(words))
-        weights = (self.from_pooled @ direction).reshape(len(self.windows), -1)
-        blocks = iter(products)
-        for output, weight in zip(self.convolve(products, places), weights, strict=True):
+        weights = unit * (self.from_pooled @ direction).reshape(len(self.windows), -1)
+        blocks = iter(products.swapaxes(0, 1))
+        for output, weight in zip(_convolve(products, self.windows), weights, strict=True):
             # A filter counts where it peaks, and equal peaks share it.
             peaks = (output == output.max(0)) & (output > 0)
             flows = peaks * weight / peaks.sum(0).clip(min=1)
@@ -189,38 +153,91 @@ class FoldedNetwork:
         return shares, topics
 
 
+@compiled
+@dataclass(frozen=True)
+class Scorer:
+    """Scores texts that lie end to end, as rows of a table.
+
+    Attributes:
+        topic_rows, topic_units: (V + 1, width + hidden + K) whole numbers, and each column's unit:
+            a topic word's vector, and its products with `to_hidden`.
+        output: (L, windows × F + K), the last layer's weights for the pooled filters and for θ.
+
+    The others are those of `FoldedNetwork`.
+    """
+
+    windows: Ints
+    topic_rows: Array
+    topic_units: Floats
+    hidden_bias: Floats
+    to_mean: Floats
+    mean_bias: Floats
+    mean_mixture: Floats
+    output: Floats
+    bias: Floats
+    multi_label: bool
+
+    def __call__(
+        self, products: Array, addends: Floats, rows: Ints, topic_ids: Ints, lengths: Ints
+    ) -> tuple[Floats, Floats, Mask, Mask, Floats]:
+        """Find the first five fields of `Outputs`.
+
+        Args:
+            products, addends: The table. A row of addends is a word's direct terms, its
+                `WordInputs.novelties`, and 1. Row 0 stands for words without a vector.
+            rows, topic_ids: Each token's row, and its topic word or -1.
+        """
+        owners = np.arange(len(lengths)).repeat(lengths)
+        has_topic_words = np.bincount(owners, topic_ids >= 0, len(lengths)) > 0
+        mixtures = self._mix(sum_rows(self.topic_rows, topic_ids, lengths) * self.topic_units)
+        mixtures[~has_topic_words] = self.mean_mixture
+
+        n_labels, sums = len(self.bias), sum_rows(addends, rows, lengths)
+        of_words, of_matches, novelties, n_words = np.split(sums, [n_labels, -3, -1], 1)
+        pooled, sizes = _pool(products, self.windows, rows, lengths), np.maximum(n_words, 1)
+        logits = np.hstack([pooled, mixtures]) @ self.output.T + self.bias
+        logits += of_words / np.sqrt(sizes) + of_matches / sizes
+        familiar = familiarity(logits, novelties, multi_label=self.multi_label)
+        return logits, mixtures, n_words[:, 0] > 0, has_topic_words, familiar
+
+    def _mix(self, sums: Floats) -> Floats:
+        """Find the (B, K) θ from the sums of the texts' topic rows."""
+        n_hidden, n_topics = self.to_mean.shape
+        vectors, hidden, cosines = np.split(sums, [-n_hidden - n_topics, -n_topics], 1)
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        hidden = np.maximum(hidden / norms + self.hidden_bias, 0)
+        mean = hidden @ self.to_mean + cosines / norms + self.mean_bias
+        return softmax(mean).astype(np.float32)
+
+
+def _pool(products: Array, windows: Ints, rows: Ints, lengths: Ints) -> Array:
+    """Find each filter's highest output in each text, or 0. Row 0 is skipped."""
+    peaks = np.zeros((len(lengths), len(windows), products.shape[2]), np.int16)
+    overlap = int(windows.max()) - 1
+    for of_text, own in zip(peaks, np.split(rows, lengths.cumsum()), strict=False):
+        own = own[own > 0]
+        for start in range(0, len(own), _SEGMENT_WORDS):
+            # Segments overlap, and a window that a segment's edge cuts short is left out.
+            lead, end = min(start, overlap), start + _SEGMENT_WORDS
+            whole = slice(lead, lead + _SEGMENT_WORDS if end < len(own) else None)
+            outputs = _convolve(products[own[start - lead : end]], windows)
+            np.maximum(of_text, [output[whole].max(0) for output in outputs], out=of_text)
+    return peaks.reshape(len(lengths), len(windows) * products.shape[2])
+
+
+def _convolve(products: Array, windows: Ints) -> list[Array]:
+    """Find each window's (places, F) outputs for one text, by the place where they end."""
+    n_words, _, n_filters = products.shape
+    outputs, blocks = [], iter(products.swapaxes(0, 1))
+    for window in windows.tolist():
+        outputs.append(np.zeros((n_words + window - 1, n_filters), products.dtype))
+        for lag in range(window):
+            outputs[-1][lag : lag + n_words] += next(blocks)
+    return outputs
+
+
 def _narrow(array: Any) -> Any:
     """Return the array in 16 bits, if that loses nothing."""
     array = np.ascontiguousarray(array)
     is_exact = array.dtype == np.float32 and (array.astype(np.float16) == array).all()
     return array.astype(np.float16) if is_exact else array
-
-
-def sum_rows(table: Floats, rows: Ints, lengths: Ints) -> Floats:
-    """The sum of each text's rows. `np.add.reduceat` is several times as slow."""
-    sums, starts = np.zeros((len(lengths), table.shape[1]), np.float32), starts_of(lengths)
-    order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    for group in _groups(order, lengths):
-        first, sizes = starts[group], lengths[group]
-        if len(group) == 1:
-            own = rows[first[0] :][: sizes[0]]
-            parts = (own[at : at + _SEGMENT_WORDS] for at in range(0, len(own), _SEGMENT_WORDS))
-            sums[group] = sum(table.take(part, 0).sum(0, dtype=np.float64) for part in parts)
-            continue
-        total = table.take(rows[first], 0)
-        for place, count in enumerate((sizes[:, None] > np.arange(1, sizes[0])).sum(0).tolist(), 1):
-            total[:count] += table.take(rows[first[:count] + place], 0)
-        sums[group] = total
-    return sums
-
-
-def _groups(order: Ints, lengths: Ints) -> list[Ints]:
-    """Cut the texts, in `order` from the longest, into groups. A far longer text goes alone."""
-    n_alone = 0
-    while n_alone < len(order) and (
-        n_alone + _FEW_TEXTS > len(order)
-        or lengths[order[n_alone]] > _FEW_TEXTS * lengths[order[n_alone + _FEW_TEXTS - 1]]
-    ):
-        n_alone += 1
-    starts = [*range(n_alone), *range(n_alone, len(order), _GROUP_TEXTS), len(order)]
-    return [order[start:end] for start, end in pairwise(starts)]

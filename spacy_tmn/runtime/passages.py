@@ -6,7 +6,7 @@ No rule here depends on the language.
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from .decisions import Mask
+from .kernel import Index, compiled
+from .text import lower_in_place
 from .vectors import Ints
 
 LONGEST_PASSAGE = 300
@@ -71,7 +73,7 @@ class Passages:
 
     @classmethod
     def of(
-        cls, texts: Sequence[str], scores: Mapping[str, int], default: int, *, has_title: bool
+        cls, texts: Sequence[str], scores: Index, default: int, *, has_title: bool
     ) -> "Passages":
         """Cut cleaned texts.
 
@@ -79,7 +81,7 @@ class Passages:
             scores, default: Those of some lower-case words, and that of any other.
             has_title: Whether a text's first line is its title.
         """
-        table: Any = cut_passages(texts, scores, default).T
+        table: Any = cut_passages(texts, scores, default).T.copy()
         passages = cls(*table[:-2], *table[-2:].astype(bool))
         passages._add_earlier_mails(texts, has_title)
         return passages
@@ -114,12 +116,12 @@ class Passages:
     def total_above(self, priorities: Any, values: Any) -> Any:
         """Add up, for each passage, the values of those in its text that have a higher priority.
 
-        Of two with the same priority, the earlier one is higher.
+        Of two with the same priority, the earlier one is higher. A value of 0 gets the total 0.
         """
-        order = np.lexsort((-priorities, self.owners))
-        before = values[order].cumsum() - values[order]
-        totals = np.empty_like(before)
-        totals[order] = before - before[self._firsts].repeat(self._counts)
+        rows, totals = np.flatnonzero(values), np.zeros_like(values)
+        rows = rows[np.argsort(self.owners[rows] + 1 / (2 + priorities[rows]), kind="stable")]
+        before = values[rows].cumsum() - values[rows]
+        totals[rows] = before - np.maximum.accumulate(before * _changes(self.owners[rows]))
         return totals
 
     @cached_property
@@ -139,12 +141,12 @@ class Passages:
 
 
 def _changes(numbers: Ints) -> Mask:
-    return np.append(True, numbers[1:] != numbers[:-1])
+    return np.concatenate([numbers[:1] >= 0, numbers[1:] != numbers[:-1]])
 
 
 def _find_headers(text: str, has_title: bool) -> Iterator[int]:
     """Find the fields that stand below a rule or have two addresses, and are below some text."""
-    if "@" not in text and "----" not in text and "____" not in text:
+    if "@" not in text and "\n----" not in text and "\n____" not in text:
         return
     body = text.partition("\n")[2] if has_title else text
     first_word = len(text) - len(body.lstrip("-_ \t\r\n"))
@@ -153,7 +155,8 @@ def _find_headers(text: str, has_title: bool) -> Iterator[int]:
             yield match.start()
 
 
-def cut_passages(texts: Sequence[str], scores: Mapping[str, int], default: int) -> Ints:
+@compiled
+def cut_passages(texts: Sequence[str], scores: Index, default: int) -> Ints:
     """Make a row of the fields of `Passages` for each passage."""
     rows = [
         (owner, *row) for owner, text in enumerate(texts) for row in _cut(text, scores, default)
@@ -161,7 +164,7 @@ def cut_passages(texts: Sequence[str], scores: Mapping[str, int], default: int) 
     return np.array(rows, np.int64).reshape(-1, 11)
 
 
-def _cut(text: str, scores: Mapping[str, int], default: int) -> Iterator[tuple[int, ...]]:
+def _cut(text: str, scores: Index, default: int) -> Iterator[tuple[int, ...]]:
     lines, lowered = text.split("\n"), lower_in_place(text)
     line_start, is_fenced, open_depth = 0, False, -1
     for number, line in enumerate(lines):
@@ -197,16 +200,11 @@ def _cut(text: str, scores: Mapping[str, int], default: int) -> Iterator[tuple[i
                 continues = False
 
 
-def lower_in_place(text: str) -> str:
-    """Lower a text's case without moving any character."""
-    return text.replace("İ", "i").lower()
-
-
 def _plain_words(text: str) -> list[str]:
     return (not text.isascii() and _UNSPACED_WORD.findall(text)) or _PLAIN_WORD.findall(text)
 
 
-def _measure(passage: str, scores: Mapping[str, int], default: int) -> tuple[int, int]:
+def _measure(passage: str, scores: Index, default: int) -> tuple[int, int]:
     """Find a passage's size and salience. In a script without spaces, characters are scored."""
     if not passage.isascii() and (characters := "".join(_UNSPACED_WORD.findall(passage))):
         return (len(characters) + 1) // 2, sum(scores.get(char, default) for char in characters)

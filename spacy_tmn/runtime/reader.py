@@ -10,17 +10,24 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from functools import cache
+from itertools import islice, pairwise, repeat
 from typing import Any
 
+import numpy as np
 import regex
 
 from .boilerplate import Boilerplate, Judge
-from .text import clean, clean_with_origins, needs_cleaning, normal_form
+from .kernel import IS_COMPILED, Index, compiled
+from .text import clean, clean_with_origins, lower_in_place, needs_cleaning, normal_form
+from .vectors import Ints
 
 Doc = Any
 """spaCy's, which this package does not import."""
 Tokenizer = Callable[[str], Doc]
+Found = tuple[Ints, Ints, list[str]]
+"""The ids of texts' words end to end, each text's number of them, and the distinct words that have
+no id. Those are numbered -1, -2 and so on."""
 
 MAX_STRINGS = 50_000
 """spaCy keeps every token that it meets. After this many new ones, we stop it from growing."""
@@ -109,6 +116,13 @@ class Reader:
             return cut_words(content)
         return [token.text for token in self._doc_of(content, doc)]
 
+    def look_up(self, contents: Sequence[str], docs: Sequence[Doc] | None, index: Index) -> Found:
+        """Cut contents into their `tokens`, and look those up as `find_words` does."""
+        if not self.own_tokens:
+            return number_words(map(self.tokens, contents, docs or repeat(None)), {})
+        lowers = not (self.keep_case or self.lang in _DOTLESS_LANGUAGES)
+        return find_words(contents, index, lowers, character_classes() if IS_COMPILED else None)
+
     def locate(self, content: str, doc: Doc) -> tuple[list[str], list[int]]:
         """Return the `tokens`, and for each the number of the Doc's token that it is from."""
         if self.own_tokens:
@@ -145,6 +159,36 @@ def cut_chunk(chunk: str) -> list[str]:
 
 def cut_words(text: str) -> list[str]:
     return [token for chunk in text.split() for token in cut_chunk(chunk)]
+
+
+@compiled
+def find_words(texts: Sequence[str], index: Index, lowers: bool, classes: Any) -> Found:
+    """Cut texts into tokens and look them up. Only the kernel needs the `character_classes`."""
+    return number_words(map(cut_words, map(lower_in_place, texts) if lowers else texts), index)
+
+
+def number_words(texts: Iterable[list[str]], index: Index) -> Found:
+    """Give each word its id in the `index`, or list it among the new ones."""
+    ids, lengths = [], []
+    new: dict[str, int] = {}
+    for words in texts:
+        ids += [index[w] if w in index else new.setdefault(w, ~len(new)) for w in words]
+        lengths.append(len(words))
+    return np.array(ids, np.int64), np.array(lengths, np.int64), list(new)
+
+
+@cache
+def character_classes() -> Any:
+    """Note for each character which of the classes in `_TOKEN` it is in, with a bit for each."""
+    characters = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes()
+    text, classes = (
+        characters.decode("utf-32-le", "surrogatepass"),
+        np.zeros(len(characters) // 4, np.uint8),
+    )
+    for bit, pattern in enumerate([r"[\p{L}\p{M}\p{N}]+", r"\w+", r"\d+"]):
+        for match in regex.finditer(pattern, text):
+            classes[match.start() : match.end()] |= 1 << bit
+    return classes
 
 
 def find_starts(tokens: Iterable[str], text: str) -> list[int]:

@@ -5,18 +5,20 @@ A term is a word or a pair of words. They let a rare keyword, an error code or a
 
 import re
 import string
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from .files import Files, read_file
-from .reader import Doc, find_starts, find_tokens
-from .text import clean_with_origins, fold
+from .kernel import Index, compiled, make_index
+from .reader import Doc, Found, find_starts, find_tokens, number_words
+from .text import clean_with_origins, fold, lower_in_place
 from .vectors import Floats, Ints, starts_of
 
 TERMS_FILE = "terms.safetensors"
@@ -24,7 +26,6 @@ MAX_CHARS = 10_000
 """Beyond this, a text's terms are only those of the passages that the network reads."""
 TITLE_WEIGHT = 0.5
 """A title's terms also count as terms of their own, whose vector has this length."""
-_GROUP_TEXTS = 250
 _SEPARATORS = (string.punctuation.replace("?", "").replace("!", "") + "\0").encode()
 _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
 _ONE_A_WORD = re.compile("[\u2010-\u2bff\u2e80-\U0003ffff]")
@@ -35,14 +36,42 @@ END = b"\0"
 
 def split_words(texts: Sequence[str]) -> list[bytes]:
     """The lower-case words of all texts, with `END` after each text. "?" and "!" are words too."""
-    spaced = (text if text.isascii() else _ONE_A_WORD.sub(r" \g<0> ", text) for text in texts)
-    parts = [text.lower().encode().translate(_TO_SPACES) for text in spaced]
+    lowered = map(lower_in_place, texts)
+    spaced = (text if text.isascii() else _ONE_A_WORD.sub(r" \g<0> ", text) for text in lowered)
+    parts = [text.encode().translate(_TO_SPACES) for text in spaced]
     joined = b" \0 ".join([*parts, b""])
     return joined.replace(b"?", b" ? ").replace(b"!", b" ! ").split()
 
 
-def _fold(word: bytes) -> bytes:
-    return word if word.isascii() else fold(word.decode()).encode()
+@compiled
+def find_term_words(texts: Sequence[str], index: Index) -> Found:
+    """Look up the texts' `split_words`. An unknown one is new, or has the id 0 if it is ASCII."""
+    cut = ([word.decode() for word in split_words([text])[:-1]] for text in texts)
+    ids, lengths, unknown = number_words(cut, index)
+    is_new = np.array([not word.isascii() for word in unknown], bool)
+    new_ids = -is_new.cumsum() * is_new
+    ids[ids < 0] = new_ids[~ids[ids < 0]]
+    return ids, lengths, list(compress(unknown, is_new))
+
+
+@compiled
+def score_terms(
+    ids: Ints, lengths: Ints, terms: Index, base: int, offset: int, idf: Floats, weights: Floats
+) -> Floats:
+    """Multiply each text's TF-IDF, scaled to length 1, by the (terms, labels) `weights`.
+
+    Args:
+        terms: Each term's number, by its key. A word's key is its id plus the `offset`, and a
+            pair's has the id of the word before, times the `base`, added to that.
+    """
+    scores = np.zeros((len(lengths), weights.shape[1]), np.float32)
+    for row, own in zip(scores, np.split(ids, lengths.cumsum()), strict=False):
+        pairs = (own[:-1] * base + own[1:])[(own[:-1] > 0) & (own[1:] > 0)]
+        counts = Counter(map(terms.get, (offset + np.append(own[own > 0], pairs)).tolist()))
+        if found := [term for term in counts if term is not None]:
+            values = idf[found] * (1 + np.log([counts[term] for term in found]))
+            row += values @ weights[found] / np.sqrt(values @ values)
+    return scores
 
 
 @dataclass(frozen=True)
@@ -62,28 +91,39 @@ class TermIndex:
     has_title: bool
 
     @cached_property
-    def _ids(self) -> dict[bytes, int]:
-        ids = {word: number for number, word in enumerate(self.words, 1)}
-        return {_fold(word): number for word, number in ids.items()} | ids | {END: -1}
+    def _ids(self) -> dict[str, int]:
+        ids = {word.decode(): number for number, word in enumerate(self.words, 1)}
+        return {fold(word): number for word, number in ids.items()} | ids
+
+    @cached_property
+    def _index(self) -> Index:
+        return make_index(self._ids)
+
+    def find_ids(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
+        """Find the ids of the texts' words end to end, with 0 for none, and each text's length."""
+        ids, lengths, new = find_term_words(texts, self._index)
+        if new:  # An unknown word may be another spelling of a known one.
+            folded = np.array([self._ids.get(fold(word), 0) for word in new])
+            ids[ids < 0] = folded[~ids[ids < 0]]
+        return ids, lengths
 
     def find_keys(self, texts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
-        """For each word, and then for each pair: its key, its part, and its last word's place.
+        """Find each word's, and then each pair's, key, part, and the place of its last word.
 
-        The parts are the texts, and after them their titles. Places count through all parts.
+        The parts are the texts, and after them their titles. Places count within a part.
         """
-        parts = list(texts)
-        parts += [text.partition("\n")[0] for text in parts] if self.has_title else []
-        words, base = split_words(parts), len(self.words) + 1
-        ids = np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
-        if not all(map(str.isascii, parts)):  # An unknown word may be another spelling of one.
-            for place in np.flatnonzero(ids == 0).tolist():
-                ids[place] = self._ids.get(_fold(words[place]), 0)
-        singles = np.flatnonzero(ids > 0)
-        pairs = singles[ids[singles - 1] > 0]
-        places = np.append(singles, pairs)
-        owners = (ids < 0).cumsum()[places]
+        ids, lengths = self.find_ids([*texts, *self.titles_of(texts)])
+        base = len(self.words) + 1
+        owners = np.arange(len(lengths)).repeat(lengths)
+        places = np.arange(len(ids)) - starts_of(lengths)[owners]
+        singles = np.flatnonzero(ids)
+        pairs = singles[(ids[singles - 1] > 0) & (places[singles] > 0)]
+        found = np.append(singles, pairs)
         keys = np.append(ids[singles], ids[pairs - 1] * base + ids[pairs])
-        return keys + (owners >= len(texts)) * base**2, owners, places
+        return keys + (owners[found] >= len(texts)) * base**2, owners[found], places[found]
+
+    def titles_of(self, texts: Sequence[str]) -> list[str]:
+        return [text.partition("\n")[0] for text in texts] if self.has_title else []
 
     def spell(self, keys: Ints) -> list[str]:
         """Spell out the terms with these keys. A pair's words are joined by a space."""
@@ -119,18 +159,22 @@ class TermModel:
 
     @cached_property
     def _scaled(self) -> Floats:
-        return np.float32(self.scale) * self.weights
+        return np.ascontiguousarray(np.float32(self.scale) * self.weights)
+
+    @cached_property
+    def _terms(self) -> Index:
+        return make_index({key: term for term, key in enumerate(self.index.keys.tolist())})
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        """The (texts, labels) scores."""
-        scores = np.zeros((len(texts), self.weights.shape[1]), np.float32)
-        for start in range(0, len(texts), _GROUP_TEXTS):
-            group = texts[start : start + _GROUP_TEXTS]
-            owners, terms, values = self.index.weigh(*self.index.find_keys(group)[:2], len(group))
-            rows, sizes = np.unique(owners, return_counts=True)
-            products = self._scaled.take(terms, 0) * values[:, None]
-            scores[start + rows] = np.add.reduceat(products, starts_of(sizes))
+        """Find the (texts, labels) scores."""
+        scores = self._score(texts, 0)
+        if titles := self.index.titles_of(texts):
+            scores += TITLE_WEIGHT * self._score(titles, (len(self.index.words) + 1) ** 2)
         return scores
+
+    def _score(self, texts: Sequence[str], offset: int) -> Floats:
+        (ids, lengths), base = self.index.find_ids(texts), len(self.index.words) + 1
+        return score_terms(ids, lengths, self._terms, base, offset, self.index.idf, self._scaled)
 
     def attribute(self, text: str, doc: Doc, direction: Floats) -> Floats:
         """Find each token's exact share of `direction` · scores, for the `text` read of a Doc."""
@@ -146,9 +190,8 @@ class TermModel:
         base = len(self.index.words) + 1
         is_pair = keys % base**2 >= base
         words = [word.decode() for word in split_words([text])[:-1]]
-        # The title's words follow the text's and its `END`, and are the text's first words again.
-        numbers = np.append(places, places - is_pair) % (len(words) + 1)
-        starts = find_starts(words, text.lower())
+        numbers = np.append(places, places - is_pair)
+        starts = find_starts(words, lower_in_place(text))
         characters = [origins[min(starts[number], len(text) - 1)] for number in numbers]
         tokens = np.array(find_tokens(doc, characters), np.int64)
         return np.bincount(tokens, np.tile(shares / 2, 2), len(doc)).astype(np.float32)

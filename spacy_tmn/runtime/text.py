@@ -73,6 +73,11 @@ def normal_form(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", _IGNORABLE.sub("", text))
 
 
+def lower_in_place(text: str) -> str:
+    """Lower each character by itself, so that none moves."""
+    return text.replace("İ", "i").replace("Σ", "σ").lower()
+
+
 def fold(word: str) -> str:
     """Make a key that all spellings of a word share, as "straße" does with "STRASSE"."""
     if word.isascii():

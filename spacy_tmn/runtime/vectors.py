@@ -1,23 +1,28 @@
 """Frozen word vectors, in the two forms that a saved pipeline can carry."""
 
 import json
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .text import is_emoji
+from .kernel import Index, compiled, make_index
+from .text import is_emoji, lower_in_place
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 _BLOCK_CELLS = 1 << 22
 """How many cosines `nearest` holds at a time."""
+_SUMMED_ROWS = 4096
 _LONGEST_WORD = 100
+_WORD_PART = re.compile(r"[^!-/:-@\[-`{-~]+|.")
+_PLAIN = re.compile(r"[!-~]+")
 _LEADING_WORD = "a"
 _WORD_START_MARKS = "▁Ġ"
 
@@ -31,6 +36,53 @@ def unit(rows: NDArray[Any]) -> Floats:
 def starts_of(lengths: Ints) -> Ints:
     """Where each item starts, if items of these lengths lie end to end."""
     return lengths.cumsum() - lengths
+
+
+@compiled
+def sum_rows(
+    table: NDArray[Any], rows: Ints, lengths: Ints, scales: Floats | None = None
+) -> Floats:
+    """Add up the rows of items that lie end to end, each times its scale. -1 stands for none.
+
+    Args:
+        table: Of 32-bit floats, or of integers of 8 or 16 bits.
+    """
+    sums = np.zeros((len(lengths), table.shape[1]), np.float32)
+    for total, own in zip(sums, np.split(rows, lengths.cumsum()), strict=False):
+        own = own[own >= 0]
+        for part in (own[n : n + _SUMMED_ROWS] for n in range(0, len(own), _SUMMED_ROWS)):
+            total += (
+                table[part].sum(0, np.float32) if scales is None else scales[part] @ table[part]
+            )
+    return sums
+
+
+def join_lists(lists: Sequence[list[int]]) -> tuple[Ints, Ints]:
+    """Lay lists end to end, and also return their lengths."""
+    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+    return np.fromiter(chain.from_iterable(lists), np.int64), lengths
+
+
+@compiled
+def find_pieces(words: Sequence[str], starting: Index, following: Index) -> tuple[Ints, Ints]:
+    """Cut words into pieces, end to end, as an uncased WordPiece tokenizer cuts ASCII.
+
+    Args:
+        starting, following: The rows of the pieces that can start a word, and of those that go on.
+    """
+    found: list[list[int]] = [[] for _ in words]
+    for of_word, word in zip(found, words, strict=True):
+        for rest in _WORD_PART.findall(lower_in_place(word[:_LONGEST_WORD])):
+            pieces, known, end = [], starting, len(rest)
+            while end:
+                if rest[:end] in known:
+                    pieces.append(known[rest[:end]])
+                    known, rest = following, rest[end:]
+                    end = len(rest)
+                else:
+                    end -= 1
+            of_word += [] if rest else pieces
+    return join_lists(found)
 
 
 def nearest(queries: Floats, vectors: Floats, k: int) -> tuple[Ints, Floats]:
@@ -108,18 +160,16 @@ class Vectors(ABC):
 
     def __getitem__(self, words: Sequence[str]) -> Floats:
         """Each word's mean row, or zeros."""
-        return self.average([self.rows(word) for word in words])
+        return self.average(*join_lists([self.rows(word) for word in words]))
 
-    def average(self, rows: Sequence[list[int]]) -> Floats:
-        """The mean of each list of rows, or zeros for an empty one."""
-        lengths = np.array([len(word) for word in rows], dtype=np.int64)
-        means = np.zeros((len(rows), self.width), dtype=np.float32)
-        for length in np.unique(lengths[lengths > 0]).tolist():
-            group = np.flatnonzero(lengths == length).tolist()
-            ids = np.array([rows[word] for word in group])
-            weights = self.scales[ids[:, None]] / np.float32(length)
-            means[group] = (weights @ self.table[ids].astype(np.float32))[:, 0]
-        return means
+    def average(self, flat: Ints, lengths: Ints) -> Floats:
+        """Find the mean of each word's rows, which lie end to end, or zeros if it has none."""
+        table, scales = self.table, self.scales
+        if table.dtype != np.int8:  # Before training, and in the oldest pipelines.
+            table, scales, flat = table[flat].astype(np.float32), scales[flat], np.arange(len(flat))
+        sums = sum_rows(table, flat, lengths, scales.astype(np.float32, copy=False))
+        sums /= np.maximum(lengths, 1, dtype=np.float32)[:, None]
+        return sums
 
 
 class WordVectors(Vectors):
@@ -194,25 +244,31 @@ class SpelledPieceVectors(PieceVectors):
         return self._encode("A") != self._encode("a")
 
     @cached_property
-    def _word_pieces(self) -> tuple[dict[str, int], dict[str, int]]:
-        """The pieces that can start a word and those that go on, if they are WordPiece's."""
-        model = json.loads(self.index)["model"]
-        is_usual = model["type"] == "WordPiece" and model["continuing_subword_prefix"] == "##"
-        first = model["vocab"] if is_usual else {}
-        return first, {piece[2:]: row for piece, row in first.items() if piece[:2] == "##"}
+    def _word_pieces(self) -> tuple[Index, Index] | None:
+        """The arguments of `find_pieces`, if the tokenizer is like that of an uncased BERT."""
+        spec = json.loads(self.index)
+        kinds = [
+            (spec.get(part) or {}).get("type") for part in ("normalizer", "pre_tokenizer", "model")
+        ]
+        if self._is_cased or kinds != ["BertNormalizer", "BertPreTokenizer", "WordPiece"]:
+            return None
+        vocab, mark = spec["model"]["vocab"], spec["model"]["continuing_subword_prefix"]
+        following = {p.removeprefix(mark): row for p, row in vocab.items() if p.startswith(mark)}
+        return make_index(vocab), make_index(following)
+
+    def __getitem__(self, words: Sequence[str]) -> Floats:
+        """Find each word's mean row. Plain words go past the tokenizer, which is far slower."""
+        if self._word_pieces is None:
+            return super().__getitem__(words)
+        means = self.average(*find_pieces(words, *self._word_pieces))
+        if others := [n for n, word in enumerate(words) if not _PLAIN.fullmatch(word)]:
+            means[others] = super().__getitem__([words[n] for n in others])
+        return means
 
     def rows(self, word: str) -> list[int]:
-        """Plain letters get WordPiece's longest matches from the left, which is far quicker."""
-        (known, later), pieces, rest = self._word_pieces, [], word[:_LONGEST_WORD]
-        end = len(rest) if known and rest.isascii() and rest.isalpha() and rest.islower() else 0
-        while end:
-            if rest[:end] in known:
-                pieces.append(known[rest[:end]])
-                known, rest = later, rest[end:]
-                end = len(rest)
-            else:
-                end -= 1
-        return super().rows(word) if rest or (self._is_cased and pieces[1:]) else pieces
+        if self._word_pieces and _PLAIN.fullmatch(word):
+            return find_pieces([word], *self._word_pieces)[0].tolist()
+        return super().rows(word)
 
     def _pieces(self, word: str) -> list[int]:
         pieces = self._after_space(word)

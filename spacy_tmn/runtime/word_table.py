@@ -1,44 +1,67 @@
 """The default network at inference: a table with one row a word, filled as words are met."""
 
 import threading
-from array import array
-from collections.abc import Iterable, Sequence
-from itertools import filterfalse, islice, pairwise, repeat
-from struct import Struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
 from .attribution import Shares
-from .decisions import Outputs, familiarity
+from .decisions import Array, Outputs
+from .kernel import make_index
 from .lexicon import Lexicon
-from .network import FoldedNetwork, sum_rows
-from .reader import Doc, cut_chunk
+from .network import FoldedNetwork
+from .reader import Doc
 from .vectors import Floats, Ints
 
-_FILL_WORDS = 2000
+_FILL_WORDS = 500
 """How many rows are worked out at a time."""
 _SPARE_SHARE = 0.25
 """This share of the table is kept free for words that training did not have."""
-_CHUNKS_A_WORD = 4
-"""For each word of the table, the rows of this many chunks are remembered."""
-_LONGEST_CHUNK = 40
-"""A longer chunk is unlikely to come again, and is not remembered."""
-_END, _END_MARK = -1, "\ud800"
-"""The row and the chunk that stand where a text ends. No valid text has that character."""
-_ROW = Struct("i")
+_LONGEST_TOKEN = 200
+"""A longer token is unlikely to come again, and is not remembered."""
+
+
+@dataclass
+class _Rows:
+    """The table's arrays. A row never changes once it is written, so readers need no lock.
+
+    Attributes:
+        products, addends: As `Scorer` takes them.
+        topic_ids: As in `WordInputs`.
+        n_used: How many rows are written, or promised to a thread that is writing them.
+        of_tokens: The row of each token that has been met.
+    """
+
+    products: Array
+    addends: Floats
+    topic_ids: Ints
+    n_used: int = 1
+    of_tokens: dict[str, int] = field(default_factory=dict)
+
+    def copy(self, n_kept: int, size: int) -> "_Rows":
+        """Copy the first rows into a new table. The others take no memory until written to."""
+        arrays: list[Array] = []
+        for old in (self.products, self.addends, self.topic_ids):
+            arrays.append(np.zeros((size, *old.shape[1:]), old.dtype))
+            arrays[-1][:n_kept] = old[:n_kept]
+        return _Rows(arrays[0], arrays[1], arrays[2], n_kept)
 
 
 class WordTable:
-    """The `Network` that looks up each word's products with the filters. Threads may share it.
+    """The `Network` that looks up each word's products with the filters.
 
-    Row 0 stands for all words that have no vector.
+    Threads may share it, and run side by side. Row 0 stands for all words that have no vector.
 
     Args:
         weights, lexicon: The trained network, and the words that it knows.
         size: How many words it keeps between batches.
         multi_label: Whether the labels are independent.
     """
+
+    reads_strings = True
 
     def __init__(
         self, weights: FoldedNetwork, lexicon: Lexicon, size: int, multi_label: bool
@@ -47,49 +70,55 @@ class WordTable:
         self.lexicon = lexicon
         self.size = size
         self.multi_label = multi_label
-        self.rows: dict[str, int] = {}
-        self._chunks = {_END_MARK: _ROW.pack(_END)}  # Rows as bytes, which are quickly joined.
-        self._n_kept = 0
+        sample = lexicon.read(lexicon.topic_words[:_FILL_WORDS])
+        self._unit = weights.choose_unit(weights.read_words(sample)[0])
+        self._scorer = weights.make_scorer(self._unit, multi_label)
+        self._kept: dict[str, int] = {}
+        self._index = make_index(self._kept)
         self._lock = threading.Lock()
-        self._allocate(size)
 
-    reads_strings = True
+        n_blocks, _, n_filters = weights.filters.shape
+        addends = np.zeros((1, 2 * len(weights.bias) + 3), np.float32)
+        addends[0, -3:-1] = lexicon.reader.own_tokens  # Such a word counts as unseen.
+        products = np.zeros((1, n_blocks, n_filters), np.int16)
+        self.rows = _Rows(products, addends, np.full(1, -1)).copy(1, 1 + size)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy starts with an empty table."""
+        """Pickle without the rows. A copy has to `warm_up` again."""
         return type(self), (self.weights, self.lexicon, self.size, self.multi_label)
 
     def warm_up(self) -> None:
-        """Fill in the commonest training words, which are then never dropped."""
-        with self._lock:
-            if self._n_kept:
-                return
-            words = self.lexicon.words[: int((1 - _SPARE_SHARE) * self.size)]
-            self._find_rows(words)
-            self._n_kept = len(self.rows)
-            words = [word for word in words if not word.isspace()]
-            self._add_chunks([*words, *map(str.capitalize, words)])
+        """Fill in the commonest training words, for good. Call it before any text is read."""
+        if self._kept:
+            return
+        words = self.lexicon.ranked_words[: int((1 - _SPARE_SHARE) * self.size)]
+        self.rows = self.rows.copy(1, 1 + self.size)
+        self._kept = dict(zip(words, self._fill(self.rows, 1, words), strict=True))
+        self._index = make_index(self._kept)
+        self.rows.n_used += len(words)
 
     def run(self, contents: Sequence[str], docs: Sequence[Doc] | None) -> Outputs:
-        reader = self.lexicon.reader
-        # One list for the batch: one for each text would keep the garbage collector busy.
-        if reader.own_tokens:
-            chunks = f" {_END_MARK} ".join([*contents, ""]).split()
-        else:
-            texts = map(reader.tokens, contents, docs or repeat(None))
-            chunks = [token for tokens in texts for token in (*tokens, _END_MARK)]
-        with self._lock:
-            self._trim()
-            return self._classify(*self._look_up(chunks))
+        rows, lengths, new = self.lexicon.reader.look_up(contents, docs, self._index)
+        table = self.rows
+        if new:
+            table, found = self._find_rows(new)
+            is_new = rows < 0
+            rows[is_new] = found[~rows[is_new]]
+
+        topic_ids = self.lexicon.join_phrases(table.topic_ids[rows], lengths)
+        scores = self._scorer(table.products, table.addends, rows, topic_ids, lengths)
+        return Outputs(*scores, parts=scores[0][:, None])
 
     def attribute(self, content: str, doc: Doc, mixture: Floats, direction: Floats) -> Shares:
         tokens, origins = self.lexicon.reader.locate(content, doc)
-        inputs = self.lexicon.read(list(map(self.lexicon.recognize, tokens)))
-        known = inputs.is_known
-        words, matches = self.weights.read_words(
-            inputs.vectors[known], inputs.word_ids[known], inputs.topic_ids[known]
+        spelled = list(map(self.lexicon.recognize, tokens))
+        known = self.lexicon.read(spelled).is_known
+        words, matches = self.weights.read_words(self.lexicon.read(list(compress(spelled, known))))
+        table, rows = self._find_rows(list(compress(tokens, known)))
+        products = table.products[rows]
+        of_words, of_topics = self.weights.attribute(
+            words, matches, products, self._unit, mixture, direction
         )
-        of_words, of_topics = self.weights.attribute(words, matches, mixture, direction)
         bias = float(self.weights.bias @ direction)
         positions = np.array(origins, np.int64)[known]
         return Shares.of_tokens(len(doc), positions, of_words, matches, of_topics, bias, "exact")
@@ -103,91 +132,40 @@ class WordTable:
     def to_files(self) -> dict[str, bytes]:
         return self.weights.to_files()
 
-    def _look_up(self, chunks: list[str]) -> tuple[Ints, Ints]:
-        """Find the rows of the texts' tokens, end to end, and each text's number of tokens."""
-        packed: list[Any] = list(map(self._chunks.get, chunks))
-        new = [place for place, rows in enumerate(packed) if rows is None]
-        found = self._add_chunks(chunks[place] for place in new) if new else {}
-        for place in new:
-            packed[place] = found[chunks[place]]
-        rows = np.frombuffer(b"".join(packed), np.intc).astype(np.int64)
-        ends = np.flatnonzero(rows == _END)
-        return rows[rows != _END], np.diff(ends, prepend=-1) - 1
+    def _find_rows(self, tokens: list[str]) -> tuple[_Rows, Ints]:
+        """Find the tokens' rows, and fill those that are new. Also return the table they are in."""
+        with self._lock:
+            table = self.rows
+            rows = np.fromiter(map(table.of_tokens.get, tokens, repeat(-1)), np.int64, len(tokens))
+            new = np.flatnonzero(rows < 0)
+            if table.n_used + len(new) > len(table.topic_ids):
+                # A thread that is still reading the full table keeps it until it is done.
+                n_kept = 1 + len(self._kept)
+                table = table.copy(n_kept, max(1 + self.size, n_kept + len(tokens)))
+                new = np.arange(len(tokens))
+                self.rows = table if len(table.topic_ids) <= 1 + self.size else self.rows
+            start, table.n_used = table.n_used, table.n_used + len(new)
+        if len(new):
+            tokens = [tokens[number] for number in new.tolist()]
+            words = list(map(self.lexicon.recognize, tokens))
+            unseen = [word for word in dict.fromkeys(words) if word not in self._kept]
+            filled = dict(zip(unseen, self._fill(table, start, unseen), strict=True))
+            rows[new] = found = [filled[w] if w in filled else self._kept[w] for w in words]
+            pairs = zip(tokens, found, strict=True)
+            table.of_tokens.update(pair for pair in pairs if len(pair[0]) <= _LONGEST_TOKEN)
+        return table, rows
 
-    def _classify(self, rows: Ints, lengths: Ints) -> Outputs:
-        topic_ids = self.lexicon.join_phrases(self.topic_ids[rows], lengths)
-        texts = np.arange(len(lengths)).repeat(lengths)
-        is_topic_word, is_known = topic_ids >= 0, rows > 0
-        n_topic_words = np.bincount(texts[is_topic_word], minlength=len(lengths))
-        n_words = np.bincount(texts[is_known], minlength=len(lengths))
-        mixtures = self.weights.mixtures(topic_ids[is_topic_word], n_topic_words)
-        logits = self.weights.classify(
-            self.products, self.direct, rows[is_known], n_words, mixtures
-        )
-        n_skipped = (lengths - n_words) * self.lexicon.reader.own_tokens
-        novelties = sum_rows(self.novelties, rows, lengths) + n_skipped[:, None]
-        familiar = familiarity(logits, novelties, multi_label=self.multi_label)
-        return Outputs(logits, mixtures, n_words > 0, n_topic_words > 0, familiar, logits[:, None])
-
-    def _add_chunks(self, chunks: Iterable[str]) -> dict[str, bytes]:
-        """Find each chunk's rows, and remember them. A Doc's token is not cut any further."""
-        distinct, own_tokens = dict.fromkeys(chunks), self.lexicon.reader.own_tokens
-        tokens, ends = [], [0]
-        for chunk in distinct:
-            tokens += cut_chunk(chunk) if own_tokens else [chunk]
-            ends.append(_ROW.size * len(tokens))
-        spellings = list(dict.fromkeys(tokens))
-        words = list(map(self.lexicon.recognize, spellings))
-        row_of = dict(zip(spellings, self._find_rows(words), strict=True))
-        rows = array(_ROW.format, map(row_of.__getitem__, tokens)).tobytes()
-        found = dict(zip(distinct, [rows[a:b] for a, b in pairwise(ends)], strict=True))
-        self._chunks.update(item for item in found.items() if len(item[0]) <= _LONGEST_CHUNK)
+    def _fill(self, table: _Rows, start: int, words: list[str]) -> list[int]:
+        """Write a row for each word from `start` on, and list the rows that stand for them."""
+        found: list[int] = []
+        for first in range(0, len(words), _FILL_WORDS):
+            inputs = self.lexicon.read(words[first : first + _FILL_WORDS])
+            rows = slice(start + first, start + first + len(inputs.vectors))
+            read = self.weights.read_words(inputs)
+            table.products[rows], table.addends[rows, :-3] = self.weights.tabulate(
+                *read, self._unit
+            )
+            table.addends[rows, -3:-1], table.addends[rows, -1] = inputs.novelties, 1
+            table.topic_ids[rows] = inputs.topic_ids
+            found += (np.arange(rows.start, rows.stop) * inputs.is_known).tolist()
         return found
-
-    def _find_rows(self, words: Sequence[str]) -> list[int]:
-        """Find the rows of words as the lexicon spells them, and fill those that are new."""
-        new = list(filterfalse(self.rows.__contains__, dict.fromkeys(words)))
-        if len(self.rows) + len(new) >= len(self.topic_ids):
-            self._allocate(len(self.rows) + len(new) + self.size // 4)
-        for start in range(0, len(new), _FILL_WORDS):
-            self._fill(new[start : start + _FILL_WORDS])
-        return list(map(self.rows.__getitem__, words))
-
-    def _fill(self, words: list[str]) -> None:
-        inputs, start = self.lexicon.read(words), len(self.rows) + 1
-        rows = slice(start, start + len(words))
-        read = self.weights.read_words(inputs.vectors, inputs.word_ids, inputs.topic_ids)
-        self.products[:, rows], self.direct[rows] = self.weights.tabulate(*read)
-        self.topic_ids[rows], self.novelties[rows] = inputs.topic_ids, inputs.novelties
-        self.rows.update(zip(words, (np.r_[rows] * inputs.is_known).tolist(), strict=True))
-
-    def _trim(self) -> None:
-        """Bound the memory. Common words tend to be met early, so the latest are dropped."""
-        max_chunks = _CHUNKS_A_WORD * self.size
-        if len(self.rows) <= self.size and len(self._chunks) <= max_chunks:
-            return
-        if len(self.rows) > self.size:
-            self.rows = dict(islice(self.rows.items(), (self._n_kept + self.size) // 2))
-        if len(self.topic_ids) > 2 * self.size:
-            self._allocate(self.size)
-        still_there = (
-            (chunk, rows)
-            for chunk, rows in self._chunks.items()
-            if max(array(_ROW.format, rows)) <= len(self.rows)
-        )
-        self._chunks = dict(islice(still_there, max_chunks // 2))
-
-    def _allocate(self, size: int) -> None:
-        """Make arrays for `size` words. Their rows take no memory until they are written to."""
-        n_blocks, _, n_filters = self.weights.filters.shape
-        products = np.zeros((n_blocks, size + 1, n_filters), np.float32)
-        direct = np.zeros((size + 1, 2 * len(self.weights.bias)), np.float32)
-        topic_ids, novelties = np.full(size + 1, -1), np.zeros((size + 1, 2), np.float32)
-        if self.rows:
-            used = slice(len(self.rows) + 1)
-            products[:, used], direct[used] = self.products[:, used], self.direct[used]
-            topic_ids[used], novelties[used] = self.topic_ids[used], self.novelties[used]
-        self.products: Floats = products
-        self.direct: Floats = direct
-        self.topic_ids: Ints = topic_ids
-        self.novelties: Floats = novelties

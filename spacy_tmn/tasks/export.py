@@ -1,13 +1,16 @@
 """From a trained pipeline to one wheel that predicts without PyTorch."""
 
+import inspect
 import json
 import re
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
 from typing import Any
 
+from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from spacy.language import Language
@@ -26,13 +29,14 @@ from ..pipeline.exported import (
     TOKENIZER_FILE,
 )
 from ..runtime.files import Files, seal
+from ..runtime.kernel import IS_COMPILED, KERNEL_MODULE
 from ..runtime.vectors import PieceVectors
 
 _COPIED_MODULES = ("errors.py", "pipeline/exported.py", "pipeline/extensions.py")
 """These modules go into the wheel, with all of `runtime/`."""
 _SPACY_VERSIONS = ">=3.8.7,<3.9"
 _REQUIREMENTS = (f"spacy{_SPACY_VERSIONS}", "numpy>=1.26", "regex>=2024.4.16", "safetensors>=0.4.3")
-_WHEEL = "Wheel-Version: 1.0\nGenerator: spacy-tmn\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_WHEEL = "Wheel-Version: 1.0\nGenerator: spacy-tmn\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
 _ENTRY_POINTS = """[spacy_models]
 {package} = {package}
 [spacy_factories]
@@ -72,7 +76,14 @@ def predictor(name=None):
 '''
 
 
-def export(model: Source, output_dir: str | Path, *, name: str, version: str = "0.1.0") -> Path:
+def export(
+    model: Source,
+    output_dir: str | Path,
+    *,
+    name: str,
+    version: str = "0.1.0",
+    native: bool = False,
+) -> Path:
     """Write a wheel of a pipeline's TMN components into `output_dir`, and return its path.
 
     Installed, `import LANG_NAME` offers `load()`, a spaCy pipeline, and `predictor()`.
@@ -80,6 +91,8 @@ def export(model: Source, output_dir: str | Path, *, name: str, version: str = "
     Args:
         name: Letters, digits and underscores. The package's name is the language's code and this.
         version: The wheel's version, such as 1.2.0.
+        native: Add the compiled kernel. The wheel is then faster, but only for this platform and
+            this version of Python.
     """
     if not re.fullmatch(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*", name):
         raise TMNError(f"--name takes letters, digits and single underscores, not '{name}'.")
@@ -87,6 +100,11 @@ def export(model: Source, output_dir: str | Path, *, name: str, version: str = "
         version = str(Version(version))
     except InvalidVersion:
         raise TMNError(f"--version takes a version such as 1.2.0, not '{version}'.") from None
+    if native and not IS_COMPILED:
+        raise TMNError(
+            "--native needs the compiled kernel, and this install has none. Install spacy-tmn "
+            "again on a machine with a C compiler, or leave out --native."
+        )
     from wheel.wheelfile import WheelFile
 
     tmns = load_components(model, gpu_id=-1)
@@ -104,23 +122,23 @@ def export(model: Source, output_dir: str | Path, *, name: str, version: str = "
     top = {"__init__.py": _INIT.encode(), META_FILE: json.dumps(meta, indent=2).encode()}
     folders = {
         ".": top,
-        "_tmn": _code_files(),
+        "_tmn": _code_files(native),
         PIPELINE_FOLDER: seal({}, _pipeline_files(tmns, package) | {META_FILE: top[META_FILE]}),
         **{f"{COMPONENTS_FOLDER}/{tmn.name}": _model_files(tmn) for tmn in tmns},
     }
     stem = f"{canonicalize_name(package).replace('-', '_')}-{version}"
-    output = Path(output_dir) / f"{stem}-py3-none-any.whl"
+    output = Path(output_dir) / f"{stem}-{_tag(native)}.whl"
     with atomic_file(output) as path, WheelFile(path, "w") as wheel:
         for folder, files in folders.items():
             for file, data in files.items():
                 wheel.writestr(Path(package, folder, file).as_posix(), data)
-        for file, text in _describe_package(tmns, package, version).items():
+        for file, text in _describe_package(tmns, package, version, native).items():
             wheel.writestr(f"{wheel.dist_info_path}/{file}", text)
     return output
 
 
 def _describe_package(
-    tmns: Sequence[TopicMemoryCategorizer], package: str, version: str
+    tmns: Sequence[TopicMemoryCategorizer], package: str, version: str, native: bool
 ) -> dict[str, str]:
     """Write the files of the wheel's .dist-info folder, apart from RECORD."""
     nlp, requirements = tmns[0].nlp, list(_REQUIREMENTS)
@@ -137,7 +155,7 @@ def _describe_package(
     ]
     return {
         "METADATA": "\n".join([*headers, "", nlp.meta.get("notes", ""), ""]),
-        "WHEEL": _WHEEL,
+        "WHEEL": _WHEEL.format(is_pure=str(not native).lower(), tag=_tag(native)),
         "entry_points.txt": _ENTRY_POINTS.format(package=package),
     }
 
@@ -180,9 +198,19 @@ def _model_files(tmn: TopicMemoryCategorizer) -> Files:
     return replace(model, network=table).to_files({})
 
 
-def _code_files() -> dict[str, bytes]:
+def _tag(native: bool) -> str:
+    """Name the Python, ABI and platform that the wheel is for."""
+    if not native:
+        return "py3-none-any"
+    own = next(sys_tags())
+    return f"{own.interpreter}-{own.abi}-{re.sub('[-.]', '_', sysconfig.get_platform())}"
+
+
+def _code_files(native: bool) -> dict[str, bytes]:
     root = Path(str(resources.files("spacy_tmn")))
     paths = [*(root / name for name in _COPIED_MODULES), *sorted(root.glob("runtime/*.py"))]
+    if native:
+        paths.append(Path(inspect.getfile(import_module(KERNEL_MODULE))))
     folders = {folder for path in paths for folder in path.relative_to(root).parents}
     empty = {(folder / "__init__.py").as_posix(): b"" for folder in sorted(folders)}
     return empty | {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}

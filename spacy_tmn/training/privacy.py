@@ -14,6 +14,7 @@ from itertools import groupby, islice, pairwise
 import numpy as np
 import regex
 
+from ..runtime.kernel import make_index
 from ..runtime.passages import Passages
 from ..runtime.text import fold
 from ..runtime.vectors import Ints, Vectors
@@ -168,6 +169,6 @@ def _cover(shingles: list[int], wanted: set[int], n_words: int) -> np.ndarray:
 def _find_quoted(text: str, starts: list[int]) -> Iterator[int]:
     """Yield the numbers of the words, given by their `starts`, that the layout marks as quoted."""
     if "\n" in text or ">" in text:
-        passages = Passages.of([text], {}, 0, has_title=False)
+        passages = Passages.of([text], make_index({}), 0, has_title=False)
         for span in np.stack([passages.starts, passages.ends], 1)[passages.depths > 0]:
             yield from range(*np.searchsorted(starts, span))

@@ -15,6 +15,7 @@ from wheel.wheelfile import WheelFile
 
 import spacy_tmn
 from spacy_tmn import TMNError
+from spacy_tmn.runtime.kernel import IS_COMPILED
 from tests.conftest import ROOT, run_module
 from tests.display.commands import run_command
 from tests.helpers import MODELS, fit
@@ -98,7 +99,7 @@ def run(model_dir, multi_label_model_dir, pair_dir, tmp_path_factory):
     """Run a script beside the installed wheels."""
     folder = tmp_path_factory.mktemp("export")
     run_command("export", model_dir, folder, "--name", "one")
-    spacy_tmn.export(multi_label_model_dir, folder, name="many", version="2.0")
+    spacy_tmn.export(multi_label_model_dir, folder, name="many", version="2.0", native=IS_COMPILED)
     tagged = spacy.load(pair_dir)
     tagged.add_pipe("tagger", first=True).add_label("N")
     tagged.get_pipe("tagger").initialize(lambda: [Example.from_dict(tagged.make_doc("a"), {})])
@@ -164,6 +165,16 @@ def test_exported_components_are_sourced_and_load_in_a_new_process(run, pair_dir
     cats, *decisions = run(RELOAD, TEXTS)
     assert cats == pytest.approx(spacy.load(pair_dir)(TEXTS[0]).cats, abs=1e-5)
     assert decisions == [["billing"], ["statement"]]
+
+
+@pytest.mark.slow
+def test_only_a_native_wheel_has_the_kernel(run):
+    script = """
+import importlib, json
+kernels = (importlib.import_module(f"{name}._tmn.runtime.kernel") for name in ("en_one", "en_many"))
+print(json.dumps([kernel.IS_COMPILED for kernel in kernels]))
+"""
+    assert run(script, []) == [False, IS_COMPILED]
 
 
 def test_the_wheel_follows_the_specification(nlp, tmp_path):

@@ -23,6 +23,7 @@ from spacy_tmn.training.step import Learner
 from tests.helpers import (
     MODELS,
     PAPER,
+    ROUNDING,
     accuracy,
     assert_same,
     chinese_rows,
@@ -153,9 +154,9 @@ def test_the_table_equals_the_network(with_and_without_table, data):
     assert table_of(plain) is None
     for nlp in tabled:
         assert table_of(nlp)
-        assert_same(nlp.pipe(texts), plain.pipe(texts))
+        assert_same(nlp.pipe(texts), plain.pipe(texts), ROUNDING)
     tabled[1]("")
-    assert len(table_of(tabled[1]).rows) <= 30
+    assert len(table_of(tabled[1]).rows.products) <= 31
 
 
 @pytest.mark.parametrize(
@@ -187,8 +188,8 @@ def test_the_table_equals_other_networks(model, settings, lang, sample_rows):
     assert bool(lexicon.characters) == (lang == "zh")
     assert ("super bowl" in lexicon.topic_words) == ("phrases" in settings)
     for texts in (["", "refund", "网球 the super bowl", rows[0]["text"]], ["", ""]):
-        assert_same(tabled.pipe(texts), plain.pipe(texts))
-        assert_same(map(tabled, texts), plain.pipe(texts))
+        assert_same(tabled.pipe(texts), plain.pipe(texts), ROUNDING)
+        assert_same(map(tabled, texts), plain.pipe(texts), ROUNDING)
 
 
 def test_the_table_and_the_topic_words_follow_more_training(nlp, sample_rows):

@@ -58,7 +58,7 @@ def test_a_request_is_found_wherever_it_stands(layout, nlp, sample_rows):
     assert accuracy(model, lay_out(layout, rows), rows) > alone - 0.15 > 0.6
 
 
-@pytest.mark.parametrize("layout", ["forwarded", "after small talk", "form"])
+@pytest.mark.parametrize("layout", ["forwarded", "quoted", "form"])
 def test_a_pipeline_of_format_3_reads_by_evidence(layout):
     model = load_model(Path(__file__).parent.parent / "saved" / "v3")
     row = {"text": "I forgot my password and cannot log in to my account"}
