@@ -356,6 +356,9 @@ def _name_cells(
 ) -> Iterator[NumberedFields]:
     width = len(columns)
     for line, cells in grid:
+        if len(cells) == width:
+            yield line, dict(zip(columns, cells))  # noqa: B905 (a keyword would double its cost)
+            continue
         names = columns
         if ragged and len(cells) > width:
             names = _name_columns(columns + [""] * (len(cells) - width))

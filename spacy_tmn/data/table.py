@@ -34,7 +34,7 @@ TABLE_SUFFIXES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Record:
     """One row of a file.
 
@@ -139,9 +139,10 @@ class Table:
     def unchecked(self) -> Iterator[Record]:
         """Read the records without labels or a limit on length, for a caller that cuts texts."""
         for line, fields in self._rows:
-            yield Record(
-                self._join_text(fields, line), fields, line, features=self._get_features(fields)
-            )
+            record = Record(self._join_text(fields, line), fields, line)
+            if self.feature_columns:
+                record.features = self._get_features(fields)
+            yield record
 
     def is_header(self, record: Record) -> bool:
         """Tell whether a row is another header, as when one table is pasted below another."""
@@ -174,11 +175,15 @@ class Table:
         return {name: value_key(get_cell(fields, c)) for name, c in self.feature_columns.items()}
 
     def _join_text(self, fields: dict[str, Any], line: int) -> str:
-        cells = [get_cell(fields, column) for column in self.text_columns]
-        for column, cell in zip(self.text_columns, cells, strict=True):
-            if not isinstance(cell, str) and (objects := _objects_in(cell)):
-                raise self._ask_for_key(column, objects, line)
-        return join_cells(map(cell_text, cells))
+        cells = []
+        for column in self.text_columns:
+            cell = fields.get(column)
+            if not (isinstance(cell, str) and cell.isascii()):
+                if objects := _objects_in(cell := get_cell(fields, column)):
+                    raise self._ask_for_key(column, objects, line)
+                cell = cell_text(cell)
+            cells.append(cell)
+        return join_cells(cells)
 
     def _refuse_printed_objects(self) -> None:
         """Refuse a column of CSV in which every cell is a list of objects, such as messages."""

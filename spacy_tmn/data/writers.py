@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
+from math import isfinite
 from pathlib import Path
 from typing import IO, Any, Literal
 from urllib.parse import quote
@@ -35,6 +36,7 @@ EXCEL_CHARS = 32_767
 _EXCEL_DIGITS = 10**15
 _TEXT_COLUMN_WIDTH = 80
 _COLUMN_WIDTH = 22
+_CSV_ROWS = 100
 _PARQUET_ROWS = 10_000
 
 
@@ -120,11 +122,19 @@ def write_csv(rows: Iterable[Sequence[Any]], file: IO[bytes], *, delimiter: str 
     show = printable if file.isatty() else str
     if file is not getattr(sys.stdout, "buffer", None):
         file.write(BOM.encode())
-    for values in rows:
-        cells = (escape_formula(show(c)) if isinstance(c, str) else c for c in map(_flat, values))
-        line = io.StringIO()
-        csv.writer(line, delimiter=delimiter).writerow(cells)
-        file.write(line.getvalue().encode("utf-8", "backslashreplace"))
+
+    def to_cell(value: Any) -> Any:
+        value = value if type(value) is str else _flat(value)
+        return escape_formula(show(value)) if isinstance(value, str) else value
+
+    rows = iter(rows)
+    while batch := list(islice(rows, _CSV_ROWS)):
+        lines = io.StringIO()
+        csv.writer(lines, delimiter=delimiter).writerows(
+            [value if type(value) is float and isfinite(value) else to_cell(value) for value in row]
+            for row in batch
+        )
+        file.write(lines.getvalue().encode("utf-8", "backslashreplace"))
 
 
 def csv_link(rows: Sequence[Row]) -> str:

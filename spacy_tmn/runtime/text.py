@@ -144,7 +144,7 @@ def without_surrogates(text: str) -> str:
 def join_cells(cells: Iterable[str], separator: str = "\n") -> str:
     """Join a row's text columns, such as its title and its body, into one text."""
     text = separator.join(filter(None, map(str.strip, cells)))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def text_hash(text: str) -> int:

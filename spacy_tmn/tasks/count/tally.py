@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -173,4 +174,9 @@ class Tallier:
 
     def _is_seen(self, texts: Sequence[str]) -> Mask:
         hashes = fingerprints(texts)
-        return np.isin(hashes, self.model.trained_on) | np.isin(hashes, self.model.unlabelled)
+        return self._seen[self._seen.searchsorted(hashes)] == hashes
+
+    @cached_property
+    def _seen(self) -> Array:
+        """The sorted fingerprints of all training texts, and last a number above any."""
+        return np.append(np.union1d(self.model.trained_on, self.model.unlabelled), 2**32)

@@ -1,8 +1,11 @@
 """Read rows in batches of bounded size, and add a model's predictions to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from json.encoder import encode_basestring
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -106,15 +109,25 @@ class Annotator:
             ours = map(
                 ", ".join, zip(*(part(texts, batch.features) for part in self._parts), strict=True)
             )
-        if not self._taken.isdisjoint(set().union(*rows)):
+        if not self._taken.isdisjoint(chain.from_iterable(rows)):
             rows = [make_way(fields, self._taken) for fields in rows]
         columns = make_way(dict.fromkeys(batch.columns), self._taken)
-        columns |= dict.fromkeys(key for row in rows for key in row)
-        starts = (f"{to_json(row)[:-1]}, " if row else "{" for row in rows)
-        lines = [f"{start}{end}}}\n" for start, end in zip(starts, ours, strict=True)]
+        columns |= dict.fromkeys(chain.from_iterable(rows))
+        lines = [f"{start}{end}}}\n" for start, end in zip(_start_lines(rows), ours, strict=True)]
         # Half of an emoji, which JSON can hold and UTF-8 cannot, turns back into its escape.
         jsonl = "".join(lines).encode("utf-8", "backslashreplace")
         return Chunk(jsonl, len(lines), batch.n_cut, list(columns), list(batch.notes))
+
+
+def _start_lines(rows: Sequence[dict[str, Any]]) -> Iterable[str]:
+    """Write each row as the start of a JSON object. A table of strings is written by column."""
+    shapes = set(map(tuple, rows))
+    if len(shapes) == 1 and set(map(type, chain.from_iterable(map(dict.values, rows)))) == {str}:
+        (keys,) = shapes
+        template = "{" + "".join(f"{_key(key)}%s, " for key in keys)
+        columns = (map(encode_basestring, map(itemgetter(key), rows)) for key in keys)
+        return map(template.__mod__, zip(*columns, strict=True))
+    return (f"{to_json(row)[:-1]}, " if row else "{" for row in rows)
 
 
 class _Columns:
@@ -130,7 +143,7 @@ class _Columns:
     def _prepared(self) -> tuple[Any, str, list[str]]:
         """The predictor, a row's template, and the JSON of each topic, with "no topic" last."""
         *firsts, topic, name, cats, novelty = map(_key, self.names)
-        scores = ", ".join(f"{_key(label)}%r" for label in self.tmn.labels)
+        scores = ", ".join(f"{_key(label)}%.{_DIGITS}f" for label in self.tmn.labels)
         template = f"{'%s, '.join(firsts)}%s, %s, {cats}{{{scores}}}, {novelty}%s"
         pairs = [(t["topic"], t["name"]) for t in self.tmn.get_topics()] + [(None, None)]
         topics = [f"{topic}%s, {name}%s" % tuple(map(to_json, pair)) for pair in pairs]
