@@ -19,6 +19,8 @@ from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
 
+from importlib import import_module
+
 import numpy as np
 
 ctypedef uint32_t Char
@@ -194,7 +196,9 @@ cdef class Index:
         free(self.slots)
 
     def __reduce__(self):
-        return Index, (), [(s.key, s.value) for s in self.slots[: self.n_slots] if s.key]
+        # An export has this module under another name than the one that the class was built with.
+        restore = import_module(".kernel", __package__).restore_index
+        return restore, (), [(s.key, s.value) for s in self.slots[: self.n_slots] if s.key]
 
     def __setstate__(self, items):
         for key, value in items:

@@ -83,7 +83,8 @@ cdef inline Py_ssize_t skip_signs(
 
 cdef inline Span plain_word(Text text, Span chunk) noexcept nogil:
     """Find the `_PLAIN_WORD` that a chunk is. It is empty if there is none."""
-    cdef Py_ssize_t start = skip_signs(text, chunk.start, min(chunk.start + 3, chunk.end), "([\"'*_#>")
+    cdef Py_ssize_t limit = min(chunk.start + 3, chunk.end)
+    cdef Py_ssize_t start = skip_signs(text, chunk.start, limit, "([\"'*_#>")
     cdef Py_ssize_t end = skip_letters(text, start, chunk.end), joined
     if start < end < chunk.end and is_one_of(text.chars[end], "'/-"):
         joined = skip_letters(text, end + 1, chunk.end)
@@ -237,7 +238,9 @@ cdef class PassageCutter:
             for place in range(cell.start, cell.end):
                 if is_unspaced(text.chars[place]):
                     size += 1
-                    salience += self.scores.get(hash_span(text, Span(place, place + 1)), self.default)
+                    salience += self.scores.get(
+                        hash_span(text, Span(place, place + 1)), self.default
+                    )
             size = (size + 1) // 2
         else:
             while chunk.start < chunk.end:

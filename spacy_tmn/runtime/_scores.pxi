@@ -10,7 +10,9 @@ ctypedef fused Number:
     cython.schar
 
 
-cdef inline void add_scaled(float* total, const Number* row, float factor, Py_ssize_t size) noexcept nogil:
+cdef inline void add_scaled(
+    float* total, const Number* row, float factor, Py_ssize_t size
+) noexcept nogil:
     cdef Py_ssize_t n
     for n in range(size):
         total[n] += factor * row[n]
@@ -32,7 +34,9 @@ cdef inline float dot(const float* a, const float* b, Py_ssize_t size) noexcept 
     return total
 
 
-cdef inline void add_rows(int16_t* total, const int16_t* a, const int16_t* b, Py_ssize_t size) noexcept nogil:
+cdef inline void add_rows(
+    int16_t* total, const int16_t* a, const int16_t* b, Py_ssize_t size
+) noexcept nogil:
     cdef Py_ssize_t n
     for n in range(size):
         total[n] = a[n] + b[n]
@@ -82,7 +86,10 @@ def sum_rows(
             for place in range(start, start + lengths[text]):
                 if rows[place] >= 0:
                     add_scaled(
-                        &sums[text, 0], &table[rows[place], 0], scales[rows[place]] if has_scales else 1, width
+                        &sums[text, 0],
+                        &table[rows[place], 0],
+                        scales[rows[place]] if has_scales else 1,
+                        width
                     )
             start += lengths[text]
     return result
@@ -191,13 +198,18 @@ cdef class Scorer:
                     if topic_ids[place] >= 0:
                         has_topic_words[text] = True
                         add_scaled(
-                            topic_sums, &self.topic_rows[topic_ids[place], 0], 1, self.topic_rows.shape[1]
+                            topic_sums,
+                            &self.topic_rows[topic_ids[place], 0],
+                            1,
+                            self.topic_rows.shape[1]
                         )
                 if has_topic_words[text]:
                     self.mix(topic_sums, &mixtures[text, 0])
                 else:
                     memcpy(&mixtures[text, 0], &self.mean_mixture[0], self.n_topics * sizeof(float))
-                self.pool(&products[0, 0, 0], &rows[0], rows.shape[0], span, peaks, peaks + self.n_pooled)
+                self.pool(
+                    &products[0, 0, 0], &rows[0], rows.shape[0], span, peaks, peaks + self.n_pooled
+                )
                 for n in range(self.n_pooled):
                     features[n] = peaks[n]
                 memcpy(features + self.n_pooled, &mixtures[text, 0], self.n_topics * sizeof(float))
@@ -207,7 +219,13 @@ cdef class Scorer:
         return results
 
     cdef void pool(
-        self, const int16_t* products, const int64_t* rows, Py_ssize_t n_rows, Span text, int16_t* peaks, int16_t* sums
+        self,
+        const int16_t* products,
+        const int64_t* rows,
+        Py_ssize_t n_rows,
+        Span text,
+        int16_t* peaks,
+        int16_t* sums
     ) noexcept nogil:
         """Block n of a window's `sums` is its output for the place n words from now.
 
@@ -262,7 +280,9 @@ cdef class Scorer:
         for n in range(self.n_topics):
             mixture[n] /= total
 
-    cdef float classify(self, const float* features, const float* sums, float* logits) noexcept nogil:
+    cdef float classify(
+        self, const float* features, const float* sums, float* logits
+    ) noexcept nogil:
         """Write a text's logits, and return its familiarity."""
         cdef Py_ssize_t n_labels = self.n_labels, n
         cdef const float* novelties = sums + 2 * n_labels
@@ -304,7 +324,9 @@ def score_terms(
             found.size = before = 0
             for place in range(start, start + lengths[text]):
                 for n_words in range(1, (ids[place] > 0) * (2 + (before > 0))):
-                    term = terms.get(hash_number(offset + (n_words - 1) * before * base + ids[place]), -1)
+                    term = terms.get(
+                        hash_number(offset + (n_words - 1) * before * base + ids[place]), -1
+                    )
                     if 0 <= term < idf.shape[0]:
                         if not counts[term]:
                             found.append(term)

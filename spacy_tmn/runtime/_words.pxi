@@ -39,7 +39,8 @@ cdef class Lookup:
         if self.new_ends.size:
             chars = self.new_chars.to_array().astype(np.uint32)
             for end in self.new_ends.items[: self.new_ends.size]:
-                new.append(PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, &chars[start], end - start))
+                word = PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, &chars[start], end - start)
+                new.append(word)
                 start = end
         return self.ids.to_array(), self.lengths.to_array(), new
 
@@ -120,7 +121,9 @@ cdef inline bint is_in_address(Chunk* chunk, Py_ssize_t place) noexcept nogil:
 
 cdef Py_ssize_t match_address(Chunk* chunk, Py_ssize_t start) noexcept nogil:
     cdef Py_ssize_t end = (
-        match(chunk, start, "http://") or match(chunk, start, "https://") or match(chunk, start, "www.")
+        match(chunk, start, "http://")
+        or match(chunk, start, "https://")
+        or match(chunk, start, "www.")
     )
     if 0 < end < chunk.span.end:
         return chunk.span.end

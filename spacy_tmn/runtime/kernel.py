@@ -26,3 +26,8 @@ def compiled(function: Function) -> Function:
 def make_index(mapping: Mapping[Any, int]) -> Index:
     """Copy a mapping from strings or integers, for threads to read side by side."""
     return dict(mapping)
+
+
+def restore_index() -> Index:
+    """Make the empty index into which a pickled one is loaded."""
+    return make_index({})
