@@ -107,7 +107,7 @@ def speed_table(report: dict[str, Any]) -> Table:
     }
     title = (
         f"Speed on one thread: {report['n_texts']:,} texts, batches of {report['batch_size']:,}, "
-        f"medians of {report['repeats']}"
+        f"medians of {report['repeats']}, {report['kernel']} kernel"
     )
     return _table(title, columns, report["systems"].items())
 

@@ -11,6 +11,7 @@ from ..data.options import DEFAULT_OPTIONS, ReadOptions
 from ..display.progress import silent
 from ..errors import TMNError
 from ..pipeline.loading import load_pipeline
+from ..runtime.kernel import IS_COMPILED
 from ..training.settings import TrainOptions
 from . import N_TEXTS, TIMED
 from .harness import describe_failure, open_corpus
@@ -67,6 +68,7 @@ def measure_speed(
             "n_texts": len(texts),
             "batch_size": batch_size,
             "repeats": repeats,
+            "kernel": "compiled" if IS_COMPILED else "Python",
             "systems": time_systems(saved, texts, batch_size=batch_size, repeats=repeats),
             "failures": failures,
         }
