@@ -51,7 +51,8 @@ def test_examples(page, tmp_path, monkeypatch, model_dir, sample_rows, tiny_enco
                 stdin, words = (words[1], words[3:]) if words[0] == "echo" else (None, words)
                 assert words[0] == "spacy-tmn", line
                 result = CliRunner().invoke(app, words[1:], stdin, catch_exceptions=False)
-                assert result.exit_code == 0, f"{line}\n{result.output}"
+                is_finding = result.exit_code == 3 and "--fail-" in line
+                assert result.exit_code == 0 or is_finding, f"{line}\n{result.output}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -67,7 +67,8 @@ def test_a_reader_can_explore(open_report, nlp, sample_rows):
 
 def test_each_label_opens_to_its_errors(open_report, nlp, sample_rows):
     rows = sample_rows[1100:]
-    page, given = open_report(nlp, rows), spacy_tmn.load(nlp).predict(rows).predicted_labels
+    page, found = open_report(nlp, rows), spacy_tmn.load(nlp).predict(rows)
+    given = [[found.labels[column]] for column in found.probabilities.argmax(1)]
     assert page.locator("#labels summary:visible").count() == 8
     assert page.locator("#labels .scroll").count() == 0
     weakest = page.inner_text("#labels summary bdi >> nth=0")
@@ -130,8 +131,9 @@ def test_a_file_without_labels(open_report, nlp, sample_rows):
     texts = [row["text"] for row in sample_rows[1100:]] + [""] + ["zzxq"] * 3
     page = open_report(nlp, texts)
     counts = page.locator("#routing td:last-child").all_inner_texts()
-    assert sum(map(int, counts)) == 220
-    assert "abstains on 3" in page.inner_text(".lead")
+    n_routed = int(spacy_tmn.load(nlp).predict(texts).decisions.sum())
+    assert 215 < sum(map(int, counts)) == n_routed <= 220
+    assert f"abstains on {223 - n_routed}" in page.inner_text(".lead")
     assert page.locator("#novel article").count() > 0 == page.locator("#scores").count()
 
 
@@ -195,7 +197,8 @@ def test_a_label_is_compared_across_groups(browser, nlp, sample_rows, tmp_path):
         label = card.locator("h3 bdi").inner_text()
         for bar, part in zip(card.locator(".range").all(), found["groups"].values(), strict=True):
             length = float(bar.evaluate("bar => bar.style.getPropertyValue('--v')"))
-            ratios.append(length * part["n_texts"] / part["labels"][label]["estimate"])
+            if label in part["labels"]:  # The last card may be of the texts that fit none.
+                ratios.append(length * part["n_texts"] / part["labels"][label]["estimate"])
     assert ratios == pytest.approx([ratios[0]] * len(ratios), rel=0.03)
 
     with page.expect_download() as download:

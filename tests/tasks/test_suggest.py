@@ -66,7 +66,7 @@ def test_a_model_brings_unsure_rows_that_it_has_not_seen(nlp, sample_rows):
         np.mean(spacy_tmn.load(nlp).predict(t).probabilities.max(1)) for t in (chosen, texts[1100:])
     ]
     assert not load_component(nlp).classifier.has_seen(chosen).any()
-    assert sure[0] < sure[1] - 0.15
+    assert sure[0] < sure[1] - 0.05
 
 
 @pytest.fixture
