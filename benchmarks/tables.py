@@ -4,7 +4,8 @@
 
 Each file has the columns `body` and `label`, and may have `title`. Train is shuffled. With a
 number of labels, its first rows keep theirs and the others are given without. With "names",
-there are only the labels' names and unlabelled rows.
+there are only the labels' names and unlabelled rows. With --skew, rows of the other labels are left
+out of both files until the commonest label has three quarters of them.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import gzip
 import itertools
 import json
 import random
+import statistics
 import sys
 import tempfile
 import time
@@ -45,6 +47,12 @@ def read_table(path: Path) -> Table:
     csv.field_size_limit(sys.maxsize)
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def skew(rows: Table, label: str) -> Table:
+    common = [row for row in rows if row["label"] == label]
+    others = [row for row in rows if row["label"] != label]
+    return common + random.Random(0).sample(others, len(common) // 3)
 
 
 def texts_of(rows: Table) -> list[str]:
@@ -102,10 +110,14 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--options", type=json.loads, default={}, help="Keywords for `train`")
+    parser.add_argument("--skew", action="store_true")
     parser.add_argument("--keep", type=Path, help="A folder in which to keep the models")
     args = parser.parse_args()
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
     whole, test = read_table(args.train), read_table(args.test)
+    if args.skew:
+        commonest = statistics.mode(row["label"] for row in whole)
+        whole, test = skew(whole, commonest), skew(test, commonest)
     for amount, system in itertools.product(args.labels, args.systems):
         n_labelled, found = int({"all": len(whole), "names": 0}.get(amount, amount)), []
         start = time.process_time()
