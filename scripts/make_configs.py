@@ -51,20 +51,22 @@ FIXED_TOPICS = schedule(1500) | {
     f"{MODEL}.joint": False,
     f"{MODEL}.topic_head": False,
 }
+CASCADE = {"cascade": True, "n_neighbours": 0}
 BILSTM = {f"{MODEL}.encoder": part("LSTM", hidden_width=100)}
 
 CONFIGS: dict[str, tuple[str, dict[str, Any]]] = {
     "encoder": (
         "TMN beside a frozen sentence encoder, which is saved with it. The encoder's scores are "
-        "added to the network's. With n_neighbours above 0, the nearest training texts vote too. "
+        "added to the network's where that is unsure, or for every text with cascade = false. "
+        "With n_neighbours above 0, the nearest training texts vote too. "
         "The model then keeps their vectors, from which their content can partly be recovered.",
-        {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", n_neighbours=0)},
+        {f"{MODEL}.sentence_encoder": part("SentenceEncoder", name="auto", **CASCADE)},
     ),
     "encoder-large": (
         "The encoder config with MPNet in place of MiniLM, as both the word vectors and the "
         "sentence encoder. It is for English only.",
         {
-            f"{MODEL}.sentence_encoder": part("SentenceEncoder", name=MPNET, n_neighbours=0),
+            f"{MODEL}.sentence_encoder": part("SentenceEncoder", name=MPNET, **CASCADE),
             f"initialize.{TMN}.embeddings": MPNET,
         },
     ),

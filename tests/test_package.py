@@ -83,7 +83,7 @@ ARCHITECTURES = {
     "TopicFeatures": "",
     "TopicEnrichedWords": "",
     "CNN": "windows n_filters depth sum_words dense_width",
-    "SentenceEncoder": "name n_neighbours prompt",
+    "SentenceEncoder": "name n_neighbours prompt cascade",
     "LSTM": "hidden_width bidirectional attention",
 }
 

@@ -107,6 +107,9 @@ def label_lines(metrics: dict[str, Any]) -> list[Line]:
             lines.append(
                 line(f"{key.title()} of {label}", key, f"of {n_texts:,} texts{asked}", row)
             )
+    if "encoder_share" in metrics:
+        share = f"{metrics['encoder_share']:.1%}"
+        lines.append(("Encoder share", share, "texts for which the sentence encoder is run"))
     if "parents" in metrics:
         lines.append(line("Parent accuracy", "parent_accuracy", "the best label's parent is right"))
         lines.append(line("Parent macro F1", "parent_macro_f1", "each parent counts the same"))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.decisions import Mask
+from ..runtime.decisions import Mask, margin, probabilities, top_label
 from .intervals import Z_95, wilson
 from .predictions import Array
 from .scores import micro_f1, precision_curve
@@ -15,6 +15,10 @@ _N_ROUNDS = 4
 _LAST_GAP = 0.98
 _N_QUANTILES = 201
 _FEWEST_FOR_NOVELTY = 5
+_CASCADE_LOSS = 0.002
+"""The accuracy that a cascade may be expected to lose, which is less than another seed changes."""
+FEWEST_FOR_CASCADE = 500
+"""With fewer held-out texts, one more error would be more than that."""
 
 
 def fit_temperature(logits: Array, gold: Array, *, multi_label: bool) -> float:
@@ -51,6 +55,25 @@ def _log_likelihood(logits: Array, gold: Array, multi_label: bool) -> float:
     if multi_label:
         return float(log_expit(np.where(gold == 1, logits, -logits)[~np.isnan(gold)]).sum())
     return float(log_softmax(logits, axis=1)[gold == 1].sum())
+
+
+def fit_sure_margin(fast: Array, full: Array, *, multi_label: bool) -> float | None:
+    """Find the lowest margin above which the `fast` logits can stand in for the `full` ones.
+
+    A text's loss is how much less probable the full model finds the fast answer than its own.
+    That is far less noisy than counting errors. As in conformal risk control (Angelopoulos et al.,
+    2024), the next text is assumed to be a total loss. With too few texts, there is no margin.
+    """
+    probs = probabilities(full, multi_label=multi_label)
+    if multi_label:
+        losses = (np.abs(2 * probs - 1) * ((fast > 0) != (full > 0))).max(1)
+    else:
+        losses = probs.max(1) - probs[top_label(fast)]
+    margins = margin(fast, multi_label=multi_label)
+    surest_first = np.argsort(-margins)
+    risks = (losses[surest_first].cumsum() + 1) / (len(losses) + 1)
+    n_sure = int((risks <= _CASCADE_LOSS).sum())
+    return float(margins[surest_first[n_sure - 1]]) if n_sure else None
 
 
 def fit_thresholds(probs: Array, gold: Array, default: float = 0.5) -> tuple[float, ...]:

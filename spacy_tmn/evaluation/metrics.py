@@ -43,6 +43,9 @@ def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
     cells = sorted(confusion_cells(gold, best).items(), key=lambda cell: (-len(cell[1]), cell[0]))
     scores = label_scores(gold, best, predictions.labels)
     per_label = scores.pop("per_label")
+    if model.head:
+        is_sure = calibration.is_sure(predictions.parts, model.multi_label)
+        scores["encoder_share"] = float(1 - is_sure.mean())
     return {
         "n_texts": int(predictions.labelled.sum()),
         "multi_label": predictions.multi_label,

@@ -22,6 +22,7 @@ class SentenceSpec:
     name: str
     n_neighbours: int
     prompt: str = ""
+    cascade: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -230,7 +230,7 @@ def build_lstm_v1(
 
 @registry.architectures("spacy_tmn.SentenceEncoder.v1")
 def build_sentence_encoder_v1(
-    *, name: str = "auto", n_neighbours: int = 0, prompt: str = ""
+    *, name: str = "auto", n_neighbours: int = 0, prompt: str = "", cascade: bool = False
 ) -> SentenceSpec:
     """A frozen sentence encoder with a linear layer, and a vote of the nearest training texts.
 
@@ -239,9 +239,10 @@ def build_sentence_encoder_v1(
         n_neighbours: How many labelled texts vote. Above 0, the model keeps their vectors, from
             which their content can partly be recovered.
         prompt: Goes before each text, as "query: " must for E5. By default, the model's.
+        cascade: Run the encoder only for texts of which the calibrated network is unsure.
     """
     _require_positive(n_neighbours=n_neighbours + 1)
-    return SentenceSpec(name, n_neighbours, prompt)
+    return SentenceSpec(name, n_neighbours, prompt, cascade)
 
 
 def _hops(kind: type[memory.HopMemory], n_hops: int, gamma: float) -> Part:

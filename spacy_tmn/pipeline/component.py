@@ -266,7 +266,7 @@ class TopicMemoryCategorizer(TrainablePipe):
                 kept and dropped in the same way.
             log: Called with what was fitted.
         """
-        model = self.detach()
+        model = self.detach().without_cascade()
         model.require_labels("Calibration")
         targets = QualityTargets(precision, recall or {}, label_precision or {})
         self.calibrate_on(classify_examples(model, examples), targets, log or silent)

@@ -90,8 +90,10 @@ class NetworkShim(Shim):
             raise TMNError(f"The labels in {DESCRIPTION_FILE} do not fit the weights. {REMEDY}")
         if (sentence := self.spec.sentence) and model.labels:
             encoder = SentenceEncoder.from_files(files, sentence.prompt)
-            n_neighbours = sentence.n_neighbours
-            model.head = SentenceHead.from_files(files, encoder, n_neighbours, self.multi_label)
+            model.head = SentenceHead.from_files(
+                files, encoder, sentence.n_neighbours, sentence.cascade, self.multi_label
+            )
+            model = model if model.head.is_cascade else model.without_cascade()
         self.install(model)
         self._move(current_device())
 

@@ -64,6 +64,14 @@ def lead(logits: NDArray[Any], *, multi_label: bool) -> Array:
     return top - _RUNNER_UP_SHARE * runner_up - (1 - _RUNNER_UP_SHARE) * mean
 
 
+def margin(logits: NDArray[Any], *, multi_label: bool) -> Array:
+    """Measure how far each text's (texts, labels) logits are from another decision."""
+    if multi_label:
+        return np.abs(logits).min(1)
+    runner_up, top = np.sort(logits)[:, -2:].T
+    return top - runner_up
+
+
 def familiarity(logits: NDArray[Any], novelties: Array, *, multi_label: bool) -> Array:
     """Take a penalty for words that training never had off each text's `lead`.
 
@@ -129,16 +137,35 @@ class Calibration:
     """For each label, any probability that takes the place of `min_confidence`."""
     feature_weights: tuple[float, ...] | None = None
     """How much each column of `Outputs.evidence` counts."""
+    fast_blend: tuple[float, ...] = ()
+    """In a cascade, how much each of the parts before the sentence encoder's counts without it."""
+    sure_margin: float | None = None
+    """The encoder is not run for a text to which the `fast_blend` gives a `margin` above this."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Calibration":
         values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()}
         return cls(**values)
 
-    def blend_parts(self, outputs: Outputs) -> Outputs:
-        if self.blend is None:
-            return outputs
-        return replace(outputs, logits=np.array(self.blend, np.float32) @ outputs.parts)
+    def is_sure(self, parts: Array, multi_label: bool) -> Mask:
+        """Tell which texts need no sentence encoder, by their first (texts, parts, labels)."""
+        if self.sure_margin is None:
+            return np.zeros(len(parts), bool)
+        logits = np.array(self.fast_blend, np.float32) @ parts[:, : len(self.fast_blend)]
+        return margin(logits, multi_label=multi_label) > self.sure_margin
+
+    def weigh_parts(self, parts: Array, multi_label: bool) -> Array:
+        """Return the (texts, parts) factors with which each text's parts are added up."""
+        n_parts = parts.shape[1]
+        fast = np.pad(self.fast_blend, (0, n_parts - len(self.fast_blend)))
+        is_sure = self.is_sure(parts, multi_label)[:, None]
+        return np.where(is_sure, fast, self.blend or np.ones(n_parts)).astype(np.float32)
+
+    def blend_parts(self, parts: Array, multi_label: bool) -> Array:
+        """Add up (texts, parts, labels) to the logits."""
+        if self.sure_margin is None:
+            return np.array(self.blend or [1] * parts.shape[1], np.float32) @ parts
+        return np.einsum("tp,tpl->tl", self.weigh_parts(parts, multi_label), parts)
 
     def weigh_evidence(self, evidence: Array) -> Array:
         """Scale (texts, columns, labels) evidence to what it adds to the calibrated logits."""

@@ -33,7 +33,6 @@ from .terms import MAX_CHARS, TERMS_FILE, TermModel
 from .text import (
     Fingerprints,
     clean,
-    excerpt_of,
     fingerprints,
     without_surrogates,
 )
@@ -184,8 +183,15 @@ class Model:
         if self.terms:
             outputs = outputs.with_part(self.terms(self._for_terms(cleaned, contents)))
         if self.head:
-            outputs = self.head.add_to(outputs, list(map(excerpt_of, contents)))
-        return self.calibration.blend_parts(outputs)
+            outputs = self.head.add_to(outputs, contents, self.calibration)
+        if self.calibration.blend is None:
+            return outputs
+        logits = self.calibration.blend_parts(outputs.parts, self.multi_label)
+        return replace(outputs, logits=logits)
+
+    def without_cascade(self) -> "Model":
+        """Make a copy that runs any sentence encoder on every text, as calibration needs."""
+        return replace(self, calibration=replace(self.calibration, sure_margin=None))
 
     def read(self, cleaned: Sequence[str]) -> list[str]:
         """Find the contents of cleaned texts: the passages that say most about the labels."""
@@ -315,7 +321,8 @@ class Model:
         if outputs.has_words[0]:
             direction /= self.calibration.temperature
             logit = float(outputs.logits[0] @ direction) + sum(of_features.values())
-            shares = self._attribute(doc, content, mixture, direction)
+            factors = self.calibration.weigh_parts(outputs.parts, self.multi_label)[0]
+            shares = self._attribute(doc, content, mixture, direction, factors)
         else:
             logit = float(np.log(probs / (1 - probs) if self.multi_label else probs) @ direction)
             no_hops = np.zeros((0, len(doc), len(mixture)))
@@ -341,15 +348,16 @@ class Model:
             abstention=self._reason_to_abstain(found) if outputs.has_words[0] else "no known word",
         )
 
-    def _attribute(self, doc: Doc, content: str, mixture: Floats, direction: Floats) -> Shares:
-        factors = np.array(self.calibration.blend or (1, 1, 1), np.float32)
+    def _attribute(
+        self, doc: Doc, content: str, mixture: Floats, direction: Floats, factors: Floats
+    ) -> Shares:
         own = direction * (self.head.weights[0] if self.head else 1)
-        shares = self.network.attribute(content, doc, mixture, own)
+        shares = self.network.attribute(content, doc, mixture, factors[0] * own)
         if self.terms:
             (text,) = self._for_terms([clean(doc.text)], [content])
             of_terms = self.terms.attribute(text, doc, factors[1] * own)
             shares = replace(shares, tokens=shares.tokens + of_terms)
-        if self.head:
+        if self.head and factors[-2:].any():
             head = replace(self.head, weights=self.head.weights * factors[[0, -2, -1]])
             shares = head.add_shares(shares, doc, content, direction)
         return shares

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from .attribution import Shares
-from .decisions import Outputs
+from .decisions import Calibration, Outputs
 from .files import Files, read_file
 from .reader import Doc, find_read
 from .text import clean, excerpt_of
@@ -65,6 +65,9 @@ class SentenceHead:
         vectors, votes: (voters, width) and (voters, labels), in the 16 bits that they are saved in.
         n_neighbours: How many of the nearest voters vote.
         weights: How much the network, the probe and the vote count.
+        adds_novelty: Whether it has a say in novelty. A cascade's has none, since it does not
+            read every text.
+        is_cascade: Whether it may skip the texts of which the calibrated network is sure.
     """
 
     encoder: Encoder
@@ -74,20 +77,26 @@ class SentenceHead:
     n_neighbours: int
     weights: Floats
     multi_label: bool
+    adds_novelty: bool
+    is_cascade: bool
 
-    def add_to(self, outputs: Outputs, excerpts: Sequence[str]) -> Outputs:
-        """Add the head's two parts to the network's `outputs`."""
-        vectors = self.encoder(excerpts)
-        of_probe, of_vote = self._score(vectors)
-        plain = replace(self.probe, floor=-np.inf)(vectors)
-        lead = plain.max(1) - (0 if self.multi_label else plain.mean(1))
-        weighed = replace(
-            outputs,
-            logits=self.weights[0] * outputs.logits,
-            parts=self.weights[0] * outputs.parts,
-            familiarity=_NETWORK_FAMILIARITY * outputs.familiarity + lead,
-        )
-        return weighed.with_part(of_probe).with_part(of_vote)
+    def add_to(
+        self, outputs: Outputs, contents: Sequence[str], calibration: Calibration
+    ) -> Outputs:
+        """Add the head's two parts to the network's `outputs`. They are 0 for a skipped text."""
+        weight = self.weights[0]
+        outputs = replace(outputs, logits=weight * outputs.logits, parts=weight * outputs.parts)
+        of_probe, of_vote = np.zeros((2, *outputs.logits.shape), np.float32)
+        unsure = np.flatnonzero(~calibration.is_sure(outputs.parts, self.multi_label))
+        if len(unsure):
+            vectors = self.encoder([excerpt_of(contents[row]) for row in unsure])
+            of_probe[unsure], of_vote[unsure] = self._score(vectors)
+            if self.adds_novelty:
+                plain = replace(self.probe, floor=-np.inf)(vectors)
+                lead = plain.max(1) - (0 if self.multi_label else plain.mean(1))
+                familiarity = _NETWORK_FAMILIARITY * outputs.familiarity + lead
+                outputs = replace(outputs, familiarity=familiarity)
+        return outputs.with_part(of_probe).with_part(of_vote)
 
     def add_shares(self, shares: Shares, doc: Doc, content: str, direction: Floats) -> Shares:
         """Attribute the probe's logit to the tokens read by occlusion, and spread the rest."""
@@ -132,15 +141,17 @@ class SentenceHead:
     def to_files(self) -> dict[str, bytes]:
         arrays = {f"probe.{name}": np.ascontiguousarray(v) for name, v in vars(self.probe).items()}
         arrays |= {"weights": self.weights, "vectors": self.vectors, "votes": self.votes}
+        arrays["skips_novelty"] = np.array([not self.adds_novelty])
         files = {ENCODER_FOLDER + name: data for name, data in self.encoder.to_files().items()}
         return files | {_HEAD_FILE: safetensors.numpy.save(arrays)}
 
     @classmethod
     def from_files(
-        cls, files: Files, encoder: Encoder, n_neighbours: int, multi_label: bool
+        cls, files: Files, encoder: Encoder, n_neighbours: int, cascade: bool, multi_label: bool
     ) -> "SentenceHead":
         arrays = read_file(files, _HEAD_FILE, safetensors.numpy.load)
         centre, weights, bias, floor = (arrays[f"probe.{part.name}"] for part in fields(Probe))
+        adds_novelty = not arrays.get("skips_novelty")
         return cls(
             encoder=encoder,
             probe=Probe(centre, weights, bias, floor.item()),
@@ -149,4 +160,6 @@ class SentenceHead:
             n_neighbours=n_neighbours,
             weights=arrays["weights"],
             multi_label=multi_label,
+            adds_novelty=adds_novelty,
+            is_cascade=cascade and not adds_novelty,
         )

@@ -41,7 +41,8 @@ def calibrate(
     targets = QualityTargets(precision, recall or {}, label_precision or {})
     tmn = load_component(model)
     tmn.classifier.require_labels("Calibration")
-    tmn.calibrate_on(classify_file(tmn.detach(), dev, options), targets, log or silent)
+    found = classify_file(tmn.detach().without_cascade(), dev, options)
+    tmn.calibrate_on(found, targets, log or silent)
     if output is not None:
         save_pipeline(tmn.nlp, output)
     return tmn.nlp

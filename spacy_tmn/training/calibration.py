@@ -8,8 +8,10 @@ import numpy as np
 from ..display.progress import Log
 from ..errors import warn
 from ..evaluation.calibration import (
+    FEWEST_FOR_CASCADE,
     fit_blend,
     fit_familiarity,
+    fit_sure_margin,
     fit_temperature,
     fit_thresholds,
     label_rows_needed,
@@ -54,8 +56,7 @@ class _Fitter:
         gold = self.held_out.gold[rows, : len(self.model.labels)]
         calibration = Calibration()
         if self.held_out.parts.shape[1] > 1:
-            factors = fit_blend(self.held_out.parts[rows], gold, multi_label=multi_label)
-            calibration = Calibration(blend=tuple((factors / factors[0]).tolist()))
+            calibration = self._fit_blend(self.held_out.parts[rows], gold)
         logits = self._logits(rows, calibration)
         calibration = replace(
             calibration,
@@ -75,6 +76,22 @@ class _Fitter:
             moved = tuple(None if threshold == default else threshold for threshold in fitted)
             calibration = replace(calibration, thresholds=moved)
         return calibration
+
+    def _fit_blend(self, parts: Array, gold: Array) -> Calibration:
+        """Weigh the parts of the logits, and choose the texts that a cascade answers early."""
+        head, multi_label = self.model.head, self.model.multi_label
+        factors = fit_blend(parts, gold, multi_label=multi_label)
+        calibration = Calibration(blend=tuple((factors / factors[0]).tolist()))
+        if not (head and head.is_cascade):
+            return calibration
+        fast_parts = parts[:, :-2] / head.weights[0]
+        fast = fit_blend(fast_parts, gold, multi_label=multi_label)
+        least = fit_sure_margin(fast @ fast_parts, factors @ parts, multi_label=multi_label)
+        return replace(
+            calibration,
+            fast_blend=tuple((fast / head.weights[0] / factors[0]).tolist()),
+            sure_margin=None if least is None else float(least / factors[0]),
+        )
 
     def aim(
         self, rows: Mask, calibration: Calibration, targets: QualityTargets
@@ -119,8 +136,7 @@ class _Fitter:
         return calibration.scale(self._logits(rows, calibration), evidence)
 
     def _logits(self, rows: Mask, calibration: Calibration) -> Array:
-        parts = self.held_out.parts[rows]
-        return np.array(calibration.blend or [1] * parts.shape[1], np.float32) @ parts
+        return calibration.blend_parts(self.held_out.parts[rows], self.model.multi_label)
 
 
 def calibrate_on(
@@ -154,6 +170,10 @@ def calibrate_on(
             f"Dev {flaw} ({n_texts:,} texts), so the calibration is rough and held near the "
             "defaults. Calibrate on a few hundred texts that the model was not trained on."
         )
+    if model.head and model.head.is_cascade:
+        share = 1 - calibration.is_sure(dev.parts, model.multi_label).mean()
+        few = f" A cascade needs {FEWEST_FOR_CASCADE} of them." * (n_texts < FEWEST_FOR_CASCADE)
+        log(f"The sentence encoder is run for {share:.0%} of these texts.{few}")
     if model.features:
         _report_features(dev, model, log)
     report_precision(dev, model, shown, log)

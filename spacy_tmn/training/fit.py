@@ -10,6 +10,7 @@ import torch
 
 from ..display.progress import Log, Progress, silent
 from ..errors import TMNError
+from ..evaluation.calibration import FEWEST_FOR_CASCADE
 from ..nn.batch import TokenBatch
 from ..nn.inference import TorchNetwork, torch_network
 from ..nn.network import SentenceSpec
@@ -208,7 +209,7 @@ def start_run(
         if spec := settings.model.sentence:
             tuned = encoder.model if encoder and encoder.is_tuned else None
             own = SentenceEncoder(str(settings.encoder), settings.device, spec.prompt, tuned)
-            model.head = _fit_head(spec, own, teacher, is_tuned=settings.saves_tuned_encoder)
+            model.head = _fit_head(spec, own, teacher, plan)
     if use_terms:
         model.terms = _fit_terms(data, plan, rows, labels, index)
     labels = np.where((data.kinds == Kind.DISTRACTED)[:, None], labels[data.sources[:, 0]], labels)
@@ -403,16 +404,17 @@ def _fit_terms(
 
 
 def _fit_head(
-    spec: SentenceSpec, encoder: SentenceEncoder, teacher: ProbeTeacher, *, is_tuned: bool
+    spec: SentenceSpec, encoder: SentenceEncoder, teacher: ProbeTeacher, plan: Plan
 ) -> SentenceHead:
     """With few labels the probe counts most. With many, the network and the vote do."""
     evidence = teacher.evidence
     voters = evidence.labelled & bool(spec.n_neighbours)
     votes: Floats = np.where(np.isnan(evidence.gold), evidence.prior.shares, evidence.gold)[voters]
     size = np.log(max(1.0, evidence.labelled.sum() / evidence.gold.shape[1]))
-    ranges = _TUNED_HEAD_WEIGHTS if is_tuned else _HEAD_WEIGHTS
+    ranges = _TUNED_HEAD_WEIGHTS if plan.settings.saves_tuned_encoder else _HEAD_WEIGHTS
     weights = np.array([np.interp(size, np.log(_TEXTS_A_LABEL), w) for w in ranges], np.float32)
     weights[2] *= bool(votes.any(0).all())  # A label that has only its name would lose every vote.
+    is_cascade = spec.cascade and plan.n_labelled >= FEWEST_FOR_CASCADE
     return SentenceHead(
         encoder=encoder,
         probe=teacher.probe,
@@ -421,4 +423,6 @@ def _fit_head(
         n_neighbours=spec.n_neighbours,
         weights=weights,
         multi_label=evidence.multi_label,
+        adds_novelty=not is_cascade,
+        is_cascade=is_cascade,
     )

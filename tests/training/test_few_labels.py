@@ -13,6 +13,7 @@ from spacy.cli.train import train as spacy_train
 import spacy_tmn
 from spacy_tmn import TMNError, TMNWarning
 from spacy_tmn.data.labels import read_label_names
+from spacy_tmn.nn.sentence_encoder import SentenceEncoder
 from spacy_tmn.pipeline.loop import make_corpus_reader
 from spacy_tmn.training.teacher.self_training import ProbeTeacher
 from tests.conftest import ROOT
@@ -188,6 +189,39 @@ def test_a_large_dev_weighs_the_encoder_and_scores_the_saved_model(
     stated = json.loads((tmp_path / "fitted" / "metrics.json").read_text())
     found = spacy_tmn.evaluate(tmp_path / "fitted" / "model-best", dev)
     assert found["accuracy"] == pytest.approx(stated["accuracy"], abs=0.01)
+
+
+@pytest.mark.slow
+def test_the_encoder_runs_only_where_the_network_is_unsure(
+    tiny_encoder, sample_rows, tmp_path, monkeypatch
+):
+    dev = [row | {"text": f"{row['text']}{end}"} for row in sample_rows[700:] for end in ("", " !")]
+    options = {"dev": dev, "embeddings": "none", "steps": 100, "config": "encoder"}
+    options["overrides"] = {f"{ENCODER}.name": str(tiny_encoder)}
+    model = spacy_tmn.train(sample_rows[:700], tmp_path, **options)
+    nlp, always = spacy.load(model), spacy.load(model, config={f"{ENCODER}.cascade": False})
+    encoded, encode = [], SentenceEncoder.__call__
+    monkeypatch.setattr(
+        SentenceEncoder, "__call__", lambda it, texts: encoded.extend(texts) or encode(it, texts)
+    )
+
+    found = spacy_tmn.evaluate(nlp, dev)
+    assert 0 < found["encoder_share"] < 0.5
+    assert found["encoder_share"] == pytest.approx(len(encoded) / len(dev), abs=0.02)
+    assert found["ece"] < 0.05
+    sure = next(row["text"] for row in dev if row["text"] not in encoded)
+    for text, method in [(sure, "exact"), (encoded[0], "occlusion")]:
+        why = spacy_tmn.explain(nlp, text)
+        total = why.bias + sum(why.token_shares) + sum(why.topic_shares)
+        assert (why.method, total) == (method, pytest.approx(why.logit, abs=2e-3))
+        assert nlp(text)._.novelty == always(text)._.novelty
+
+    of_all = spacy_tmn.evaluate(always, dev)
+    assert of_all["encoder_share"] == 1
+    assert found["accuracy"] >= of_all["accuracy"] - 0.005
+    before = nlp.get_pipe("textcat_tmn").calibration
+    after = spacy_tmn.calibrate(nlp, dev).get_pipe("textcat_tmn").calibration
+    assert after.blend == pytest.approx(before.blend, abs=0.02)
 
 
 @pytest.mark.slow
