@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import TMNError, abridge, warn
 from ..evaluation.calibration import label_rows_needed, texts_needed
 from ..runtime.decisions import Mask
+from .augmentation import LONGEST
 from .dataset import Dataset
 from .features import check_features
 from .settings import Recipe
@@ -33,6 +34,8 @@ N_TAUGHT_TEXTS = 10_000
 _VARIANTS_A_TEXT = 100
 """The network needs thousands of texts to learn what the teacher knows. Augmented ones fill the
 gap, but only so many variants of one text differ enough."""
+_AUGMENTED_WORDS = 90_000
+"""Long texts need fewer augmented ones, which would take most of a first run to encode."""
 _TUNED_A_TEXT, _TUNED_A_LABEL = 4, 500
 """A tuned teacher has more to show: this many texts for each labelled one, or for each label."""
 _MAX_TUNED_TEXTS = 80_000
@@ -211,7 +214,8 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
         min_texts=settings.min_texts or usual_min_texts(int(real.sum())),
     )
     n_encoded = _count_encoded(data, real, settings)
-    n_augmented = _count_augmented(n_encoded, len(data.labels), settings)
+    length = float(data.corpus.lengths[real].clip(1, LONGEST).mean())
+    n_augmented = _count_augmented(n_encoded, len(data.labels), length, settings)
     settings = _scale(settings, data, given)
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
@@ -310,12 +314,16 @@ def _count_encoded(data: Dataset, real: Mask, settings: Recipe) -> tuple[int, in
     return n_labelled, max(0, min(n_unlabelled, limit - n_labelled))
 
 
-def _count_augmented(n_encoded: tuple[int, int], n_labels: int, settings: Recipe) -> int:
+def _count_augmented(
+    n_encoded: tuple[int, int], n_labels: int, length: float, settings: Recipe
+) -> int:
     """How many augmented texts join the labelled and unlabelled ones that the encoder reads."""
     if not (settings.teach and n_labels) or settings.saves_tuned_encoder:
         return 0
     n_real, n_taught = sum(n_encoded), N_TAUGHT_TEXTS
-    if settings.tune_teacher:
+    if not settings.tune_teacher:
+        n_taught = min(n_taught, n_real + int(_AUGMENTED_WORDS / length))
+    else:
         wanted = max(_TUNED_A_TEXT * n_encoded[0], _TUNED_A_LABEL * n_labels)
         n_taught = max(n_taught, min(wanted, _MAX_TUNED_TEXTS))
     return max(0, min(n_taught - n_real, _VARIANTS_A_TEXT * n_real))
