@@ -43,10 +43,18 @@ def migrate(description: dict[str, Any], saved: Files, lang: str) -> tuple[dict[
     reader["corrects_slips"] = False
     reader.pop("unicode", None)
     reader.pop("parse_html", None)
+    n_labels = len(description["labels"])
+    _add_arrays(files, "terms.safetensors", bias=np.zeros(n_labels, np.float32))
+    _add_arrays(files, "sentence_head.safetensors", adds_novelty=np.array([True]))
     files["trained_on.safetensors"] = safetensors.numpy.save(hashes)
     files["sizes.json"] = json.dumps(lexicon.pop("sizes", None)).encode()
     files["lexicon.json"] = json.dumps(lexicon | {"reader": reader}).encode()
     return description, files
+
+
+def _add_arrays(files: dict[str, bytes], name: str, **arrays: Any) -> None:
+    if files.get(name):
+        files[name] = safetensors.numpy.save(safetensors.numpy.load(files[name]) | arrays)
 
 
 def _had_short_texts(terms_file: bytes) -> bool:

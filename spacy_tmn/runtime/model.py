@@ -235,7 +235,8 @@ class Model:
         penalty = lead(outputs.logits, multi_label=self.multi_label) - outputs.familiarity
         logits = outputs.logits
         if self.terms:
-            logits = logits + (self.calibration.blend or (1, 1))[1] * self.terms(passages)
+            of_terms = self.terms(passages) - self.terms.bias
+            logits = logits + (self.calibration.blend or (1, 1))[1] * of_terms
         leads = lead(logits, multi_label=self.multi_label)
         leads = probabilities(leads, multi_label=True) if self.multi_label else leads
         return (leads * outputs.has_words * (1 - penalty / UNSEEN_PENALTY)).clip(
@@ -356,7 +357,8 @@ class Model:
         if self.terms:
             (text,) = self._for_terms([clean(doc.text)], [content])
             of_terms = self.terms.attribute(text, doc, factors[1] * own)
-            shares = replace(shares, tokens=shares.tokens + of_terms)
+            bias = float(factors[1] * own @ self.terms.bias)
+            shares = replace(shares, tokens=shares.tokens + of_terms, bias=shares.bias + bias)
         if self.head and factors[-2:].any():
             head = replace(self.head, weights=self.head.weights * factors[[0, -2, -1]])
             shares = head.add_shares(shares, doc, content, direction)

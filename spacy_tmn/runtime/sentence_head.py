@@ -87,8 +87,8 @@ class SentenceHead:
         weight = self.weights[0]
         outputs = replace(outputs, logits=weight * outputs.logits, parts=weight * outputs.parts)
         of_probe, of_vote = np.zeros((2, *outputs.logits.shape), np.float32)
-        unsure = np.flatnonzero(~calibration.is_sure(outputs.parts, self.multi_label))
-        if len(unsure):
+        unsure = np.flatnonzero(~calibration.is_sure(outputs.parts, self.multi_label)).tolist()
+        if unsure:
             vectors = self.encoder([excerpt_of(contents[row]) for row in unsure])
             of_probe[unsure], of_vote[unsure] = self._score(vectors)
             if self.adds_novelty:
@@ -141,7 +141,7 @@ class SentenceHead:
     def to_files(self) -> dict[str, bytes]:
         arrays = {f"probe.{name}": np.ascontiguousarray(v) for name, v in vars(self.probe).items()}
         arrays |= {"weights": self.weights, "vectors": self.vectors, "votes": self.votes}
-        arrays["skips_novelty"] = np.array([not self.adds_novelty])
+        arrays["adds_novelty"] = np.array([self.adds_novelty])
         files = {ENCODER_FOLDER + name: data for name, data in self.encoder.to_files().items()}
         return files | {_HEAD_FILE: safetensors.numpy.save(arrays)}
 
@@ -151,7 +151,7 @@ class SentenceHead:
     ) -> "SentenceHead":
         arrays = read_file(files, _HEAD_FILE, safetensors.numpy.load)
         centre, weights, bias, floor = (arrays[f"probe.{part.name}"] for part in fields(Probe))
-        adds_novelty = not arrays.get("skips_novelty")
+        adds_novelty = bool(arrays["adds_novelty"][0])
         return cls(
             encoder=encoder,
             probe=Probe(centre, weights, bias, floor.item()),

@@ -151,11 +151,13 @@ class TermModel:
     Attributes:
         weights: (terms, labels), in 16 bits.
         scale: How much the scores count beside the network's.
+        bias: The regression's intercept for each label, times the `scale`.
     """
 
     index: TermIndex
     weights: Any
     scale: float
+    bias: Floats
 
     @cached_property
     def _scaled(self) -> Floats:
@@ -170,7 +172,7 @@ class TermModel:
         scores = self._score(texts, 0)
         if titles := self.index.titles_of(texts):
             scores += TITLE_WEIGHT * self._score(titles, (len(self.index.words) + 1) ** 2)
-        return scores
+        return scores + self.bias
 
     def _score(self, texts: Sequence[str], offset: int) -> Floats:
         (ids, lengths), base = self.index.find_ids(texts), len(self.index.words) + 1
@@ -204,6 +206,7 @@ class TermModel:
             "has_title": np.array([self.index.has_title]),
             "weights": self.weights,
             "scale": np.array([self.scale]),
+            "bias": self.bias,
         }
         return {TERMS_FILE: safetensors.numpy.save(arrays)}
 
@@ -215,4 +218,4 @@ class TermModel:
         saved = read_file(files, TERMS_FILE, safetensors.numpy.load)
         words, has_title = saved["words"].tobytes().split(), bool(saved["has_title"][0])
         index = TermIndex(words, saved["keys"], saved["idf"], has_title)
-        return cls(index, saved["weights"], float(saved["scale"][0]))
+        return cls(index, saved["weights"], float(saved["scale"][0]), saved["bias"])

@@ -18,8 +18,8 @@ from ..runtime.vectors import Floats, Ints, nearest
 from ..training.labels import label_texts
 from ..training.plan import count_affordable
 from ..training.teacher.graph import cluster
-from ..training.teacher.probe import fit_probe
-from ..training.teacher.self_training import NAME_WEIGHT, C
+from ..training.teacher.probe import C, fit_probe
+from ..training.teacher.self_training import NAME_WEIGHT
 from ..training.terms import TERMS_SCALE, choose_terms, count_terms, fit_ridge
 from .vectors import TextSpace
 

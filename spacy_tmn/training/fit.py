@@ -394,13 +394,18 @@ def _fit_terms(
     if old and len(old.index.keys) > len(index.keys):
         index = old.index
         weights = np.pad(old.weights, [(0, 0), (0, len(data.labels) - old.weights.shape[1])])
+    intercept = np.zeros(len(data.labels), np.float32)
     if len(usable):
         counts = count_terms(index, data.cleaned(usable))
         errors = labels[usable] - counts @ weights.astype(np.float32)
-        weights = weights + fit_ridge(
-            counts, errors, np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT)
-        )
-    return TermModel(index, weights.astype(np.float16), old.scale if old else _TERMS_SCALE)
+        row_weights = np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT)
+        weights = weights + fit_ridge(counts, errors, row_weights)
+        # In these cases, the rows' shares are not those that the model should expect.
+        if not (data.multi_label or plan.replayed or plan.settings.class_weights):
+            intercept[:] = np.average(errors, 0, row_weights)
+    scale = old.scale if old else _TERMS_SCALE
+    bias = scale * (intercept - intercept.mean())
+    return TermModel(index, weights.astype(np.float16), scale, bias)
 
 
 def _fit_head(

@@ -96,6 +96,7 @@ def _relabel_model(saved: Model, renaming: Renaming) -> Model:
         recall=renaming.rekey(saved.calibration.recall),
         label_precision=renaming.rekey(saved.calibration.label_precision),
     )
+    terms = saved.terms
     features = [
         replace(column, counts=(np.reshape(column.counts, (-1, len(matrix))) @ matrix).tolist())
         for column in saved.features
@@ -105,7 +106,7 @@ def _relabel_model(saved: Model, renaming: Renaming) -> Model:
         network=TorchNetwork(old.spec, module, saved.lexicon, saved.multi_label),
         labels=labels,
         prior=(saved.prior @ matrix).clip(max=1).tolist(),
-        terms=saved.terms and replace(saved.terms, weights=saved.terms.weights @ matrix),
+        terms=terms and replace(terms, weights=terms.weights @ matrix, bias=terms.bias @ matrix),
         head=None,
         features=features,
         calibration=calibration,

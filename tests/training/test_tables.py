@@ -128,7 +128,9 @@ def test_terms_are_scikit_learns_tf_idf_and_ridge(sample_rows):
     expected = (
         Ridge(fit_intercept=False, tol=1e-8).fit(matrix, targets - targets.mean(0)).predict(matrix)
     )
-    assert TermModel(index, weights, 1.0)(texts) == pytest.approx(expected, abs=1e-3)
+    assert TermModel(index, weights, 1.0, np.float32(2))(texts) == pytest.approx(
+        expected + 2, abs=1e-3
+    )
 
 
 def test_texts_that_differ_only_in_numbers_share_a_fold(sample_rows):

@@ -5,8 +5,10 @@ from sklearn.linear_model import LogisticRegression
 
 from spacy_tmn.runtime.vectors import nearest, unit
 from spacy_tmn.training.labels import label_texts
+from spacy_tmn.training.teacher.graph import neighbour_graph
 from spacy_tmn.training.teacher.probe import fit_probe
 from spacy_tmn.training.teacher.self_training import Evidence, Prior, fit_teacher
+from spacy_tmn.training.teacher.trust import Trust, fit_trust
 
 CENTRES = unit(np.random.default_rng(0).normal(size=(4, 30)))
 
@@ -56,6 +58,38 @@ def test_unlabelled_texts_help():
 def test_as_many_labels_for_each_class_do_not_make_the_classes_equal():
     vectors, labels = blobs([420, 60, 60, 60], noise=0.2)
     assert (teach(vectors, labels, firsts(labels, 10))[1].argmax(1) == labels).mean() > 0.9
+
+
+def teach_by_shares(vectors, labels, known):
+    gold = np.where(known[:, None], np.eye(4, dtype="float32")[labels], np.nan)
+    prior = Prior.of(gold, np.zeros(len(gold), bool), np.full(4, np.nan), [], multi_label=False)
+    texts, no_names = csr_array(np.ones((len(vectors), 1), "float32")), np.zeros(0, int)
+    _, soft = fit_teacher(Evidence(vectors, gold, CENTRES[:0], no_names, texts, prior, False))
+    return soft.argmax(1)[~known]
+
+
+def test_rare_labels_that_are_hard_to_tell_are_not_given_too_often():
+    vectors, labels = blobs([1200, 130, 130, 140], noise=0.8)
+    known = np.random.default_rng(0).random(len(labels)) < 0.12
+    assert (teach_by_shares(vectors, labels, known) == labels[~known]).mean() > 0.72
+
+
+def test_shares_are_not_trusted_if_one_label_was_sought_out(monkeypatch):
+    vectors, labels = blobs(400, noise=0.35)
+    known = firsts(labels, 12) | (firsts(labels, 150) & (labels == 0))
+    found = teach_by_shares(vectors, labels, known)
+    monkeypatch.setattr("spacy_tmn.training.teacher.self_training.fit_trust", lambda *_: Trust())
+    untuned = teach_by_shares(vectors, labels, known)
+    assert (found == labels[~known]).mean() >= (untuned == labels[~known]).mean() - 0.01
+
+
+def test_neighbours_that_say_nothing_of_the_label_are_not_asked():
+    vectors, _ = blobs(100)
+    labels = np.random.default_rng(2).integers(4, size=len(vectors))
+    targets, graph = np.eye(4, dtype="float32")[labels], neighbour_graph(vectors)
+    weights = (np.arange(len(labels)) % 2).astype("float32")
+    trust = fit_trust(vectors, csr_array(targets), targets, weights, graph, 1.0)
+    assert trust.neighbours < Trust().neighbours and trust.terms > Trust().terms
 
 
 def test_independent_labels_are_given_at_all():

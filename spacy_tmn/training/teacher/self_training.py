@@ -15,19 +15,17 @@ from ...runtime.vectors import Floats, Ints, unit
 from ..dataset import Dataset, Kind
 from ..terms import TERMS_SCALE, count_terms, fit_lsa, fit_ridge
 from .graph import neighbour_graph, smooth
-from .probe import fit_probe
+from .probe import C, fit_probe
+from .trust import Trust, fit_trust
 
 _LEAST_COUNT = 1e-3
 _ESTIMATE_WEIGHT = 20.0
 """Beside the rows that were drawn at random, the other rows' shares count as this many rows."""
 _STATED_TOLERANCE = 1.2
-C = 10.0
-"""The inverse strength of the probe's regularisation."""
 NAME_WEIGHT = 2.0
 """As how many examples a label's name counts."""
 _N_ROUNDS = 5
 _AUGMENTED_SHARPENING = 2.0
-_NEIGHBOURS_SHARE = 0.6
 _NAMES_ONLY_NEIGHBOURS_SHARE = 0.8
 _AGREEMENT = (0.5, 0.65)
 _TERMS_A_TEXT = (30, 90)
@@ -99,11 +97,15 @@ class Prior:
         n_drawn = (~np.isnan(gold[is_random])).sum(0)
         shares = (drawn + _ESTIMATE_WEIGHT * shares) / (n_drawn + _ESTIMATE_WEIGHT)
         is_stated = ~np.isnan(stated)
-        # A count of n has a standard error of about 1 / √n in its logarithm.
-        tolerances = np.where(is_stated, _STATED_TOLERANCE, np.exp(1 / np.sqrt(drawn + 0.5)))
+        tolerances = np.where(is_stated, _STATED_TOLERANCE, _tolerances(drawn))
         known = np.where(is_stated, stated.clip(_LEAST_COUNT, 1 - _LEAST_COUNT), shares)
         prior = cls(known, tolerances, is_stated)
         return prior if multi_label else prior.with_estimate(shares)
+
+    def narrow(self, counts: Floats, trust: float) -> "Prior":
+        """Move the tolerances this far, from 0 to 1, to those of `counts` drawn at random."""
+        tight = np.minimum(self.tolerances, _tolerances(counts))
+        return replace(self, tolerances=self.tolerances ** (1 - trust) * tight**trust)
 
     def with_estimate(self, sizes: Floats) -> "Prior":
         """Divide what the stated shares leave among the other labels, by their `sizes`."""
@@ -111,6 +113,11 @@ class Prior:
         left = max(_LEAST_COUNT, 1 - shares[self.is_stated].sum())
         shares[free] = left * sizes[free] / sizes[free].sum()
         return replace(self, shares=shares / shares.sum())
+
+
+def _tolerances(counts: Floats) -> Floats:
+    """A count of n has a standard error of about 1 / √n in its logarithm."""
+    return np.exp(1 / np.sqrt(counts + 0.5))
 
 
 @dataclass(frozen=True)
@@ -198,21 +205,24 @@ def fit_teacher(evidence: Evidence) -> tuple[Probe, Floats]:
     name_targets = np.eye(gold.shape[1], dtype=np.float32)[evidence.name_labels]
     targets = np.vstack([gold, name_targets])
     weights = np.concatenate([labelled, _weigh_names(evidence, centre)])
-    soft = np.nan_to_num(gold)
+    soft, offset = np.nan_to_num(gold), np.zeros(gold.shape[1], np.float32)
     if not labelled.all():
         lexical = fit_lsa(evidence.terms)(evidence.terms)
         features = unit(np.hstack([unit(vectors - centre), lexical]))
-        soft, targets, weights = _self_train(features, targets, weights, evidence, multi_label)
-    probe = fit_probe(vectors, centre, targets, weights, c=C, multi_label=multi_label)
+        soft, offset = _self_train(features, targets, weights, evidence, multi_label)
+    probe = fit_probe(
+        vectors, centre, targets, weights, c=C, multi_label=multi_label, offset=offset
+    )
     return replace(probe, floor=evidence.floor), soft
 
 
 def _self_train(
     features: Floats, targets: Floats, weights: Floats, evidence: Evidence, multi_label: bool
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats]:
     """Pseudo-label the unlabelled texts, and fit again on the result, for a few rounds.
 
-    Returns the soft labels, and the `targets` and `weights` with those of the unlabelled texts.
+    Their rows of `targets` and `weights` are filled in. Returns the soft labels, and the offset
+    that the probe had for the labels' shares.
     """
     gold, known = evidence.gold, weights > 0
     origin = np.zeros(features.shape[1], np.float32)
@@ -220,33 +230,42 @@ def _self_train(
     probe = fit(features[known], targets=targets[known], row_weights=weights[known])
     ridge = fit_ridge(evidence.terms[known], targets[known], weights[known])
 
-    unlabelled = np.flatnonzero(~evidence.labelled)
-    total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
-    targets, weights = targets.copy(), weights.copy()
-    weights[unlabelled] = min(1.0, total / len(unlabelled))
-
     texts = features[: len(gold)]  # The names follow them.
     graph = neighbour_graph(texts)
-    share, nearness = _NEIGHBOURS_SHARE, np.ones_like(gold)
     doubt = _doubt(probe(texts).argmax(1), graph, evidence.terms)
+    trust, nearness = Trust(), np.ones_like(gold)
     if not evidence.labelled.any():
-        share += (1 - doubt) * (_NAMES_ONLY_NEIGHBOURS_SHARE - share)
-        cosines = _match_names(evidence)
+        share = doubt * trust.neighbours + (1 - doubt) * _NAMES_ONLY_NEIGHBOURS_SHARE
+        trust, cosines = Trust(neighbours=share), _match_names(evidence)
         nearness = np.exp(doubt * _NAME_SHARPNESS * cosines)
         evidence = replace(evidence, prior=_prior_from_names(evidence.prior, cosines, graph))
+    elif not multi_label:
+        trust = fit_trust(features, evidence.terms, targets, weights, graph, doubt)
+        prior = evidence.prior.narrow(np.nansum(gold, 0), min(1.0, trust.prior))
+        evidence = replace(evidence, prior=prior)
+    log_shares = np.log(evidence.prior.shares.clip(min=0.5 / max(1, known.sum())))
+    offset = (trust.prior * (log_shares - log_shares.mean())).astype(np.float32)
+    if trust.prior:
+        probe = fit(
+            features[known], targets=targets[known], row_weights=weights[known], offset=offset
+        )
 
+    unlabelled = np.flatnonzero(~evidence.labelled)
+    total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
+    weights[unlabelled] = min(1.0, total / len(unlabelled))
     sharpen = _sharpen_each if multi_label else _sharpen
+    term_scale = doubt * trust.terms * TERMS_SCALE
     for n_done in range(_N_ROUNDS):
         if n_done:
-            probe = fit(features, targets=targets, row_weights=weights, start=probe)
-            ridge = fit_ridge(evidence.terms, targets, weights) if doubt else ridge
-        logits = probe(texts) + doubt * TERMS_SCALE * (evidence.terms @ ridge)[: len(gold)]
+            probe = fit(features, targets=targets, row_weights=weights, offset=offset, start=probe)
+            ridge = fit_ridge(evidence.terms, targets, weights) if term_scale else ridge
+        logits = probe(texts) + term_scale * (evidence.terms @ ridge)[: len(gold)]
         probs = probabilities(logits, multi_label=multi_label).astype(np.float32)
-        spread = smooth(np.where(np.isnan(gold), probs, gold), graph, share)
+        spread = smooth(np.where(np.isnan(gold), probs, gold), graph, trust.neighbours)
         spread = spread.clip(1e-6, 1 - 1e-6) * nearness
         soft = sharpen(spread, evidence)
         targets[unlabelled] = soft[unlabelled]
-    return soft, targets, weights
+    return soft, offset
 
 
 def _doubt(guesses: Ints, graph: Any, terms: Any) -> float:

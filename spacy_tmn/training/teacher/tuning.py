@@ -24,8 +24,8 @@ from ...runtime.vectors import Floats, Ints, unit
 from ..batches import make_batches
 from ..dataset import Dataset, Kind
 from .encoder import CachedEncoder
-from .probe import fit_probe
-from .self_training import C, Prior, ProbeTeacher
+from .probe import C, fit_probe
+from .self_training import Prior, ProbeTeacher
 
 _LEARN_RATE = 1e-4
 _CENTROID_LEARN_RATE = 1e-3
