@@ -42,7 +42,7 @@ lint: .venv/dev.stamp
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/base.stamp: pyproject.toml constraints.txt $(wildcard spacy_tmn/runtime/*.p[xy][xi]) | $(BIN)/python
+.venv/base.stamp: pyproject.toml constraints.txt $(wildcard spacy_tmn/runtime/*.p[xy][xi] spacy_tmn/runtime/*.h) | $(BIN)/python
 	$(INSTALL) --editable . build
 	touch $@
 

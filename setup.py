@@ -9,6 +9,7 @@ from setuptools import Extension, find_packages, setup
     Extension(
         "spacy_tmn.runtime._kernel",
         ["spacy_tmn/runtime/_kernel.pyx"],
+        include_dirs=["spacy_tmn/runtime"],
         extra_compile_args=["/O2"] if sys.platform == "win32" else ["-O3", "-g0"],
     ),
     build_dir="build",
@@ -29,7 +30,7 @@ setup(
             "../assets/sample.jsonl",
             "../assets/README.md",
         ],
-        "spacy_tmn.runtime": ["*.pyx", "*.pxi"],
+        "spacy_tmn.runtime": ["*.pyx", "*.pxi", "*.h"],
         "spacy_tmn.data": ["*.tsv"],
         "spacy_tmn.display": ["templates/*"],
     },

@@ -32,15 +32,15 @@ cdef extern from "Python.h" nogil:
     bint Py_UNICODE_ISLOWER(Char point)
     Char Py_UNICODE_TOLOWER(Char point)
 
-cdef extern from * nogil:
-    """
-    #if defined(__GNUC__)
-    #define prefetch(address) __builtin_prefetch(address)
-    #else
-    #define prefetch(address)
-    #endif
-    """
+cdef extern from "_loops.h" nogil:
     void prefetch(const void* address)
+    void add_floats(float* total, const float* row, float factor, Py_ssize_t size)
+    void add_shorts(float* total, const int16_t* row, float factor, Py_ssize_t size)
+    void add_bytes(float* total, const signed char* row, float factor, Py_ssize_t size)
+    float dot(const float* a, const float* b, Py_ssize_t size)
+    void add_rows(int16_t* total, const int16_t* a, const int16_t* b, Py_ssize_t size)
+    void raise_to(int16_t* peaks, const int16_t* row, Py_ssize_t size)
+    void rectify(float* sums, float scale, const float* bias, Py_ssize_t size)
 
 cdef enum:
     CACHE_LINE = 64

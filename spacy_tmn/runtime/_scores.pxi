@@ -1,6 +1,4 @@
 # From the rows of texts' words to their scores. See network.py and terms.py.
-#
-# The loops over a row are functions of plain pointers, which compilers vectorise.
 
 cdef float RUNNER_UP_SHARE = 0.25, UNSEEN_PENALTY = 2.8
 
@@ -13,39 +11,12 @@ ctypedef fused Number:
 cdef inline void add_scaled(
     float* total, const Number* row, float factor, Py_ssize_t size
 ) noexcept nogil:
-    cdef Py_ssize_t n
-    for n in range(size):
-        total[n] += factor * row[n]
-
-
-cdef inline float dot(const float* a, const float* b, Py_ssize_t size) noexcept nogil:
-    # A compiler may not reorder one sum, but it vectorises several.
-    cdef float[16] totals
-    cdef float total = 0
-    cdef Py_ssize_t block, n
-    memset(totals, 0, sizeof(totals))
-    for block in range(size // 16):
-        for n in range(16):
-            totals[n] += a[16 * block + n] * b[16 * block + n]
-    for n in range(size - size % 16, size):
-        total += a[n] * b[n]
-    for n in range(16):
-        total += totals[n]
-    return total
-
-
-cdef inline void add_rows(
-    int16_t* total, const int16_t* a, const int16_t* b, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t n
-    for n in range(size):
-        total[n] = a[n] + b[n]
-
-
-cdef inline void raise_to(int16_t* peaks, const int16_t* row, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t n
-    for n in range(size):
-        peaks[n] = row[n] if row[n] > peaks[n] else peaks[n]
+    if Number is float:
+        add_floats(total, row, factor, size)
+    elif Number is int16_t:
+        add_shorts(total, row, factor, size)
+    else:
+        add_bytes(total, row, factor, size)
 
 
 cdef inline void prefetch_row(const void* row, size_t n_bytes) noexcept nogil:
@@ -147,7 +118,7 @@ cdef class Scorer:
         ):
             raise ValueError("The sizes of the network's weights do not fit together.")
         self.windows, self.topic_rows, self.topic_units = windows, topic_rows, topic_units
-        self.hidden_bias, self.to_mean, self.mean_bias = hidden_bias, to_mean, mean_bias
+        self.hidden_bias, self.to_mean, self.mean_bias = hidden_bias, to_mean.T.copy(), mean_bias
         self.mean_mixture, self.output, self.bias = mean_mixture, output, bias
         self.multi_label = multi_label
 
@@ -185,7 +156,7 @@ cdef class Scorer:
         cdef float* sums = features + self.output.shape[1]
         cdef float* topic_sums = sums + n_addends
         cdef int16_t* peaks = <int16_t*>(features + n_floats)
-        cdef Py_ssize_t text, place, n
+        cdef Py_ssize_t text, place, n, width = self.topic_rows.shape[1]
         cdef Span span = Span(0, 0)
         with nogil:
             for text in range(n_texts):
@@ -195,14 +166,11 @@ cdef class Scorer:
                 for place in range(span.start, span.end):
                     if rows[place] >= 0:
                         add_scaled(sums, &addends[rows[place], 0], 1, n_addends)
+                    if place + 2 < topic_ids.shape[0] and topic_ids[place + 2] >= 0:
+                        prefetch_row(&self.topic_rows[topic_ids[place + 2], 0], 2 * width)
                     if topic_ids[place] >= 0:
                         has_topic_words[text] = True
-                        add_scaled(
-                            topic_sums,
-                            &self.topic_rows[topic_ids[place], 0],
-                            1,
-                            self.topic_rows.shape[1]
-                        )
+                        add_shorts(topic_sums, &self.topic_rows[topic_ids[place], 0], 1, width)
                 if has_topic_words[text]:
                     self.mix(topic_sums, &mixtures[text, 0])
                 else:
@@ -264,15 +232,13 @@ cdef class Scorer:
         cdef const float* units = &self.topic_units[0]
         for n in range(self.topic_rows.shape[1]):
             sums[n] *= units[n]
-        cdef float scale = 1 / max(sqrtf(dot(sums, sums, width)), 1e-12), hidden
+        cdef float scale = 1 / max(sqrtf(dot(sums, sums, width)), 1e-12)
         cdef float top = -INFINITY, total = 0
         memcpy(mixture, &self.mean_bias[0], self.n_topics * sizeof(float))
         add_scaled(mixture, sums + width + self.n_hidden, scale, self.n_topics)
-        for n in range(self.n_hidden):
-            hidden = scale * sums[width + n] + self.hidden_bias[n]
-            if hidden > 0:
-                add_scaled(mixture, &self.to_mean[n, 0], hidden, self.n_topics)
+        rectify(sums + width, scale, &self.hidden_bias[0], self.n_hidden)
         for n in range(self.n_topics):
+            mixture[n] += dot(sums + width, &self.to_mean[n, 0], self.n_hidden)
             top = max(top, mixture[n])
         for n in range(self.n_topics):
             mixture[n] = expf(mixture[n] - top)
