@@ -23,13 +23,14 @@ QUOTED, LOGS = "quoted replies", "logs or code"
 _FOCUS, _MULTI_LABEL_FOCUS = 0.75, 0.5
 """A model of short texts reads the passages that have this share of the best one's evidence.
 One of long texts has learned to weigh many passages, and is given all that fit."""
-_QUOTED_WEIGHT = 0.4
+_QUOTED_WEIGHT, _SHORT_QUOTED_WEIGHT = 0.4, 0.55
+"""A model of short texts has never seen a cover note, and can find some evidence in one."""
 _MAX_DEPTH = 3
 _BOILERPLATE_WEIGHT, _UNJUDGED_BOILERPLATE_WEIGHT = 0.3, 0.03
 """The weight of logs and shared passages where a model gives the evidence, and where none does."""
 _HALF_SIZE = 3
 """A passage of this many words has half its evidence. "Country: UK" then says little."""
-_LATER_DISCOUNT = 0.3
+_LATER_DISCOUNT = 0.45
 """What stands below a request is often a footer, and loses up to this share of its evidence."""
 _EARLY_PRIORITY = 2
 """Where not all passages fit, those at a text's beginning count this many times."""
@@ -170,9 +171,10 @@ class Boilerplate:
         shared = self._shared_keys
         is_shared = shared[shared.searchsorted(passages.keys)] == passages.keys
         is_boilerplate = ~is_title & (passages.is_log | is_shared)
-        weights = _QUOTED_WEIGHT ** passages.depths.clip(max=_MAX_DEPTH)
+        of_quoted = _SHORT_QUOTED_WEIGHT if judge and self.has_short_texts else _QUOTED_WEIGHT
+        weights = of_quoted ** passages.depths.clip(max=_MAX_DEPTH)
         weights[is_boilerplate] *= _BOILERPLATE_WEIGHT if judge else _UNJUDGED_BOILERPLATE_WEIGHT
-        weights[is_title] = _QUOTED_WEIGHT  # It outweighs a footer, but hides no forwarded mail.
+        weights[is_title] = of_quoted  # It outweighs a footer, but hides no forwarded mail.
         is_short = np.array(list(map(self._is_short, texts)))[passages.owners]
         is_whole = is_short & ~passages.best(is_boilerplate)
 
