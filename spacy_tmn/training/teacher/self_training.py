@@ -39,6 +39,9 @@ Vague names alone bring it down to about 0.85."""
 _EVEN_SHARE = 0.3
 """A name that draws no text still counts as having this share of an average name's texts."""
 _SHARPENING = 4.0
+_OFFSET_RANGE = (1, 3)
+"""Where the shares move the logits this far apart, the commonest label should be given more often
+than it is true. The probabilities are then balanced before they are sharpened, and not after."""
 _N_BALANCING_STEPS = 3
 _MOSTLY = 0.9
 _TOP_LOGIT_FLOOR = 0.5
@@ -253,7 +256,8 @@ def _self_train(
     unlabelled = np.flatnonzero(~evidence.labelled)
     total = _UNLABELLED_WEIGHT * max(weights.sum(), _LEAST_WEIGHT_A_LABEL * gold.shape[1])
     weights[unlabelled] = min(1.0, total / len(unlabelled))
-    sharpen = _sharpen_each if multi_label else _sharpen
+    power = float(np.interp(np.ptp(offset), _OFFSET_RANGE, (_SHARPENING, 1)))
+    sharpen = _sharpen_each if multi_label else partial(_sharpen, balanced_at=power)
     term_scale = doubt * trust.terms * TERMS_SCALE
     for n_done in range(_N_ROUNDS):
         if n_done:
@@ -324,13 +328,13 @@ def _weigh_names(evidence: Evidence, centre: Floats) -> Floats:
     return np.where(counts[labels] > 0, weight, alone).astype(np.float32)
 
 
-def _sharpen(probs: Floats, evidence: Evidence) -> Floats:
-    """Raise the probabilities to a power, and keep each label's mean near its prior."""
-    logits, prior = _SHARPENING * np.log(probs), evidence.prior
+def _sharpen(probs: Floats, evidence: Evidence, balanced_at: float) -> Floats:
+    """Raise the probabilities to a power. At `balanced_at`, each label's mean is near its prior."""
+    logits, prior = balanced_at * np.log(probs), evidence.prior
     for _ in range(_N_BALANCING_STEPS):
         excess = probabilities(logits, multi_label=False).mean(0) / prior.shares
         logits -= np.log(excess / excess.clip(1 / prior.tolerances, prior.tolerances))
-    return probabilities(logits, multi_label=False).astype(np.float32)
+    return probabilities(_SHARPENING / balanced_at * logits, multi_label=False).astype(np.float32)
 
 
 def _sharpen_each(probs: Floats, evidence: Evidence) -> Floats:
