@@ -15,7 +15,7 @@ from .decisions import Array, Mask, familiarity, softmax
 from .files import Files, read_file
 from .kernel import compiled
 from .lexicon import WordInputs
-from .vectors import Floats, Ints, sum_rows
+from .vectors import Floats, Ints, group_by_length, sum_rows
 
 NETWORK_FILE = "network.safetensors"
 _MAX_SUM = np.iinfo(np.int16).max
@@ -214,25 +214,27 @@ def _pool(products: Array, windows: Ints, rows: Ints, lengths: Ints) -> Array:
     """Find each filter's highest output in each text, or 0. Row 0 is skipped."""
     peaks = np.zeros((len(lengths), len(windows), products.shape[2]), np.int16)
     overlap = int(windows.max()) - 1
-    for of_text, own in zip(peaks, np.split(rows, lengths.cumsum()), strict=False):
-        own = own[own > 0]
-        for start in range(0, len(own), _SEGMENT_WORDS):
+    for texts, own in group_by_length(rows, lengths, rows > 0):
+        for start in range(0, own.shape[1], _SEGMENT_WORDS):
             # Segments overlap, and a window that a segment's edge cuts short is left out.
             lead, end = min(start, overlap), start + _SEGMENT_WORDS
-            whole = slice(lead, lead + _SEGMENT_WORDS if end < len(own) else None)
-            outputs = _convolve(products[own[start - lead : end]], windows)
-            np.maximum(of_text, [output[whole].max(0) for output in outputs], out=of_text)
+            whole = slice(lead, lead + _SEGMENT_WORDS if end < own.shape[1] else None)
+            outputs = _convolve(products[own.T[start - lead : end]], windows)
+            found = np.stack([output[whole].max(0) for output in outputs], 1)
+            peaks[texts] = np.maximum(peaks[texts], found)
     return peaks.reshape(len(lengths), len(windows) * products.shape[2])
 
 
 def _convolve(products: Array, windows: Ints) -> list[Array]:
-    """Find each window's (places, F) outputs for one text, by the place where they end."""
-    n_words, _, n_filters = products.shape
-    outputs, blocks = [], iter(products.swapaxes(0, 1))
-    for window in windows.tolist():
-        outputs.append(np.zeros((n_words + window - 1, n_filters), products.dtype))
-        for lag in range(window):
-            outputs[-1][lag : lag + n_words] += next(blocks)
+    """Turn (words, ..., blocks, F) products into each window's (places, ..., F) outputs.
+
+    An output is at the place where its window ends.
+    """
+    n_words, outputs, blocks = len(products), [], np.moveaxis(products, -2, 0)
+    for own in np.split(blocks, windows.cumsum()[:-1]):
+        outputs.append(np.zeros((n_words + len(own) - 1, *own.shape[2:]), products.dtype))
+        for lag, block in enumerate(own):
+            outputs[-1][lag : lag + n_words] += block
     return outputs
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -19,7 +19,7 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 _BLOCK_CELLS = 1 << 22
 """How many cosines `nearest` holds at a time."""
-_SUMMED_ROWS = 4096
+_GROUPED_ROWS, _SUMMED_ROWS = 256, 4096
 _LONGEST_WORD = 100
 _WORD_PART = re.compile(r"[^!-/:-@\[-`{-~]+|.")
 _PLAIN = re.compile(r"[!-~]+")
@@ -48,13 +48,23 @@ def sum_rows(
         table: Of 32-bit floats, or of integers of 8 or 16 bits.
     """
     sums = np.zeros((len(lengths), table.shape[1]), np.float32)
-    for total, own in zip(sums, np.split(rows, lengths.cumsum()), strict=False):
-        own = own[own >= 0]
-        for part in (own[n : n + _SUMMED_ROWS] for n in range(0, len(own), _SUMMED_ROWS)):
-            total += (
-                table[part].sum(0, np.float32) if scales is None else scales[part] @ table[part]
-            )
+    for items, own in group_by_length(rows, lengths, rows >= 0):
+        for start in range(0, own.shape[1], _SUMMED_ROWS):
+            part = own[:, start : start + _SUMMED_ROWS]
+            found = table[part] if scales is None else table[part] * scales[part, None]
+            sums[items] += found.sum(1, np.float32)
     return sums
+
+
+def group_by_length(rows: Ints, lengths: Ints, is_kept: Any) -> Iterator[tuple[Ints, Ints]]:
+    """Yield a few items that keep equally many rows, with those rows as an (items, rows) array."""
+    owners = np.arange(len(lengths)).repeat(lengths)
+    rows, lengths = rows[is_kept], np.bincount(owners[is_kept], minlength=len(lengths))
+    starts = starts_of(lengths)
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        items, size = np.flatnonzero(lengths == length), max(1, _GROUPED_ROWS // length)
+        for group in np.split(items, range(size, len(items), size)):
+            yield group, rows[starts[group, None] + np.arange(length)]
 
 
 def join_lists(lists: Sequence[list[int]]) -> tuple[Ints, Ints]:
