@@ -53,8 +53,8 @@ def test_a_saved_pipeline_answers_as_its_release_did(name):
             assert row == wanted, kind
 
 
-def test_every_earlier_format_has_saved_pipelines():
-    assert all((SAVED / f"v{n}-mail").is_dir() for n in range(1, FORMAT_VERSION))
+def test_every_format_has_saved_pipelines():
+    assert all((SAVED / f"v{n}-mail").is_dir() for n in range(1, FORMAT_VERSION + 1))
 
 
 def test_only_json_and_safetensors_and_no_training_text(folder, sample_rows):
