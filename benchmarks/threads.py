@@ -1,6 +1,6 @@
 """How much faster two threads that share a `Predictor` are than one. It needs two idle cores.
 
-    python benchmarks/threads.py out/model-best corpus/tagmynews/test.spacy
+python benchmarks/threads.py out/model-best corpus/tagmynews/test.spacy
 """
 
 import argparse
