@@ -142,7 +142,8 @@ def on_shared_labels(
     """Put two models' best labels on equal terms, and say what that leaves out.
 
     Only texts with a label that both models have keep their gold. The file cannot judge a label
-    that one model lacks and no row has, so there the other model's next choice counts.
+    that one model lacks and no row has. If there is one, each model chooses among the shared labels
+    alone, since a second chance for only one of them would flatter it.
 
     Args:
         ours: With the file's gold.
@@ -153,6 +154,8 @@ def on_shared_labels(
     labels = ours.labels
     is_shared = np.isin(labels, own) & np.isin(labels, other)
     is_judged = is_shared | (ours.gold == 1).any(0)
+    if not set(np.array(labels)[is_judged]).issuperset([*own, *other]):
+        is_judged = is_shared
     gold = ours.gold.copy()
     if ours.multi_label:
         gold[:, ~is_shared] = np.nan
