@@ -3,8 +3,8 @@
 import json
 import pickle
 import shutil
-from dataclasses import replace
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
