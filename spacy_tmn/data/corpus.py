@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
+import srsly
 from spacy.language import Language
 from spacy.tokens import DocBin
 
@@ -205,15 +206,23 @@ def write_docs(rows: Iterable[Row], nlp: Language, path: Path) -> int:
 
 
 def _fill_shard(rows: Iterator[Row], nlp: Language) -> tuple[DocBin, bool]:
-    docs, size = DocBin(attrs=["ORTH", "NORM"], store_user_data=True), 0
+    """Add rows to a new DocBin, and tell whether it filled up before they ran out."""
+    docs, size = DocBin(attrs=["ORTH", "NORM"]), 0
     for row in rows:
         doc = tokenize(nlp.make_doc, row.text)
         doc.cats = row.cats
-        doc.user_data = {SYNTHETIC: True} if row.is_synthetic else {}
-        if row.features:
-            doc.user_data[FEATURES_KEY] = row.features
         docs.add(doc)
+        # DocBin would pack even an empty `user_data`, which takes longer than all the rest.
+        docs.user_data.append(_pack_user_data(row))
         size += len(doc) + len(row.cats) + _DOC_OVERHEAD
         if size >= SHARD_SIZE:
-            return docs, True
-    return docs, False
+            break
+    docs.store_user_data = True
+    return docs, size >= SHARD_SIZE
+
+
+def _pack_user_data(row: Row) -> bytes | None:
+    user_data: dict[Any, Any] = {SYNTHETIC: True} if row.is_synthetic else {}
+    if row.features:
+        user_data[FEATURES_KEY] = row.features
+    return srsly.msgpack_dumps(user_data) if user_data else None

@@ -2,11 +2,13 @@ import json
 
 import pytest
 import spacy
+from spacy.tokens import DocBin
 
 from spacy_tmn.data import corpus
 from spacy_tmn.data.corpus import Corpus, write_docs
 from spacy_tmn.data.rows import Row, read_rows
 from spacy_tmn.errors import TMNError
+from spacy_tmn.runtime.features import read_features
 
 
 @pytest.mark.parametrize("n_rows", [0, 3, 8, 50])
@@ -20,6 +22,14 @@ def test_docs_come_back_in_order_from_a_file_or_shards(n_rows, tmp_path, monkeyp
     examples = spacy.training.Corpus(path)(nlp)
     assert [Row(example.text, example.reference.cats) for example in examples] == rows
     assert read_rows(path, require_labels=False).rows == rows
+
+
+def test_user_data_stays_with_its_own_doc(tmp_path):
+    rows = [Row("a", {}), Row("b", {}, True), Row("c", {}), Row("d", {}, False, {"via": "phone"})]
+    write_docs(rows, spacy.blank("xx"), tmp_path / "train.spacy")
+    docs = list(DocBin().from_disk(tmp_path / "train.spacy").get_docs(spacy.blank("xx").vocab))
+    assert [corpus.SYNTHETIC in doc.user_data for doc in docs] == [False, True, False, False]
+    assert list(map(read_features, docs)) == [{}, {}, {}, {"via": "phone"}]
 
 
 @pytest.mark.parametrize(
