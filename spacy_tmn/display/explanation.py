@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
-from textwrap import shorten
 
 import numpy as np
 from rich.console import Group
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from ..errors import abridge
 from ..runtime.attribution import Attribution
-from .terminal import make_table, plain
+from .terminal import make_table, plain, shorten
 
 _N_PARTS = 6
 _QUOTED_CHARS = 80
@@ -42,7 +41,7 @@ def passages_read(why: Attribution) -> str:
     runs = [(is_read, [word for word, _ in run]) for is_read, run in groupby(words, itemgetter(1))]
     if all(is_read for is_read, _ in runs):
         return ""
-    shown = (shorten("".join(run), _QUOTED_CHARS, placeholder="…") for read, run in runs if read)
+    shown = (shorten("".join(run).strip(), _QUOTED_CHARS) for read, run in runs if read)
     return f"The network read only {abridge(map(repr, shown))}."
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from rich.console import Console
 from spacy.lang.en import STOP_WORDS
 
 import spacy_tmn
+from spacy_tmn.display.explanation import passages_read
 from spacy_tmn.pipeline.component import load_model
 from spacy_tmn.runtime.boilerplate import Boilerplate
 from tests.conftest import train_once
@@ -87,6 +89,12 @@ def test_an_explanation_shows_what_was_read_and_stays_exact(nlp):
         console.print(why)
     assert "read only" in shown.get() and "read only" in why._repr_html_()
     assert "read only" not in spacy_tmn.explain(nlp, "I forgot my password")._repr_html_()
+
+
+def test_a_long_passage_without_spaces_is_still_quoted(nlp):
+    why = spacy_tmn.explain(nlp, "my password")
+    why = replace(why, tokens=["密码" * 100, "谢谢"], spaces=[False] * 2, is_read=[True, False])
+    assert "密码密码" in passages_read(why)
 
 
 @pytest.mark.slow
