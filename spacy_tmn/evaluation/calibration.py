@@ -61,8 +61,8 @@ def fit_sure_margin(fast: Array, full: Array, *, multi_label: bool) -> float | N
     """Find the lowest margin above which the `fast` logits can stand in for the `full` ones.
 
     A text's loss is how much less probable the full model finds the fast answer than its own.
-    That is far less noisy than counting errors. As in conformal risk control (Angelopoulos et al.,
-    2024), the next text is assumed to be a total loss. With too few texts, there is no margin.
+    That is far less noisy than counting errors. As in conformal risk control, the next text is
+    assumed to be a total loss. With too few texts, there is no margin.
     """
     probs = probabilities(full, multi_label=multi_label)
     if multi_label:

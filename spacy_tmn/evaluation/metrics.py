@@ -44,8 +44,7 @@ def measure(predictions: Predictions, model: Model) -> dict[str, Any]:
     scores = label_scores(gold, best, predictions.labels)
     per_label = scores.pop("per_label")
     if model.head:
-        is_sure = calibration.is_sure(predictions.parts, model.multi_label)
-        scores["encoder_share"] = float(1 - is_sure.mean())
+        scores["encoder_share"] = calibration.encoder_share(predictions.parts, model.multi_label)
     return {
         "n_texts": int(predictions.labelled.sum()),
         "multi_label": predictions.multi_label,

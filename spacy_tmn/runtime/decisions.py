@@ -154,6 +154,10 @@ class Calibration:
         logits = np.array(self.fast_blend, np.float32) @ parts[:, : len(self.fast_blend)]
         return margin(logits, multi_label=multi_label) > self.sure_margin
 
+    def encoder_share(self, parts: Array, multi_label: bool) -> float:
+        """Compute the share of these texts for which a cascade runs its sentence encoder."""
+        return float(1 - self.is_sure(parts, multi_label).mean())
+
     def weigh_parts(self, parts: Array, multi_label: bool) -> Array:
         """Return the (texts, parts) factors with which each text's parts are added up."""
         n_parts = parts.shape[1]

@@ -171,7 +171,7 @@ def calibrate_on(
             "defaults. Calibrate on a few hundred texts that the model was not trained on."
         )
     if model.head and model.head.is_cascade:
-        share = 1 - calibration.is_sure(dev.parts, model.multi_label).mean()
+        share = calibration.encoder_share(dev.parts, model.multi_label)
         few = f" A cascade needs {FEWEST_FOR_CASCADE} of them." * (n_texts < FEWEST_FOR_CASCADE)
         log(f"The sentence encoder is run for {share:.0%} of these texts.{few}")
     if model.features:
