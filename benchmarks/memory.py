@@ -10,6 +10,7 @@ labels and the same unlabelled texts. None has the linear model on words, which 
 import argparse
 import itertools
 import json
+import random
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -37,12 +38,13 @@ KNOWLEDGE: dict[str, dict[str, Any]] = {
     "teacher": {},
 }
 TITLES = {"none": "No outside knowledge", "vectors": "Pretrained vectors", "teacher": "The teacher"}
-N_UNLABELLED, N_DEV, ALL = 8000, 1000, 10**6
+N_UNLABELLED, N_DEV, ALL = 8000, 2000, 10**6
 
 
 def run(name: str, k: int, knowledge: str, network: str, seed: int, args: Any) -> float:
     train, test = read_set(name)
     if args.dev:
+        train = random.Random(0).sample(train, len(train))
         train, test = train[:-N_DEV], train[-N_DEV:]
     labelled, others = draw(train, k, seed)
     overrides = NETWORKS[network] | {f"initialize.{TMN}.use_terms": False} | args.set

@@ -118,7 +118,8 @@ def fit_vectors(
     """Fit word vectors by an SVD of the positive PMI of words and contexts that share a text.
 
     `words` and `contexts` give each token's id as either, or -1. Context counts are
-    raised to the power 0.75 (Levy, Goldberg and Dagan, 2015).
+    raised to the power 0.75 (Levy, Goldberg and Dagan, 2015). The singular values are kept
+    whole, since the broad directions are those that a few labels can be learned along.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -131,7 +132,7 @@ def fit_vectors(
     counts.data = np.maximum(pmi, 0).astype(np.float32)
     width = min(width, *counts.shape)
     left, values, _ = randomized_svd(counts.tocsr(), width, n_iter=4, random_state=0)
-    return unit(left * np.sqrt(values) * (word_totals > 0)[:, None])
+    return unit(left * values * (word_totals > 0)[:, None])
 
 
 def incidence(ids: Ints, lengths: Ints, n_ids: int, passage: int = _PASSAGE_LENGTH) -> Any:
