@@ -161,7 +161,7 @@ class Settings:
         None, "Add a linear model on words and pairs. By default, where it helps.", INITIALIZE
     )
     distractor_rate: float = setting(
-        0.12, "The share of texts that come again amid random words.", INITIALIZE
+        0.0, "The share of texts that come again amid random words.", INITIALIZE
     )
     stop_words: Sequence[str] = setting(
         (), "More words that are never topic words.", INITIALIZE, metavar="FILE", type=Path

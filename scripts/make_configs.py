@@ -22,7 +22,6 @@ UNTAUGHT = {
         ("teacher", "none"),
         ("use_label_names", False),
         ("use_terms", False),
-        ("distractor_rate", 0.0),
         ("boilerplate", "keep"),
     ]
 }

@@ -25,7 +25,6 @@ PLAIN = {
     "teacher": None,
     "use_label_names": False,
     "use_terms": False,
-    "distractor_rate": 0.0,
 }
 """The network alone, with no download."""
 MODELS = {
