@@ -34,7 +34,15 @@ from .train import DATA, Job, check_output_dir, publish, read_corpus, settle_opt
 _JOINED_SHARE = 0.5
 _DROPPED_SHARE = 0.25
 """The share of augmented texts that have another's second half, and of words that they drop."""
-NOT_DISTILLED = ("lang", "teacher", "tune_teacher", "label_names", "ignore_labels", "folds")
+NOT_DISTILLED = (
+    "lang",
+    "teacher",
+    "teach",
+    "tune_teacher",
+    "label_names",
+    "ignore_labels",
+    "folds",
+)
 """The options that the teacher decides, or that would let its soft labels leak into a score."""
 _GOLD_SHARE = 0.5
 """How much of a labelled text's target is its label. The rest is the teacher's scores."""
@@ -72,7 +80,7 @@ def distill(
     check_output(output_dir / MODEL, nlp.path)
     check_output(output_dir / DATA, source)
     tmns = find_components(nlp)
-    settings = replace(train_options, lang=nlp.lang, teacher="none")
+    settings = replace(train_options, lang=nlp.lang, teach=False)
     settings, resumed = settle_options(settings)
     options = options_for(resumed and resumed.classifier, options)
     inherited = [name for tmn in tmns for name in tmn.classifier.feature_columns]

@@ -150,8 +150,8 @@ class Dataset:
 
     @cached_property
     def is_given(self) -> Mask:
-        """The rows that came with the corpus and have words, which are those that fill batches."""
-        return np.asarray(self.kinds <= Kind.SYNTHETIC) & (self.corpus.lengths > 0)
+        """The real rows that have words, which are those that fill batches."""
+        return self.is_real & (self.corpus.lengths > 0)
 
     def cleaned(self, rows: Ints) -> list[str]:
         """Cut texts to what the terms are fitted on."""

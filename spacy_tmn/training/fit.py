@@ -40,7 +40,7 @@ from .word_vectors import enrich_vectors, fit_lexicon, incidence
 
 _COHERENCE_WINDOW = 16
 """When a topic's words are chosen, two occur together if they share a passage of this length."""
-_MOST_ADDED = {Kind.AUGMENTED: 3.0, Kind.REPLAYED: 4.0}
+_MOST_ADDED = {Kind.SYNTHETIC: 1.0, Kind.AUGMENTED: 3.0, Kind.REPLAYED: 4.0}
 """How many texts of a kind may be added to a batch for each one that it has."""
 _N_DISTRACTED, _COPIES_A_TEXT = 10_000, 10
 _LEAST_LABELLED = 0.25
@@ -96,7 +96,7 @@ class Run:
 
 def complete(data: Dataset, plan: Plan, encoder: CachedEncoder | None) -> tuple[Dataset, Plan]:
     """Add the rows and the vectors that the plan calls for. All folds then share them."""
-    settings, real = plan.settings, plan.rows & data.is_given & data.is_real
+    settings, real = plan.settings, plan.rows & data.is_given
     if encoder and data.word_vectors and not settings.saved and settings.teacher != "none":
         counts = data.corpus.select(real).count_words()
         words = sorted(counts, key=lambda word: (-counts[word], word))
@@ -188,6 +188,8 @@ def start_run(
         model.steps = earlier.model.steps
 
     labels, teacher_prior = data.gold, None
+    if (data.kinds == Kind.SYNTHETIC).any():  # The corpus came with a teacher's soft labels.
+        teacher_prior = prior.shares.astype(np.float32)
     has_teacher = bool(data.labels) and rows[data.encoded].any()
     use_terms = bool(data.labels) and (settings.use_terms or bool(start and start.terms))
     if has_teacher or use_terms:
@@ -313,9 +315,9 @@ def _choose_extras(
 ) -> list[tuple[Ints, float]]:
     given = rows & data.is_given
     n_texts, n_labelled = max(1, given.sum()), (given & data.labelled).sum()
-    names, augmented, replayed, distracted = (
+    synthetic, names, augmented, replayed, distracted = (
         np.flatnonzero(rows & (data.kinds == kind) & (targets.is_gold | targets.has_teacher_label))
-        for kind in (Kind.NAME, Kind.AUGMENTED, Kind.REPLAYED, Kind.DISTRACTED)
+        for kind in (Kind.SYNTHETIC, Kind.NAME, Kind.AUGMENTED, Kind.REPLAYED, Kind.DISTRACTED)
     )
     # A name comes about as often as `NAME_WEIGHT` labelled texts do.
     of_names, labelled_share = NAME_WEIGHT * len(names), max(_LEAST_LABELLED, n_labelled / n_texts)
@@ -325,6 +327,8 @@ def _choose_extras(
         (replayed, _replay_rate(plan)),
         (distracted, plan.settings.distractor_rate),
     ]
+    if not plan.settings.model.has_tok2vec:  # A listener's batch comes with its synthetic texts.
+        extras.append((synthetic, min(_MOST_ADDED[Kind.SYNTHETIC], len(synthetic) / n_texts)))
     if 2 * (given & targets.has_teacher_label).sum() < (given & ~data.labelled).sum():
         extras.append((np.flatnonzero(given & targets.has_teacher_label), _TAUGHT_RATE))
     if earlier:

@@ -191,10 +191,8 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
     scoring = scoring if scored.any() else "none"
     rows = ~data.is_dev if scoring == "dev" else np.ones(len(data), bool)
 
-    given, real = rows & data.is_given, rows & data.is_given & data.is_real
-    n_labelled, n_unlabelled = (
-        int((given & mask).sum()) for mask in (data.labelled, ~data.labelled)
-    )
+    real = rows & data.is_given
+    n_labelled, n_unlabelled = int((real & data.labelled).sum()), int((real & ~data.labelled).sum())
     tune = _can_tune(settings, n_labelled)
     teach = bool(settings.encoder) and settings.teach
     if teach is None:
@@ -216,7 +214,7 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
     n_encoded = _count_encoded(data, real, settings)
     length = float(data.corpus.lengths[real].clip(1, LONGEST).mean())
     n_augmented = _count_augmented(n_encoded, len(data.labels), length, settings)
-    settings = _scale(settings, data, given)
+    settings = _scale(settings, data, real)
     is_second_run = scoring in ("split", "folds")
     afresh = is_second_run and _knows_most(settings, data, scored)
     return Plan(
@@ -232,7 +230,7 @@ def make_plan(data: Dataset, settings: Recipe) -> Plan:
         n_topics=_count_topics(data, real, settings),
         n_encoded=n_encoded,
         n_augmented=n_augmented,
-        replayed=_find_rare_labels(data, given, settings),
+        replayed=_find_rare_labels(data, real, settings),
     )
 
 

@@ -169,6 +169,8 @@ def test_distill_passes_on_what_only_the_teacher_knows(tmp_path, sample_rows):
     run("distill", tmp_path / "teacher", few, tmp_path / "out", *flags)
     assert accuracy(spacy.load(tmp_path / "out" / "model-best"), sample_rows[1100:]) > 0.7
     assert Corpus.open(tmp_path / "out" / "training-data").n_labelled > 3000
+    # The steps are planned for the real texts, which augmented ones only join.
+    assert json.loads((tmp_path / "out" / "plan.json").read_text())["n_labelled"] <= 1100
 
     with pytest.raises(TMNError, match="gives no score"):
         spacy_tmn.distill(spacy.blank("en"), SAMPLE, tmp_path / "none")
