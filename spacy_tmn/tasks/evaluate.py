@@ -36,7 +36,7 @@ def evaluate(
     by: str | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> dict[str, Any]:
-    """Score a pipeline on a labelled file. docs/understanding.md lists the keys.
+    """Score a pipeline on a labelled file. docs/evaluation.md lists the keys.
 
     A model without labels has only its topics scored, and the file then needs no labels.
 
