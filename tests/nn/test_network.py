@@ -46,7 +46,7 @@ def table_of(nlp):
 @pytest.mark.slow
 def test_learns_reloads_and_ignores_its_batch(name, sample_rows, tmp_path):
     rows = sample_rows[:200]
-    nlp = fit(rows, epochs=8, config={"model": MODELS[name]})
+    nlp = fit(rows, epochs=10, config={"model": MODELS[name]})
     assert accuracy(nlp, rows) > 0.6
     texts = ["", "refund", " ".join(row["text"] for row in rows[:9]), rows[0]["text"], "the"]
     nlp.to_disk(tmp_path)

@@ -82,12 +82,22 @@ def test_plain_spacy_train_has_a_teacher_with_a_bound(
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::spacy_tmn.TMNWarning")
+def test_names_alone_keep_their_meaning_without_a_teacher(sample_rows, tmp_path):
+    names = {"billing": "charged invoice payment", "delivery": "parcel courier tracking delivery"}
+    texts = texts_of(sample_rows[:600])
+    model = spacy_tmn.train(texts, tmp_path, label_names=names, embeddings="none")
+    unseen = [row for row in sample_rows[600:] if row["label"] in names]
+    assert accuracy(spacy.load(model), unseen) > 0.7
+
+
+@pytest.mark.slow
 def test_names_alone_give_a_model_of_unknown_accuracy(sample_rows, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
     names = {"billing": "charged invoice payment", "L17": "parcel courier tracking delivery"}
     with pytest.warns(TMNWarning, match="accuracy is unknown"):
         model = spacy_tmn.train(
-            texts_of(sample_rows[:600]), tmp_path, label_names=names, embeddings="none", steps=40
+            texts_of(sample_rows[:600]), tmp_path, label_names=names, embeddings="none", steps=120
         )
     nlp = spacy.load(model)
     assert nlp("the payment on my invoice").cats["billing"] > 0.5
