@@ -34,7 +34,7 @@ from .teacher.encoder import CachedEncoder
 from .teacher.graph import soft_topics
 from .teacher.self_training import NAME_WEIGHT, Prior, ProbeTeacher
 from .teacher.tuning import TunedTeacher
-from .terms import choose_terms, count_terms, fit_ridge
+from .terms import choose_terms, count_terms, fit_ridge, fit_shrinkage
 from .vocabulary import topic_tokens
 from .word_vectors import enrich_vectors, fit_lexicon, incidence
 
@@ -403,7 +403,8 @@ def _fit_terms(
         counts = count_terms(index, data.cleaned(usable))
         errors = labels[usable] - counts @ weights.astype(np.float32)
         row_weights = np.where(data.labelled[usable], 1, _TAUGHT_WEIGHT)
-        weights = weights + fit_ridge(counts, errors, row_weights)
+        shrinkage = 1.0 if old else fit_shrinkage(counts, errors, row_weights)
+        weights = weights + shrinkage * fit_ridge(counts, errors, row_weights)
         # In these cases, the rows' shares are not those that the model should expect.
         if not (data.multi_label or plan.replayed or plan.settings.class_weights):
             intercept[:] = np.average(errors, 0, row_weights)

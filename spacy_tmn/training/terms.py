@@ -20,6 +20,7 @@ _MAX_INDEXED_CHARS = 20_000_000
 """The terms are chosen on a sample of this size."""
 _GROUP_TEXTS = 1000
 _N_ITERATIONS = 25
+_N_FOLDS, _MOST_CROSS_VALIDATED = 10, 1000
 TERMS_SCALE = 8.0
 """How much the ridge regression counts beside a probe on sentence vectors."""
 _LSA_WEIGHT = 0.5
@@ -85,13 +86,11 @@ def fit_ridge(rows: Any, targets: Floats, row_weights: Floats) -> Floats:
     It is as accurate on text as a linear SVM, and takes soft labels. Each label's mean is taken
     off its targets, and an unknown target counts as that mean.
     """
-    known = row_weights[:, None] * ~np.isnan(targets)
-    means = (known * np.nan_to_num(targets)).sum(0) / known.sum(0).clip(min=1e-9)
     roots = np.sqrt(row_weights, dtype=np.float32)[:, None]
     rows = rows.multiply(roots).tocsr()
     # Conjugate gradients on the dual problem, for all labels at once. scikit-learn's `Ridge`
     # solves for one label after another.
-    residual = (roots * np.nan_to_num(targets - means)).astype(np.float32)
+    residual = (roots * _centre(targets, row_weights)).astype(np.float32)
     dual, direction = np.zeros_like(residual), residual.copy()
     size = (residual**2).sum(0)
     for _ in range(_N_ITERATIONS):
@@ -102,6 +101,30 @@ def fit_ridge(rows: Any, targets: Floats, row_weights: Floats) -> Floats:
         size, before = (residual**2).sum(0), size
         direction = residual + size / before.clip(min=1e-20) * direction
     return rows.T @ dual
+
+
+def fit_shrinkage(rows: Any, targets: Floats, row_weights: Floats) -> float:
+    """Find the factor, from 0 to 1, with which `fit_ridge` best predicts held-out targets.
+
+    A few dozen short texts share little but stop words, whose weights are then mostly noise.
+    """
+    if len(targets) > _MOST_CROSS_VALIDATED:
+        return 1.0
+    folds = np.random.default_rng(0).permutation(len(targets)) % _N_FOLDS
+    predicted = np.zeros_like(targets)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        predicted[held_out] = rows[held_out] @ fit_ridge(rows, targets, row_weights * ~held_out)
+    weighted = row_weights[:, None] * predicted
+    covariance = (weighted * _centre(targets, row_weights)).sum()
+    return float(np.clip(covariance / max((weighted * predicted).sum(), 1e-9), 0, 1))
+
+
+def _centre(targets: Floats, row_weights: Floats) -> Floats:
+    """Take each label's weighted mean off its targets. An unknown target becomes 0."""
+    known = row_weights[:, None] * ~np.isnan(targets)
+    means = (known * np.nan_to_num(targets)).sum(0) / known.sum(0).clip(min=1e-9)
+    return np.nan_to_num(targets - means)
 
 
 def fit_lsa(rows: Any) -> Callable[[Any], Floats]:

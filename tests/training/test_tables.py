@@ -7,6 +7,7 @@ import string
 import numpy as np
 import pytest
 import spacy
+from scipy.sparse import csr_array
 
 import spacy_tmn
 from spacy_tmn import TMNError
@@ -14,7 +15,7 @@ from spacy_tmn.data.splits import assign_folds
 from spacy_tmn.pipeline.component import load_component
 from spacy_tmn.runtime.terms import TermModel
 from spacy_tmn.training.teacher.self_training import Prior
-from spacy_tmn.training.terms import choose_terms, count_terms, fit_ridge
+from spacy_tmn.training.terms import choose_terms, count_terms, fit_ridge, fit_shrinkage
 from tests.conftest import write_jsonl
 from tests.display.commands import run_command
 
@@ -165,3 +166,12 @@ def test_gibberish_is_unsure_and_slips_are_not(sample_rows, tmp_path):
     assert all(
         predictor.predict(["pasword", "refnud!", "refundrequest", "zzxq is"]).predicted_labels
     )
+
+
+def test_terms_count_only_as_far_as_they_predict_held_out_labels():
+    rng = np.random.default_rng(0)
+    labels = np.eye(4, dtype=np.float32)[rng.integers(4, size=80)]
+    noise = (rng.random((80, 30)) < 0.1).astype(np.float32)
+    weights = np.ones(80, np.float32)
+    assert fit_shrinkage(csr_array(noise), labels, weights) < 0.4
+    assert fit_shrinkage(csr_array(np.hstack([noise, labels])), labels, weights) > 0.9
