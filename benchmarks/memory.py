@@ -3,8 +3,9 @@
     python benchmarks/memory.py snippets tagmynews hashtags --k 5 20 --seeds 0 1 2
     python benchmarks/memory.py --plot memory.png
 
-Each run is added to the results file, and is not repeated. The networks of a draw get the same
-labels and the same unlabelled texts. None has the linear model on words, which would hide them.
+Each run is added to memory.jsonl, and is not repeated. Empty that file when the recipe changes.
+The networks of a draw get the same labels and the same unlabelled texts. None has the linear model
+on words, which would hide them.
 """
 
 import argparse
@@ -88,7 +89,7 @@ def plot(leads: dict[tuple[str, str, int], list[float]], output: Path) -> None:
         axes.set(title=title, xlabel="labels a class")
         axes.set_xticks(range(len(ks)), ["all" if k == ALL else str(k) for k in ks])
     panels[0].set(ylabel="the memory's lead in accuracy, points")
-    panels[-1].legend()
+    panels[0].legend()
     figure.savefig(output, dpi=100)
 
 
@@ -101,7 +102,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--dev", action="store_true", help="Score on a part of train")
     parser.add_argument("--set", type=json.loads, default={}, help="Config values, as JSON")
-    parser.add_argument("--results", type=Path, default=Path("memory.jsonl"))
+    parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".jsonl"))
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
