@@ -39,6 +39,7 @@ KNOWLEDGE: dict[str, dict[str, Any]] = {
     "teacher": {},
 }
 TITLES = {"none": "No outside knowledge", "vectors": "Pretrained vectors", "teacher": "The teacher"}
+RESULTS = Path(__file__).with_suffix(".jsonl")
 N_UNLABELLED, N_DEV, ALL = 8000, 2000, 10**6
 
 
@@ -102,9 +103,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--dev", action="store_true", help="Score on a part of train")
     parser.add_argument("--set", type=json.loads, default={}, help="Config values, as JSON")
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".jsonl"))
+    parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
+    if (args.dev or args.set) and args.results == RESULTS:
+        parser.error(f"{RESULTS.name} has the shipped recipe's test scores. Give --results FILE.")
     warnings.simplefilter("ignore", spacy_tmn.TMNWarning)
     ks = [ALL if k == "all" else int(k) for k in args.k]
     for key in itertools.product(args.sets, ks, args.knowledge, args.networks, args.seeds):
