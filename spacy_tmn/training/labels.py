@@ -91,7 +91,8 @@ def label_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[
     """Pair each label's number with its name in words, and again with any description.
 
     A code says nothing: "3" and "L17" have no word, and "class_1" has those of "class_2".
-    Among labels that are mostly words, one such as "w2" is taken to be a word too.
+    Among labels that are mostly words, one such as "w2" is taken to be a word too. Where some
+    labels have two texts, one that stands alone comes twice, so that its label is no rarer.
     """
     words = [" ".join(_WORD.findall(label)) for label in labels]
     counts = Counter(words)
@@ -103,4 +104,6 @@ def label_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[
         if is_worded[n] or (among_words and any(map(str.isalpha, label)))
     ]
     described = [(n, descriptions.get(label, "").strip()) for n, label in enumerate(labels)]
-    return named + [(n, text) for n, text in described if text]
+    texts = named + [(n, text) for n, text in described if text]
+    n_texts = Counter(n for n, _ in texts)
+    return [(n, text) for n, text in texts if n_texts[n] < max(n_texts.values())] + texts

@@ -83,11 +83,13 @@ def test_plain_spacy_train_has_a_teacher_with_a_bound(
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spacy_tmn.TMNWarning")
-def test_names_alone_keep_their_meaning_without_a_teacher(sample_rows, tmp_path):
-    names = {"billing": "charged invoice payment", "delivery": "parcel courier tracking delivery"}
+@pytest.mark.parametrize("name", ["delivery", "L17"])
+def test_names_alone_keep_their_meaning_without_a_teacher(name, sample_rows, tmp_path):
+    names = {"billing": "charged invoice payment", name: "parcel courier tracking delivery"}
     texts = texts_of(sample_rows[:600])
     model = spacy_tmn.train(texts, tmp_path, label_names=names, embeddings="none")
-    unseen = [row for row in sample_rows[600:] if row["label"] in names]
+    labels = {"billing": "billing", "delivery": name}
+    unseen = [r | {"label": labels[r["label"]]} for r in sample_rows[600:] if r["label"] in labels]
     assert accuracy(spacy.load(model), unseen) > 0.7
 
 
@@ -97,7 +99,7 @@ def test_names_alone_give_a_model_of_unknown_accuracy(sample_rows, tmp_path, mon
     names = {"billing": "charged invoice payment", "L17": "parcel courier tracking delivery"}
     with pytest.warns(TMNWarning, match="accuracy is unknown"):
         model = spacy_tmn.train(
-            texts_of(sample_rows[:600]), tmp_path, label_names=names, embeddings="none", steps=120
+            texts_of(sample_rows[:600]), tmp_path, label_names=names, embeddings="none", steps=40
         )
     nlp = spacy.load(model)
     assert nlp("the payment on my invoice").cats["billing"] > 0.5
