@@ -351,9 +351,6 @@ def _scale(settings: Recipe, data: Dataset, rows: Mask) -> Recipe:
         if n_labelled < n_rows:
             start = max(_EARLIEST_SELF_TRAINING, _USUAL_EPOCHS * n_labelled // usual_size)
         start = min(start, (steps - topic_steps) // 2)
-        # With only names to hold them, the labels drift to whatever divides the texts most.
-        if data.labels and not (n_labelled or settings.teach or settings.start):
-            start = None
     return replace(
         settings, batch_size=size, steps=steps, topic_steps=topic_steps, self_training_start=start
     )

@@ -84,6 +84,7 @@ class Learner:
         self._rng = np.random.default_rng(torch.initial_seed() + model.steps)
         has_teacher = teacher_prior is not None
         self._smoothing = settings.label_smoothing * (_TAUGHT_SMOOTHING if has_teacher else 1)
+        self._knows_labels = has_teacher or len(model.trained_on) > 0
         self._token_dropout = _TAUGHT_TOKEN_DROPOUT if has_teacher else _TOKEN_DROPOUT
         prior = np.array(model.prior, np.float32)
         device = self._network.module.device
@@ -143,7 +144,10 @@ class Learner:
     ) -> Tensor:
         settings, network = self._settings, self._network.module.train()
         step = self.model.steps - settings.topic_steps
-        start = settings.self_training_start
+        gold = rows[targets.is_gold[rows]]
+        # With only their names to hold them, the labels drift to whatever divides the texts most.
+        self._knows_labels |= bool(targets.is_real[gold].any())
+        start = settings.self_training_start if self._knows_labels else None
         classifying, self_training = step >= 0, start is not None and step >= start
         # Unless training is joint, the topic model stops when the classifier starts.
         modelling = settings.topic_weight > 0 and (
@@ -153,7 +157,6 @@ class Learner:
         if modelling and targets.is_real[rows].any():
             weights = network.topics.topic_word_weights()
             loss = self._topic_loss(texts, targets, rows[targets.is_real[rows]], weights)
-        gold = rows[targets.is_gold[rows]]
         is_real, has_teacher_label = targets.is_real[rows], targets.has_teacher_label[rows]
         # Only real texts get the network's own guess, which costs one more pass.
         unsure = rows[is_real & ~targets.is_gold[rows] & (has_teacher_label | self_training)]

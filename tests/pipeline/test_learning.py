@@ -99,6 +99,18 @@ def test_unlabelled_docs_train_the_topics_and_later_the_classifier(start, sample
     assert torch.equal(network.output.weight, output) == (start is None)
 
 
+def test_self_training_waits_for_a_labelled_text(sample_rows):
+    texts = [{"text": row["text"]} for row in sample_rows[:200]]
+    labels = sorted({row["label"] for row in sample_rows})
+    nlp = fit(texts, epochs=0, config={"self_training_start": 0}, initialize={"labels": labels})
+    moved = []
+    for rows in (texts, sample_rows[:20], texts):
+        before = network_of(nlp).output.weight.clone()
+        nlp.update(make_examples(nlp, rows), sgd=Adam(0.003, beta1=0.0, L2=0.0))
+        moved.append(not torch.equal(network_of(nlp).output.weight, before))
+    assert moved == [False, True, True]
+
+
 def test_unlabelled_docs_do_not_count_in_the_score(nlp, sample_rows):
     rows = sample_rows[1100:]
     scores = nlp.evaluate(make_examples(nlp, rows + [{"text": row["text"]} for row in rows]))
