@@ -213,7 +213,10 @@ class Guidance:
     def of(cls, data: Dataset, plan: Plan, run: Run) -> "Guidance":
         read = data.encoded[data.kinds[data.encoded] == Kind.REAL]
         rows = dict(zip(data.hashes[read].tolist(), read.tolist(), strict=True))
-        return cls(plan, data.corpus, run.targets, run.extras, run.teacher_prior, rows)
+        # Synthetic texts are in the corpus, so spaCy's batches bring them.
+        lots = [lot for lot in run.extras.lots if data.kinds[lot[0][0]] != Kind.SYNTHETIC]
+        extras = replace(run.extras, lots=lots)
+        return cls(plan, data.corpus, run.targets, extras, run.teacher_prior, rows)
 
 
 def read_batch(

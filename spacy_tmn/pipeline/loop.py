@@ -17,6 +17,7 @@ from spacy.language import Language
 from spacy.training import Corpus, Example
 from spacy.util import minibatch, registry, resolve_dot_names
 
+from ..data.corpus import SYNTHETIC
 from ..errors import warn
 from ..evaluation.coherence import describe_collapse
 from ..training.batches import make_batches
@@ -98,7 +99,7 @@ def _batches(
         seen: Counter[Hashable] = Counter()
         pool = [
             eg
-            for eg in pooled
+            for eg in _limit_synthetic(pooled)
             if is_wanted(
                 seen, (hash(eg.predicted.to_array(LOWER).tobytes()), true_labels(eg.reference.cats))
             )
@@ -112,6 +113,13 @@ def _batches(
             min_labelled=min_labelled,
         ):
             yield [pool[row] for row in batch]
+
+
+def _limit_synthetic(examples: list[Example]) -> list[Example]:
+    """Keep the real texts, and as many of those that `distill` has added."""
+    real = [eg for eg in examples if SYNTHETIC not in eg.reference.user_data]
+    added = [eg for eg in examples if SYNTHETIC in eg.reference.user_data]
+    return real + random.sample(added, min(len(added), len(real)))
 
 
 @registry.callbacks(CALIBRATE)

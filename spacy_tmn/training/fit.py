@@ -326,9 +326,8 @@ def _choose_extras(
         (augmented, min(_MOST_ADDED[Kind.AUGMENTED], len(augmented) / max(1, sum(plan.n_encoded)))),
         (replayed, _replay_rate(plan)),
         (distracted, plan.settings.distractor_rate),
+        (synthetic, min(_MOST_ADDED[Kind.SYNTHETIC], len(synthetic) / n_texts)),
     ]
-    if not plan.settings.model.has_tok2vec:  # A listener's batch comes with its synthetic texts.
-        extras.append((synthetic, min(_MOST_ADDED[Kind.SYNTHETIC], len(synthetic) / n_texts)))
     if 2 * (given & targets.has_teacher_label).sum() < (given & ~data.labelled).sum():
         extras.append((np.flatnonzero(given & targets.has_teacher_label), _TAUGHT_RATE))
     if earlier:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from spacy_tmn.data.corpus import SYNTHETIC
 from spacy_tmn.pipeline.loop import make_batcher
 
 VOCAB = spacy.blank("en").vocab
@@ -38,3 +39,12 @@ def test_few_labelled_texts_are_repeated():
 def test_an_epoch_takes_a_few_copies_of_a_text():
     examples = [example(2, True, "n/a") for _ in range(400)] + [example(2, True)]
     assert sum(map(len, make_batcher()(examples))) == 6
+
+
+def test_distilled_texts_fill_half_of_an_epoch_at_most():
+    examples = [example(5, True) for _ in range(500)]
+    for added in examples[100:]:
+        added.reference.user_data[SYNTHETIC] = True
+    epoch = [eg for batch in make_batcher()(examples) for eg in batch]
+    assert len(epoch) == 200
+    assert set(map(id, examples[:100])) <= set(map(id, epoch))
