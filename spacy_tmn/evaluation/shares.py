@@ -23,7 +23,7 @@ _UNKNOWN_BIAS = 0.5
 """The variance of a label's bias if no held-out text shows it."""
 _SHIFTS = np.array([0.125, 0.25, 0.5, 1.0, 2.0])
 """The standard deviations that the true shifts of the labels' log-odds may have."""
-_FULL_WEIGHT = 0.4
+_FULL_WEIGHT = 0.8
 _HALF_TRUST = 10
 """The corrected probabilities' weight against the plain count, and the number of held-out texts
 with which they get half of it. A wrong correction then does little harm."""
