@@ -163,7 +163,10 @@ def encoded(monkeypatch, tmp_path):
     """Every text that a teacher's encoder is run on, starting from an empty cache."""
     texts, encode = [], CachedEncoder._encode_new
     monkeypatch.setenv("SPACY_TMN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(
-        CachedEncoder, "_encode_new", lambda it, new: texts.extend(new.values()) or encode(it, new)
-    )
+
+    def record(encoder, new, kind):
+        texts.extend(new.values())
+        return encode(encoder, new, kind)
+
+    monkeypatch.setattr(CachedEncoder, "_encode_new", record)
     return texts

@@ -184,7 +184,7 @@ def describe_boilerplate(data: Dataset) -> str:
         return ""
     texts = [clean(data.texts[row]) for row in rows[:: 1 + len(rows) // _N_SAMPLED]]
     counts = reader.boilerplate.count(texts).most_common()
-    lines = [f"  {n / len(texts):4.0%} {kind}" for kind, n in counts[:_N_SHOWN]]
+    lines = [f"  {n / len(texts):6.1%} {kind}" for kind, n in counts[:_N_SHOWN]]
     lines += [f"  and {len(counts) - _N_SHOWN:,} rarer passages"] * (len(counts) > _N_SHOWN)
     start = (
         "Boilerplate, by its share of the texts. To read it like the rest, use --boilerplate keep."

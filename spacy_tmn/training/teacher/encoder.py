@@ -40,7 +40,7 @@ class CachedEncoder(SentenceEncoder):
     Args:
         name: A sentence-transformers model on the Hugging Face hub, or a folder.
         device: Where it runs.
-        log: Told what is encoded, and how long that will take.
+        log: Told how far the encoding has come, if it takes more than a moment.
         prompt: Goes before each text. By default, the model's own.
 
     Attributes:
@@ -57,7 +57,7 @@ class CachedEncoder(SentenceEncoder):
         self.dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
         self.is_tuned = False
 
-    def __call__(self, texts: Sequence[str], kind: str | None = "texts") -> Floats:
+    def __call__(self, texts: Sequence[str], kind: str = "texts") -> Floats:
         """Encode texts from `excerpt_of` as unit vectors. The log names their `kind`."""
         cleaned = list(texts) or [""]
         keys = [
@@ -66,11 +66,8 @@ class CachedEncoder(SentenceEncoder):
         ]
         found = {} if self.is_tuned else read_vectors(list(dict.fromkeys(keys)))
         new = {key: text for key, text in zip(keys, cleaned, strict=True) if key not in found}
-        if new and kind:
-            name = f"the tuned {self.name}" if self.is_tuned else self.name
-            self._log(f"Encoding {len(new):,} {kind} with {name}")
         if new:
-            found |= self._encode_new(new)
+            found |= self._encode_new(new, kind)
         vectors = np.frombuffer(b"".join(map(found.__getitem__, keys)), "<f2")
         return vectors.reshape(len(keys), -1)[: len(texts)].astype(np.float32)
 
@@ -108,10 +105,11 @@ class CachedEncoder(SentenceEncoder):
             return load_model(self.name, self.device).to(self.dtype)
         return copy.deepcopy(self.model).to(self.dtype)
 
-    def _encode_new(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
+    def _encode_new(self, texts: dict[bytes, str], kind: str) -> dict[bytes, bytes]:
         """Encode these texts, write their vectors to the cache, and return them by key."""
         lengths = dict(zip(texts, self._count_pieces(list(texts.values())), strict=True))
         progress, n_pieces = Progress(sum(lengths.values())), 0
+        name = f"the tuned {self.name}" if self.is_tuned else self.name
         found: dict[bytes, bytes] = {}
         unsaved: dict[bytes, bytes] = {}
         for keys, vectors in self._run(texts, lengths):
@@ -122,7 +120,8 @@ class CachedEncoder(SentenceEncoder):
                 found |= unsaved
                 unsaved = {}
             if progress.is_due():
-                self._log(f"  {len(found) + len(unsaved):,} done, {progress.time_left(n_pieces)}")
+                done = f"{len(found) + len(unsaved):,} of {len(texts):,} {kind}"
+                self._log(f"Encoded {done} with {name}, {progress.time_left(n_pieces)}")
         return found
 
     def _run(

@@ -97,7 +97,7 @@ class TunedTeacher(ProbeTeacher):
             rest = rng.permutation(np.setdiff1d(np.arange(len(rows)), held_out))
             tuner.run(rest, n_steps - n_last)
             probed = np.append(held_out, rest[:_MAX_PROBED])
-            tuned = self.encoder.with_model(tuner.model)([texts[n] for n in probed], kind=None)
+            tuned = self.encoder.with_model(tuner.model)([texts[n] for n in probed])
             if self._is_worse(tuned, frozen[probed], gold[probed], n_held_out, data.multi_label):
                 return
         tuner.run(np.arange(len(rows)), n_last)
